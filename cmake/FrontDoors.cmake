@@ -44,7 +44,7 @@ if(PLIANT_PYTHON)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
                   OUTPUT_VARIABLE jaxlib_folder OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)
-  set_source_files_properties(src/python/ffi.cpp PROPERTIES
+  set_source_files_properties(src/python/ffi.cpp src/python/xla_call.cpp PROPERTIES
                               COMPILE_OPTIONS "-isystem;${jaxlib_folder}/include")
 
   set_target_properties(pliant_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 
-from pliant._jax.arrays import Aval, aval_of
 from pliant._shapes import specs_of_leaves
 
 Args = tuple[Any, ...]
@@ -30,6 +29,7 @@ class Parameters:
             )
         self._positional_names = _positional_names(fun)
         self._shapes = shapes
+        self.has_shapes = shapes is not None
         self.static_positions = static_positions
         self.static_names = tuple(sorted(static_names))
 
@@ -74,8 +74,8 @@ class Parameters:
 
     def describe_leaves(
         self, args: Args, kwargs: Kwargs, statics: Statics
-    ) -> Iterator[tuple[str, Aval, str | None]]:
-        """Gives the name, the type and the spec of each leaf of what `split` left."""
+    ) -> Iterator[tuple[str, str | None]]:
+        """Gives the name and the spec of each leaf of what `split` left."""
         static_positions = {place for place, _, _ in statics if isinstance(place, int)}
         count = len(args) + len(static_positions)
         self._check_count(count)
@@ -86,13 +86,8 @@ class Parameters:
         ]
         for place, argument in arguments:
             specs = specs_of_leaves(self.name(place), self._entry_of_shapes(place), argument)
-            for (path, leaf), spec in zip(jax.tree.leaves_with_path(argument), specs, strict=True):
-                name = self.name(place) + jax.tree_util.keystr(path)
-                try:
-                    aval = aval_of(leaf)
-                except (TypeError, ValueError, NotImplementedError) as error:
-                    raise type(error)(f"`{name}`: {error}") from None
-                yield name, aval, spec
+            for (path, _), spec in zip(jax.tree.leaves_with_path(argument), specs, strict=True):
+                yield self.name(place) + jax.tree_util.keystr(path), spec
 
     def _check_count(self, count: int) -> None:
         """Entries beyond the call's are fine for parameters with a default or given by keyword."""

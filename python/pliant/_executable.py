@@ -16,7 +16,7 @@ from pliant._interface import Interface, leaf_paths
 from pliant._jax import arrays
 from pliant._jax.staging import at_top_level, x64_enabled
 from pliant._shapes import Signature
-from pliant._tracing import trace_and_compile
+from pliant._tracing import Job, trace_plainly
 
 _flatten = jax.tree_util.default_registry.flatten
 
@@ -141,11 +141,8 @@ def _compile_exported(exported: jax.export.Exported, options: _native.Options) -
     platform = "cpu" if "cpu" in exported.platforms else exported.platforms[0]
     trace = jax.jit(exported.call, keep_unused=True).trace
     with jax.enable_x64(True):  # so that the exported types stay as they are
-        return Executable(
-            *trace_and_compile(
-                trace, exported.in_tree, signature, options, exported.fun_name, platform
-            )
-        )
+        job = Job(exported.fun_name, trace, exported.in_tree, options)
+        return Executable(*trace_plainly(job, signature, platform))
 
 
 def load(path: str | os.PathLike[str]) -> Executable:

@@ -2,14 +2,16 @@
 
 import base64
 import collections
+import functools
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 from jax.tree_util import PyTreeDef
 
+from pliant._constants import holds_constants, reveal
 from pliant._jax.arrays import undisguise
 from pliant._jax.staging import node_deserializers, node_serializers
 
@@ -25,13 +27,24 @@ class Interface:
     callbacks: tuple[object, ...] = ()  # only to keep them alive
 
     def result_builder(self) -> Callable[[list[jax.Array]], Any]:
-        unflatten: Callable[[Iterable[Any]], Any] = self.result_tree.unflatten
-        if not any(self.disguises):
-            return unflatten
-        return lambda arrays: unflatten(
+        """The quickest way from the program's results to the function's."""
+        if any(self.disguises) or self._holds_constants:
+            return lambda arrays: self.assemble(self.undisguised(arrays))
+        return self.result_tree.unflatten
+
+    def undisguised(self, arrays: Sequence[jax.Array]) -> list[Any]:
+        return [
             undisguise(array, disguise) if disguise else array
             for array, disguise in zip(arrays, self.disguises, strict=True)
-        )
+        ]
+
+    def assemble(self, leaves: Sequence[Any]) -> Any:
+        results = self.result_tree.unflatten(leaves)
+        return reveal(results) if self._holds_constants else results
+
+    @functools.cached_property
+    def _holds_constants(self) -> bool:
+        return holds_constants(self.result_tree)
 
     def to_json(self) -> str:
         return json.dumps(

@@ -1,24 +1,22 @@
 """`pliant.jit`: traces when it must, and otherwise goes straight to the compiled program."""
 
-import contextlib
 import functools
-import threading
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 import jax
 from jax.tree_util import PyTreeDef
 
-from pliant import _native
-from pliant._arguments import Parameters, Statics
+from pliant import _nesting
+from pliant._arguments import Args, Kwargs, Parameters, Statics
+from pliant._constants import conceal, constant_places, through_constants
 from pliant._executable import Executable, parse_options
 from pliant._jax import staging
-from pliant._jax.arrays import Aval
 from pliant._jax.staging import at_top_level, trace_context
-from pliant._shapes import Signature, check_constraints, symbolic_signature
-from pliant._tracing import trace_and_compile
+from pliant._shapes import check_constraints
+from pliant._tracing import Job
+from pliant._versions import Shared, Versions
 
 _flatten = jax.tree_util.default_registry.flatten
 
@@ -31,13 +29,26 @@ class _Form(NamedTuple):
     context: tuple[object, ...]
 
 
-@dataclass(frozen=True)
-class _Trace:
-    form: _Form
-    names: tuple[str, ...]
-    types: tuple[str, ...]
-    reason: str
-    executable: Executable
+class _ByConstants:
+    """In place of a dispatcher, for a form some of whose leaves are no arrays."""
+
+    def __init__(self, places: tuple[int, ...], count: int) -> None:
+        self.places = places
+        self._others = [place for place in range(count) if place not in places]
+        self._dispatchers: dict[tuple[object, ...], Any] = {}
+
+    def _key(self, leaves: list[Any]) -> tuple[object, ...]:
+        return tuple((type(leaves[place]), leaves[place]) for place in self.places)
+
+    def add(self, leaves: list[Any], versions: Versions) -> None:
+        self._dispatchers[self._key(leaves)] = versions.dispatcher
+
+    def call(self, leaves: list[Any]) -> Any:
+        try:
+            dispatcher = self._dispatchers[self._key(leaves)]
+        except (KeyError, TypeError):
+            return None
+        return dispatcher.call([leaves[place] for place in self._others])
 
 
 class Jitted:
@@ -49,6 +60,7 @@ class Jitted:
         shapes: Any = None,
         constraints: Iterable[str] = (),
         *,
+        strict: bool = False,
         static_argnums: int | Sequence[int] | None = None,
         static_argnames: str | Iterable[str] | None = None,
         donate_argnums: int | Sequence[int] | None = None,
@@ -65,28 +77,29 @@ class Jitted:
         )
         self._fun = fun
         self._name: str = getattr(fun, "__name__", type(fun).__name__)
-        self._staged = jax.jit(
-            fun,
+        stage = functools.partial(
+            jax.jit,
+            through_constants(fun),
             static_argnums=positions,
             static_argnames=names,
-            donate_argnums=donate_argnums,
-            donate_argnames=donate_argnames,
             keep_unused=True,
         )
+        self._keeping = self._donating = stage()
+        if donate_argnums is not None or donate_argnames is not None:
+            self._donating = stage(donate_argnums=donate_argnums, donate_argnames=donate_argnames)
         self._parameters = Parameters(fun, shapes, positions, names)
         self._has_statics = bool(positions or names)
-        self._constraints = check_constraints(constraints)
         self._options = parse_options(compiler_options)
 
-        self._lock = threading.RLock()
-        self._traces: list[_Trace] = []
-        self._labels: dict[tuple[_Form, tuple[str, ...]], int] = {}  # indices into `_traces`
-        self._dispatchers: dict[tuple[object, ...], _native.Dispatcher] = {}  # by `_Form`
-        self._latest: tuple[object, _native.Dispatcher | None] = (None, None)
+        self._shared = Shared(check_constraints(constraints), strict)
+        self._log = self._shared.log
+        self._versions: dict[tuple[_Form, object], Versions] = {}  # by the staged function too
+        self._dispatchers: dict[tuple[object, ...], Any] = {}  # by `_Form`
+        self._latest: tuple[object, Any] = (None, None)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not at_top_level():
-            return self._fun(*args, **kwargs)
+            return self._call_nested(args, kwargs)
         statics: Statics = ()
         if self._has_statics:
             args, kwargs, statics = self._parameters.split(args, kwargs)
@@ -98,7 +111,7 @@ class Jitted:
             dispatcher = self._dispatchers.get(form)
             self._latest = (form, dispatcher)
         if dispatcher is not None and (found := dispatcher.call(leaves)) is not None:
-            return self._traces[found[0]].executable._build_result(found[1])
+            return self._log[found[0]].executable._build_result(found[1])
         if staging.jit_disabled():
             args, kwargs = Parameters.merge(args, kwargs, statics)
             return self._fun(*args, **kwargs)
@@ -107,12 +120,10 @@ class Jitted:
     def compile(self, /, *args: Any, **kwargs: Any) -> Executable:
         """Gives the program for all calls like this one, at every value of the symbolic sizes.
 
-        Only the types of the arguments matter, so each may be a `jax.ShapeDtypeStruct`.
+        Each argument may be a `jax.ShapeDtypeStruct`. Its sizes decide the guards and the pins.
         """
-        args, kwargs, statics = self._parameters.split(args, kwargs)
-        form = _Form(_flatten((args, kwargs))[1], statics, trace_context())
-        signature, _ = self._signature_of(args, kwargs, statics)
-        return self._traces[self._find_or_trace(form, signature)].executable
+        versions, leaves = self._versions_for(*self._parameters.split(args, kwargs), self._donating)
+        return versions.find_general(versions.types_of(leaves)).executable
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -120,75 +131,74 @@ class Jitted:
     def __repr__(self) -> str:
         return f"<pliant.jit of {self._fun!r}>"
 
-    def _call_first_time(
-        self, form: _Form, leaves: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        """Serves each call that no dispatcher took, so a bad one gets its error from here."""
-        signature, given = self._signature_of(args, kwargs, form.statics)
-        symbolic_axes = signature.symbolic_axes()
-        if zeros := signature.zero_symbols(given):
-            signature = signature.with_zeros(zeros)
-        label = self._find_or_trace(form, signature, zeros)
-        executable = self._traces[label].executable
-        # Before the run, which deletes the donated leaves, and which names a leaf that is at fault.
-        with self._lock, contextlib.suppress(TypeError, ValueError, MemoryError):
-            if form not in self._dispatchers:
-                self._dispatchers[form] = _native.Dispatcher(symbolic_axes, staging.x64_enabled())
-            self._dispatchers[form].add(leaves, executable._program, label)
-            self._latest = (form, self._dispatchers[form])
-        return executable._run(leaves)
+    def _call_first_time(self, form: _Form, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
+        versions, arrays = self._versions_for(args, kwargs, form.statics, self._donating)
+        with self._shared.lock:
+            dispatcher: Any = versions.dispatcher
+            if len(arrays) < len(leaves):
+                places, dispatcher = constant_places((args, kwargs)), self._dispatchers.get(form)
+                if getattr(dispatcher, "places", None) != places:
+                    dispatcher = _ByConstants(places, len(leaves))
+                dispatcher.add(leaves, versions)
+            self._dispatchers[form] = dispatcher
+            self._latest = (form, dispatcher)
+        version, results = versions.call_first_time(arrays)
+        return version.executable._build_result(results)
 
-    def _signature_of(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], statics: Statics
-    ) -> tuple[Signature, list[Aval]]:
-        leaves = list(self._parameters.describe_leaves(args, kwargs, statics))
-        given = [aval for _, aval, _ in leaves]
-        names, specs = [name for name, _, _ in leaves], [spec for _, _, spec in leaves]
-        return symbolic_signature(names, given, specs, self._constraints), given
+    def _call_nested(self, args: Args, kwargs: Kwargs) -> Any:
+        if _nesting.must_inline(jax.tree.leaves((args, kwargs))):
+            return self._fun(*args, **kwargs)
+        # A transformation may need the arguments again, so none is donated.
+        with _nesting.outside_transformations():
+            found = self._versions_for(*self._parameters.split(args, kwargs), self._keeping)
+        return _nesting.call(*found)
 
-    def _find_or_trace(self, form: _Form, signature: Signature, zeros: Sequence[str] = ()) -> int:
+    def _versions_for(
+        self, args: Args, kwargs: Kwargs, statics: Statics, staged: Any
+    ) -> tuple[Versions, list[Any]]:
+        """Also gives the leaves that they take."""
+
         def trace(*args: Any, **kwargs: Any) -> jax.stages.Traced:
-            args, kwargs = Parameters.merge(args, kwargs, form.statics)
-            return self._staged.trace(*args, **kwargs)
+            args, kwargs = Parameters.merge(args, kwargs, statics)
+            return staged.trace(*args, **kwargs)  # type: ignore[no-any-return]
 
-        types = signature.types()
-        with self._lock:
-            if (form, types) not in self._labels:
-                executable = Executable(
-                    *trace_and_compile(trace, form.tree, signature, self._options, self._name)
+        args, kwargs = conceal((args, kwargs))
+        leaves, tree = _flatten((args, kwargs))
+        form = _Form(tree, statics, trace_context())
+        with self._shared.lock:
+            if (form, staged) not in self._versions:
+                described = list(self._parameters.describe_leaves(args, kwargs, statics))
+                last = next(reversed(self._versions), (None, None))[0]
+                self._versions[form, staged] = Versions(
+                    Job(self._name, trace, tree, self._options),
+                    self._shared,
+                    [name for name, _ in described],
+                    [spec for _, spec in described] if self._parameters.has_shapes else None,
+                    self._difference(form, last),
                 )
-                reason = self._reason_to_trace(form, types, zeros)
-                self._traces.append(_Trace(form, signature.names, types, reason, executable))
-                self._labels[form, types] = len(self._traces) - 1
-            return self._labels[form, types]
+            return self._versions[form, staged], leaves
 
-    def _reason_to_trace(self, form: _Form, types: tuple[str, ...], zeros: Sequence[str]) -> str:
-        """Says how a call differs from the one that was traced last."""
-        if zeros:
-            return f"{', '.join(f'{name}=0' for name in zeros)}, and a size of 0 is traced apart"
-        if not self._traces:
+    def _difference(self, form: _Form, last: _Form | None) -> str:
+        if last is None:
             return "the first call"
-        last = self._traces[-1]
-        if form.tree != last.form.tree:
-            return f"the arguments nest as {form.tree}, not as {last.form.tree}"
+        if form == last:
+            return "a call under a transformation donates nothing"
+        if form.tree != last.tree:
+            return f"the arguments nest as {form.tree}, not as {last.tree}"
         changes = [
             f"the static `{self._parameters.name(static[0])}` is now {static[2]!r}"
             for static in form.statics
-            if static not in last.form.statics
+            if static not in last.statics
         ]
         changes += [
             f"the setting {name} changed"
-            for name in staging.changed_settings(last.form.context, form.context)
-        ]
-        changes += [
-            f"`{name}` is {new}, not {old}"
-            for name, new, old in zip(last.names, types, last.types, strict=True)
-            if new != old
+            for name in staging.changed_settings(last.context, form.context)
         ]
         return "; ".join(changes) or "a static argument is left out"
 
 
 class _JitOptions(TypedDict, total=False):
+    strict: bool
     static_argnums: int | Sequence[int] | None
     static_argnames: str | Iterable[str] | None
     donate_argnums: int | Sequence[int] | None
@@ -217,17 +227,17 @@ def jit(
     constraints: Iterable[str] = (),
     **options: Unpack[_JitOptions],
 ) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
-    """Like `jax.jit`, but one trace and one compile serve every value of the sizes in `shapes`.
-
-    Under a JAX transformation or `jax.disable_jit`, a call is a plain call of `fun`.
+    """Like `jax.jit`, but one trace and one compile serve every size, even one that depends on data.
 
     Args:
         fun: The function. Without it, `jit` gives a decorator.
         shapes: An entry for each positional argument, as in `jax.export.symbolic_args_specs`: a
             string such as `"batch, seq, _"`, a pytree prefix of such, or None for fixed sizes.
+            Without `shapes`, the sizes that change from call to call become symbols.
         constraints: What the sizes must satisfy, as in `jax.export`: `("seq <= 512",)`.
-        **options: `static_argnums`, `static_argnames`, `donate_argnums`, `donate_argnames` and
-            `compiler_options`, as for `jax.jit`.
+        **options: `strict=True` makes it an error that Python needs a symbolic size as a number.
+            `static_argnums`, `static_argnames`, `donate_argnums`, `donate_argnames` and
+            `compiler_options` are as for `jax.jit`.
     """
     if fun is None:
         return lambda fun: Jitted(fun, shapes, constraints, **options)

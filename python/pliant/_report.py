@@ -1,10 +1,12 @@
 """What Pliant has done, for people and for tests."""
 
+from collections.abc import Iterator
 from typing import TypedDict
 
 from pliant import _native, _tracing
 from pliant._executable import Executable
 from pliant._jit import Jitted
+from pliant._retries import Outcome
 
 
 class Stats(TypedDict):
@@ -38,10 +40,30 @@ def explain(subject: Jitted | Executable) -> str:
             "pliant.explain takes a function from pliant.jit or an Executable, "
             f"not {type(subject).__name__}"
         )
-    traces = subject._traces
+    traces = subject._log
     if not traces:
         return f"{subject._name} has not been traced yet: call it, or its compile method, first\n"
     return "\n".join(
-        f"trace {number} of {len(traces)}: {trace.reason}\n{explain(trace.executable)}"
+        f"trace {number} of {len(traces)}: {trace.reason}\n"
+        + "".join(f"{line}\n" for line in _assumptions(trace.outcome))
+        + explain(trace.executable)
         for number, trace in enumerate(traces, 1)
     )
+
+
+def _assumptions(outcome: Outcome) -> Iterator[str]:
+    for guard in outcome.guards:
+        if guard.is_needed:
+            yield f"check: `{guard}` at {guard.line}, whose operands must fit each other"
+        elif guard.is_users:
+            yield (
+                f"guard: `{guard}` at {guard.line}, where Python asks: choose with `jnp.where` or "
+                "`lax.cond`, or state it in `constraints`"
+            )
+        else:
+            yield (
+                f"guard: `{guard}` at {guard.line}, where JAX asks: if it always holds, state it "
+                "in `shapes` or `constraints`"
+            )
+    for pin in outcome.pins:
+        yield f"pin: {pin}"

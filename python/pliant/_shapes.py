@@ -2,7 +2,7 @@
 
 import re
 import tokenize
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import jax
 
 from pliant import _native
 from pliant._jax.arrays import Aval, stored_shape
-from pliant._jax.staging import symbols_of
+from pliant._jax.tracing.expressions import symbols_of
 
 _RELATION = re.compile("(==|>=|<=)")
 _SYMBOL = re.compile(r"\b[^\W\d]\w*\b(?!\s*\()")
@@ -25,6 +25,8 @@ class Signature:
     names: tuple[str, ...]
     avals: tuple[Aval, ...]
     constraints: tuple[str, ...] = ()
+    # As the user wrote them, since JAX takes `n == 2*m` as a rule for rewriting.
+    rules: tuple[str, ...] = ()
 
     def symbols(self) -> set[str]:
         return {name for aval in self.avals for size in aval.shape for name in symbols_of(size)}
@@ -47,26 +49,35 @@ class Signature:
             declarations.require(constraint, "the constraints")
         return declarations
 
-    def zero_symbols(self, given: Sequence[Aval]) -> list[str]:
-        """The symbols that are 0 for these arrays. Raises if their sizes do not fit."""
+    def solve(self, given: Sequence[Aval]) -> dict[str, int]:
+        """The value of each symbol for these arrays. Raises if their sizes do not fit."""
         symbols = sorted(self.symbols())
         values = self.declare("").solve([stored_shape(aval) for aval in given], symbols)
-        return [name for name, value in zip(symbols, values, strict=True) if value == 0]
+        return dict(zip(symbols, values, strict=True))
 
-    def with_zeros(self, zeros: Sequence[str]) -> "Signature":
-        """Fixes the named symbols at 0, and leaves the others free."""
+    def avals_in(self, scope: jax.export.SymbolicScope) -> tuple[Aval, ...]:
+        return tuple(_respell(aval, _spec_of(aval), scope) for aval in self.avals)
 
-        def substitute(text: str) -> str:
-            return _SYMBOL.sub(lambda symbol: "0" if symbol[0] in zeros else symbol[0], text)
+    def substitute(self, replacements: Mapping[str, int | str]) -> "Signature":
+        """Replaces the named symbols with numbers or other symbols, and leaves the rest free."""
 
-        specs = [substitute(", ".join(map(str, aval.shape))) for aval in self.avals]
-        constraints = [substitute(constraint) for constraint in self.constraints]
+        def replace(text: str) -> str:
+            return _SYMBOL.sub(lambda name: str(replacements.get(name[0], name[0])), text)
+
+        if not replacements:
+            return self
+        constraints = [text for text in map(replace, self.constraints) if _SYMBOL.search(text)]
         scope = jax.export.SymbolicScope(constraints)
-        avals = (
-            aval.update(shape=jax.export.symbolic_shape(spec, scope=scope))
-            for aval, spec in zip(self.avals, specs, strict=True)
-        )
+        avals = (_respell(aval, replace(_spec_of(aval)), scope) for aval in self.avals)
         return _with_constraints(self.names, avals, constraints, scope, drop_unknown=True)
+
+
+def _spec_of(aval: Aval) -> str:
+    return ", ".join(map(str, aval.shape))
+
+
+def _respell(aval: Aval, spec: str, scope: jax.export.SymbolicScope) -> Aval:
+    return aval.update(shape=jax.export.symbolic_shape(spec, scope=scope))
 
 
 def check_constraints(constraints: Iterable[str]) -> tuple[str, ...]:
@@ -170,4 +181,4 @@ def _with_constraints(
                 )
             constraint = f"{a - b} {relation} 0"
         respelt.append(constraint)
-    return Signature(signature.names, signature.avals, tuple(respelt))
+    return Signature(signature.names, signature.avals, tuple(respelt), tuple(constraints))

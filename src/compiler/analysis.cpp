@@ -158,6 +158,14 @@ Cost cost_of(const runtime::Step& step, const Program& program) {
           [&](const runtime::CustomCall& call) {
             return Cost{.bytes_accessed = call_bytes(call, sizes)};
           },
+          [](const runtime::DefineSize&) { return Cost(); },
+          [](const runtime::CheckSize&) { return Cost(); },
+          [&](const runtime::Compact& compact) {
+            return Cost{.bytes_accessed =
+                            sizes[compact.length] + sizes[compact.count] * byte_width(DType::I32)};
+          },
+          [&](const runtime::Put& put) { return Cost{.bytes_accessed = sizes[put.bytes] * 2}; },
+          [](const runtime::Get&) { return Cost(); },
           [&](const runtime::While& loop) {
             return cost_of(loop.condition, program) + cost_of(loop.body, program);
           },

@@ -12,6 +12,7 @@
 #include "ir/rewrite.h"
 #include "kernel/lower.h"
 #include "kernel/overwrite.h"
+#include "shape/late.h"
 #include "support/error.h"
 
 namespace pliant::compiler {
@@ -23,6 +24,11 @@ using ir::Value;
 using Kind = runtime::Buffer::Kind;
 
 bool is_view(const Value* value) { return value->op != nullptr && ir::is_view(value->op->code); }
+
+bool is_late(const Value* value) {
+  return std::ranges::any_of(value->shape(),
+                             [](const ir::Size& size) { return shape::stage_of(size) > 0; });
+}
 
 size_t result_index(const Value* value) {
   const auto& results = value->op->results;
@@ -63,10 +69,21 @@ class Memory {
     return facts_.prove_equal(a->type.byte_count(), b->type.byte_count());
   }
 
-  /// Whether a dense value is all of its storage.
+  /// Whether a dense value is all of its storage. A check on late sizes does not count, since the
+  /// storage may have been written before it.
   bool is_whole(const Value* value) const {
+    if (is_view(value) && (is_late(value) || is_late(base_of(value)))) {
+      return have_same_size(value, base_of(value));
+    }
     while (const Op* reshape = ir::made_by(value, OpCode::Reshape)) value = reshape->operands[0];
     return !is_view(value) || have_same_size(value, base_of(value));
+  }
+
+  /// Memory is only there once its size is known, and only large enough for that very size.
+  bool have_same_stage(StorageId a, StorageId b) const {
+    const ir::Size& first = assignment_.storages[a].bytes;
+    const ir::Size& second = assignment_.storages[b].bytes;
+    return first == second || (shape::stage_of(first) == 0 && shape::stage_of(second) == 0);
   }
 
   /// From the first task on, `storage` is another name for `target`.
@@ -149,7 +166,8 @@ class BlockPlanner {
       const bool whole = memory_.is_whole(value);
       if (whole && source == targets_[i]) continue;
 
-      const bool can_move = whole && life(source).birth != kBeforeBlock;
+      const bool can_move = whole && life(source).birth != kBeforeBlock &&
+                            memory_.have_same_stage(source, targets_[i]);
       StorageId target = targets_[i];
       if (!is_vacant(target, can_move ? life(source) : Life{.birth = now_})) {
         target = memory_.add(value->type);
@@ -263,8 +281,18 @@ class BlockPlanner {
         return;
       case OpCode::Dot:
       case OpCode::ArgSort:
+      case OpCode::Compact:
         task.results = {fresh(op.result())};
         break;
+      case OpCode::DefineSize:
+      case OpCode::CheckSize:
+      case OpCode::Put:
+        break;
+      case OpCode::Get:  // Not owned, so that nothing overwrites it.
+        task.results = {memory_.add(op.result()->type, Kind::Cell, op.integer("cell"))};
+        memory_.put(op.result(), task.results[0]);
+        tasks_.push_back(std::move(task));
+        return;
       case OpCode::Fusion:
         plan_fusion(op, task);
         break;

@@ -17,7 +17,7 @@ const ir::Value* starts_as(const ir::Value* result);
 /// Memory that holds one value, or a series of values that replace each other in place.
 struct Storage {
   runtime::Buffer::Kind kind = runtime::Buffer::Kind::Arena;
-  uint32_t index = 0;  ///< which argument, result or constant; later also which slot of the arena
+  uint32_t index = 0;  ///< which argument, result, constant or cell; later also which slot
   ir::Size bytes;
 };
 
@@ -39,7 +39,7 @@ using Tasks = std::vector<Task>;
 
 /// An op that takes time, with storages for its values.
 struct Task {
-  /// A Fusion, Dot, ArgSort, While or Case. Null for a copy, which fills its one result.
+  /// Null for a copy, which fills its one result.
   const ir::Op* op = nullptr;
   /// As the op's, but a While has only its predicate, since its results start as its inits.
   std::vector<Place> operands;

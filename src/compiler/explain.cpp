@@ -88,6 +88,8 @@ class Report {
         return fmt::format("result{}", buffer.index);
       case Buffer::Kind::Constant:
         return fmt::format("constant{}", buffer.index);
+      case Buffer::Kind::Cell:
+        return fmt::format("cell{}", buffer.index);
       case Buffer::Kind::Arena:
         break;
     }
@@ -177,6 +179,31 @@ class Report {
                           : listed(list, [&](const auto& array) { return address(array.address); });
     };
     line("call {} on {} to {}{}", call.target, arrays(call.operands), arrays(call.results), where);
+  }
+
+  void write(const runtime::DefineSize& definition, const std::string& where) {
+    line("the size {} is {}{}", size(definition.symbol), address(definition.count), where);
+  }
+
+  void write(const runtime::CheckSize& check, const std::string& /*where*/) {
+    line("{} {}, for {}", check.is_guard ? "guard" : "check",
+         to_string(shape::Constraint{size(check.lhs), check.relation, size(check.rhs)}),
+         check.origin);
+  }
+
+  void write(const runtime::Compact& compact, const std::string& where) {
+    line("find the first {} of {} that are set in {}, to {}{}", size(compact.count),
+         size(compact.length), address(compact.mask), address(compact.indices), where);
+  }
+
+  void write(const runtime::Put& put, const std::string& where) {
+    line("{} {} to cell{}; {} bytes{}", put.appends ? "append" : "copy", address(put.from),
+         put.cell, size(put.bytes), where);
+  }
+
+  void write(const runtime::Get& get, const std::string& where) {
+    line("view {}; {} bytes{}", buffer(get.buffer), size(program_.buffers[get.buffer].bytes),
+         where);
   }
 
   void write(const runtime::While& loop, const std::string& where) {

@@ -43,6 +43,9 @@ class LargestCall {
       for (const ir::Size& size : parameter.type.shape) bind(size, function.facts);
       if (parameter.value) bind(*parameter.value, function.facts);
     }
+    ir::walk(function.body, [&](const Op& op) {
+      if (op.code == OpCode::DefineSize) bind(op.size("symbol"), function.facts);
+    });
   }
 
   bool is_bounded() const { return is_bounded_; }

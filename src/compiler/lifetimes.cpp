@@ -4,12 +4,15 @@
 #include <unordered_map>
 #include <utility>
 
+#include "shape/late.h"
+
 namespace pliant::compiler {
 namespace {
 
 class LifetimeFinder {
  public:
-  explicit LifetimeFinder(const BufferAssignment& assignment) : storages_(assignment.storages) {
+  LifetimeFinder(const BufferAssignment& assignment, bool of_stages)
+      : storages_(assignment.storages), of_stages_(of_stages) {
     visit(assignment.tasks);
   }
 
@@ -24,8 +27,16 @@ class LifetimeFinder {
 
   void use(StorageId storage) {
     if (storages_[storage].kind != runtime::Buffer::Kind::Arena) return;
+    if (!of_stages_) {
+      extend(storage, storages_[storage].bytes);
+    } else if (const shape::Stage stage = shape::stage_of(storages_[storage].bytes)) {
+      extend(stage, 0);
+    }
+  }
+
+  void extend(StorageId storage, const ir::Size& bytes) {
     const auto [entry, is_new] = positions_.try_emplace(storage, lifetimes_.size());
-    if (is_new) lifetimes_.push_back({storage, storages_[storage].bytes, now_, now_});
+    if (is_new) lifetimes_.push_back({storage, bytes, now_, now_});
     Lifetime& lifetime = lifetimes_[entry->second];
     lifetime.last = now_;
     const auto loop = std::ranges::lower_bound(loops_, lifetime.first, {}, &Loop::start);
@@ -40,6 +51,9 @@ class LifetimeFinder {
         continue;
       }
       for (const Place& operand : task.operands) use(operand.storage);
+      if (of_stages_ && task.op != nullptr && task.op->code == ir::OpCode::DefineSize) {
+        extend(shape::stage_of(task.op->size("symbol")), 0);
+      }
       // The results of a Case are first used where a branch writes them.
       if (task.regions.empty()) {
         for (const StorageId result : task.results) use(result);
@@ -61,6 +75,7 @@ class LifetimeFinder {
   }
 
   const std::vector<Storage>& storages_;
+  bool of_stages_;
   int now_ = 0;
   std::vector<Loop> loops_;  ///< those around the present task, outermost first
   std::vector<Lifetime> lifetimes_;
@@ -70,7 +85,11 @@ class LifetimeFinder {
 }  // namespace
 
 std::vector<Lifetime> find_lifetimes(const BufferAssignment& assignment) {
-  return LifetimeFinder(assignment).take();
+  return LifetimeFinder(assignment, /*of_stages=*/false).take();
+}
+
+std::vector<Lifetime> find_stage_lifetimes(const BufferAssignment& assignment) {
+  return LifetimeFinder(assignment, /*of_stages=*/true).take();
 }
 
 }  // namespace pliant::compiler

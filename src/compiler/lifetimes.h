@@ -17,4 +17,8 @@ struct Lifetime {
 /// loop uses from outside lives until the loop ends.
 std::vector<Lifetime> find_lifetimes(const BufferAssignment& assignment);
 
+/// When the memory of the storages of one late symbol is needed: from its definition to their last
+/// use. `storage` is the symbol's stage, and `bytes` is 0.
+std::vector<Lifetime> find_stage_lifetimes(const BufferAssignment& assignment);
+
 }  // namespace pliant::compiler

@@ -108,7 +108,7 @@ void order_block(ir::Block& block, std::span<const Value* const> homes, const Va
 Dependencies::Dependencies(const ir::Block& block)
     : after(block.ops.size()), reads(block.ops.size()) {
   std::unordered_map<const Op*, size_t> positions;
-  std::optional<size_t> last_effect;
+  std::optional<size_t> last_effect, last_settled;
   for (size_t position = 0; position < block.ops.size(); ++position) {
     const Op& op = *block.ops[position];
     ValueSet seen;
@@ -120,6 +120,8 @@ Dependencies::Dependencies(const ir::Block& block)
         reads[position].push_back(base_of(input));
       }
     }
+    if (last_settled) after[position].push_back(*last_settled);
+    if (ir::settles_sizes(op.code)) last_settled = position;
     if (ir::has_effects(op)) {
       if (last_effect) after[position].push_back(*last_effect);
       last_effect = position;

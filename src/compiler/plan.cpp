@@ -13,6 +13,7 @@
 #include "compiler/lower_product.h"
 #include "compiler/slots.h"
 #include "ir/indexing.h"
+#include "ir/late_sizes.h"
 #include "kernel/lower.h"
 #include "support/error.h"
 
@@ -26,9 +27,13 @@ using runtime::Steps;
 /// Turns tasks into steps, and fills the tables that they refer to.
 class StepWriter {
  public:
-  StepWriter(const std::vector<Storage>& storages, const shape::Facts& facts, const Target& target,
+  StepWriter(const BufferAssignment& assignment, const shape::Facts& facts, const Target& target,
              kernel::Generalizer* generalizer)
-      : storages_(storages), facts_(facts), target_(target), generalizer_(generalizer) {}
+      : storages_(assignment.storages), facts_(facts), target_(target), generalizer_(generalizer) {
+    const std::vector<Lifetime> stages = find_stage_lifetimes(assignment);
+    const std::vector<uint32_t> arenas = assign_slots(stages, facts);
+    for (size_t i = 0; i < stages.size(); ++i) arenas_[stages[i].storage] = arenas[i];
+  }
 
   Steps write(const Tasks& tasks) {
     Steps steps;
@@ -97,6 +102,21 @@ class StepWriter {
         break;
       case OpCode::CustomCall:
         steps.push_back({custom_call(task)});
+        break;
+      case OpCode::DefineSize:
+        steps.push_back({define_size(task)});
+        break;
+      case OpCode::CheckSize:
+        steps.push_back({check_size(*task.op)});
+        break;
+      case OpCode::Compact:
+        steps.push_back({compact(task)});
+        break;
+      case OpCode::Put:
+        steps.push_back({put(task)});
+        break;
+      case OpCode::Get:
+        steps.push_back({runtime::Get{buffer(task.results[0])}});
         break;
       default:
         internal_error("a task has no step");
@@ -180,6 +200,34 @@ class StepWriter {
     return call;
   }
 
+  runtime::DefineSize define_size(const Task& task) {
+    const ir::Size& symbol = task.op->size("symbol");
+    return {.symbol = tables_.size(symbol),
+            .dtype = task.op->operands[0]->dtype(),
+            .count = address(task.operands[0]),
+            .arena = arenas_.at(shape::stage_of(symbol))};
+  }
+
+  runtime::CheckSize check_size(const ir::Op& op) {
+    const auto [lhs, relation, rhs] = ir::constraint_of(op);
+    return {tables_.size(lhs), relation, tables_.size(rhs), op.text("origin"),
+            op.integer("guard") != 0};
+  }
+
+  runtime::Compact compact(const Task& task) {
+    return {.mask = address(task.operands[0]),
+            .indices = address(task.results[0]),
+            .length = tables_.size(task.op->operands[0]->shape()[0]),
+            .count = tables_.size(task.op->size("count"))};
+  }
+
+  runtime::Put put(const Task& task) {
+    return {.from = address(task.operands[0]),
+            .bytes = tables_.size(task.op->operands[0]->type.byte_count()),
+            .cell = static_cast<uint32_t>(task.op->integer("cell")),
+            .appends = task.op->integer("append") != 0};
+  }
+
   runtime::While loop(const Task& task) {
     runtime::While loop = {.condition = write(task.regions[0]),
                            .predicate = address(task.operands[0]),
@@ -200,6 +248,7 @@ class StepWriter {
   const shape::Facts& facts_;
   Target target_;
   kernel::Generalizer* generalizer_;
+  std::unordered_map<shape::Stage, uint32_t> arenas_;
   ProgramTables tables_;
   std::vector<runtime::Buffer> buffers_;
   std::map<std::tuple<runtime::Buffer::Kind, uint32_t, runtime::SizeId>, runtime::BufferId>
@@ -216,7 +265,7 @@ Plan plan(const ir::Function& function, const Target& target, kernel::Generalize
     assignment.storages[lifetimes[i].storage].index = slots[i];
   }
 
-  StepWriter writer(assignment.storages, function.facts, target, generalizer);
+  StepWriter writer(assignment, function.facts, target, generalizer);
   Steps steps = writer.write(assignment.tasks);
   return {.program = {.name = function.name,
                       .target = target,

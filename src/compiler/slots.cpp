@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "shape/late.h"
+
 namespace pliant::compiler {
 namespace {
 
@@ -56,7 +58,10 @@ class SlotAssigner {
   SlotAssigner(std::span<const Lifetime> lifetimes, const shape::Facts& facts) : facts_(facts) {
     for (const Lifetime& lifetime : lifetimes) {
       const auto [entry, is_new] = classes_.try_emplace(lifetime.bytes);
-      if (is_new) entry->second = {lifetime.bytes, std::max(typical_value(lifetime.bytes), 1.0)};
+      if (is_new) {
+        entry->second = {lifetime.bytes, std::max(typical_value(lifetime.bytes), 1.0),
+                         shape::stage_of(lifetime.bytes)};
+      }
       entry->second.births.push_back(lifetime.first);
     }
   }
@@ -88,6 +93,7 @@ class SlotAssigner {
   struct SizeClass {
     Size bytes;
     double typical_bytes = 1;
+    shape::Stage stage = 0;
     std::deque<int> births;  ///< of those that have no slot yet
     WarmestFirst free;       ///< among the slots that it owns
   };
@@ -106,6 +112,7 @@ class SlotAssigner {
     for (int tried = 0; tried < kSlotsTried && vacancy != free_.end(); ++tried, ++vacancy) {
       const SizeClass& owner = *owners_[vacancy->second];
       if (&owner == &size) return *vacancy;
+      if (owner.stage != size.stage) continue;
       const auto [small, large] = std::minmax(owner.typical_bytes, size.typical_bytes);
       if (large > kLargestRatio * small) continue;
       if (!owner.births.empty() && owner.births.front() <= last_use) continue;

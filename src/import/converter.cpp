@@ -82,6 +82,10 @@ std::string Converter::current_op() const {
 void Converter::require(const Constraint& constraint, std::string_view reason) {
   if (constraint.lhs == constraint.rhs || facts().prove(constraint)) return;
   const std::string because = reason.empty() ? "" : fmt::format(" ({})", reason);
+  if (shape::stage_of(constraint) > 0) {
+    late_sizes_.check(builder_, constraint, printable(current_op() + because));
+    return;
+  }
   if (facts().refute(constraint)) {
     fail("it needs {}, which never holds{}", to_string(constraint), because);
   }
@@ -192,7 +196,9 @@ ir::Block Converter::make_block(std::span<const ir::Type> types,
   for (const ir::Type& type : types) arguments.emplace_back(block.add_argument(type));
   ir::Builder outer_builder = std::exchange(builder_, builder_.in(block));
   Emitted outer_emitted = std::exchange(emitted_, {});
+  LateSizes::Scope outer_scope = late_sizes_.scope;
   block.results = fill(arguments);
+  late_sizes_.scope = std::move(outer_scope);
   builder_ = std::move(outer_builder);
   emitted_ = std::move(outer_emitted);
   return block;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "import/late_sizes.h"
 #include "import/module.h"
 #include "import/scalars.h"
 #include "import/size_tensors.h"
@@ -36,6 +37,7 @@ class Converter {
 
   ir::Builder& builder() { return builder_; }
   Scalars& scalars() { return scalars_; }
+  LateSizes& late_sizes() { return late_sizes_; }
   const shape::Facts& facts() const { return function_.facts; }
 
   const mlir::Type& type_of(mlir::ValueId value) const { return *module_.value_types[value]; }
@@ -47,7 +49,8 @@ class Converter {
   /// "stablehlo.add at model.py:3", for the op being converted or the one that threw.
   std::string current_op() const;
   /// Unless the constraint is proved, has every call checked against it. Like XLA, this asks that
-  /// shapes be valid in branches that are not taken and in loops that do not run.
+  /// shapes be valid in branches that are not taken and in loops that do not run. A constraint on a
+  /// size that depends on data is checked only where the op runs.
   void require(const shape::Constraint& constraint, std::string_view reason = {});
   /// Checks an item against the type that the module gives it, and requires its fixed sizes.
   void check_type(Item item, const mlir::Type& type);
@@ -98,6 +101,7 @@ class Converter {
   ir::Function& function_;
   ir::Builder builder_;
   Scalars scalars_;
+  LateSizes late_sizes_;
   Emitted emitted_;
 
   std::unordered_map<std::string_view, const mlir::Operation*> functions_;

@@ -9,8 +9,8 @@
 #include "import/printable.h"
 #include "import/text/reader.h"
 #include "ir/rewrite.h"
+#include "shape/late.h"
 #include "support/error.h"
-#include "support/overloaded.h"
 
 namespace pliant::importer {
 namespace {
@@ -139,18 +139,8 @@ void respell_sizes(ir::Function& function) {
   };
   respell_values(function.body.arguments);
   ir::walk(function.body, [&](ir::Op& op) {
-    respell_values(op.results);
+    ir::visit_sizes(op, respell);
     for (const ir::Block& region : op.regions) respell_values(region.arguments);
-    for (ir::Attribute& attribute : op.attributes) {
-      std::visit(Overloaded{[&](Size& size) { respell(size); },
-                            [&](ir::Sizes& sizes) { std::ranges::for_each(sizes, respell); },
-                            [&](ir::Types& types) {
-                              for (ir::Type& type : types)
-                                std::ranges::for_each(type.shape, respell);
-                            },
-                            [](auto&) {}},
-                 attribute);
-    }
   });
 }
 
@@ -216,10 +206,17 @@ ir::Function read_and_convert(std::string_view source, const Declarations& decla
   read(source, declarations.source_name, module);
 
   ir::Function function;
-  for (const auto& [constraint, origin] : declarations.requirements) {
-    function.require(constraint, origin);
+  std::vector<shape::Requirement> guards;
+  for (const shape::Requirement& requirement : declarations.requirements) {
+    if (shape::stage_of(requirement.constraint) > 0) {
+      guards.push_back(requirement);
+    } else {
+      function.require(requirement.constraint, requirement.origin);
+    }
   }
+  const size_t declared = function.requirements.size();
   Converter converter(module, declarations.source_name, function);
+  converter.late_sizes().set_guards(std::move(guards), declarations.can_run_again);
   try {
     convert_main(converter, function, declarations);
   } catch (const UserError& error) {
@@ -231,7 +228,7 @@ ir::Function read_and_convert(std::string_view source, const Declarations& decla
                   placements(main, "res_attrs")};
   }
   ir::remove_dead_ops(function.body);
-  if (function.requirements.size() > declarations.requirements.size()) respell_sizes(function);
+  if (function.requirements.size() > declared) respell_sizes(function);
   return function;
 }
 

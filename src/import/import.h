@@ -27,8 +27,11 @@ struct Declarations {
   /// marked argument is the symbol that it names, and the caller no longer passes it. Nor does it
   /// pass or get tokens.
   std::optional<std::vector<DeclaredArgument>> arguments;
-  /// Assumed while importing, and checked at every call.
+  /// Assumed while importing, and checked at every call. One on a size that depends on data is
+  /// instead checked wherever the module defines that size.
   std::vector<shape::Requirement> requirements;
+  /// Whether the caller can go on with another program where one of the latter fails.
+  bool can_run_again = false;
 };
 
 /// The `mhlo.layout_mode` and `mhlo.memory_kind` of an argument or a result, which may be empty.

@@ -209,10 +209,11 @@ size_t Scalars::Hash::operator()(const Scalar& scalar) const {
 
 bool Scalars::Equal::operator()(const Scalar& a, const Scalar& b) const {
   return a.code == b.code && a.dtype == b.dtype && a.operands == b.operands &&
-         a.argument == b.argument && a.leaf == b.leaf;
+         a.argument == b.argument && a.leaf == b.leaf &&
+         (a.code != OpCode::SizeValue || a.low == b.low);
 }
 
-const Scalar* Scalars::of_size(DType dtype, const Size& size) {
+const Scalar* Scalars::of_size(DType dtype, const Size& size, bool may_be_negative) {
   Scalar scalar{.dtype = dtype, .leaf = size, .is_congruent = true};
   if (size.is_constant()) {
     scalar.low = scalar.high = size.offset();
@@ -220,6 +221,7 @@ const Scalar* Scalars::of_size(DType dtype, const Size& size) {
     // A size is taken to fit the type that the module holds it in.
     scalar.code = OpCode::SizeValue;
     scalar.high = static_cast<int64_t>(std::min(range_of(dtype).high, Wide{1} << 60));
+    if (may_be_negative && is_signed(dtype)) scalar.low = -scalar.high;
     scalar.weight = weight_of(size);
   }
   return &*scalars_.insert(std::move(scalar)).first;

@@ -50,7 +50,7 @@ class Scalars {
  public:
   explicit Scalars(ir::Function& function) : function_(function) {}
 
-  const Scalar* of_size(DType dtype, const shape::Size& size);
+  const Scalar* of_size(DType dtype, const shape::Size& size, bool may_be_negative = false);
   const Scalar* of_argument(ir::Value* argument, const shape::Size& symbol);
   /// Both give null for an op that sizes cannot express, or an expression that grows too large.
   const Scalar* apply(ir::OpCode code, const Scalar* a, const Scalar* b = nullptr,

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "ir/op_table.h"
+#include "shape/late.h"
 
 namespace pliant::ir {
 namespace {
@@ -397,9 +398,11 @@ Types infer_gather(Checker& check) {
     const auto vanishes_with_axis = [&](const Size& size) {
       return check.facts().prove_at_most(size, x.shape[axis]);
     };
-    if (x.shape[axis].is_constant() || std::ranges::none_of(shape, vanishes_with_axis)) {
-      check.at_least(x.shape[axis], 1, "the size of a collapsed axis");
-    }
+    if (!x.shape[axis].is_constant() && std::ranges::any_of(shape, vanishes_with_axis)) continue;
+    // Data may well select nothing from nothing.
+    const Size count = element_count(shape);
+    const bool is_late = shape::stage_of(x.shape[axis]) > 0 || shape::stage_of(count) > 0;
+    check.at_least(x.shape[axis], is_late ? min(count, 1) : 1, "the size of a collapsed axis");
   }
   return {{x.dtype, shape}};
 }

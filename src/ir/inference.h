@@ -55,6 +55,13 @@ Types infer_arg_sort(Checker& check);
 // Calls out of the program.
 Types infer_custom_call(Checker& check);
 
+// Sizes that depend on data.
+Types infer_define_size(Checker& check);
+Types infer_check_size(Checker& check);
+Types infer_compact(Checker& check);
+Types infer_put(Checker& check);
+Types infer_get(Checker& check);
+
 // Ops that run their regions on whole arrays.
 Types infer_while(Checker& check);
 Types infer_case(Checker& check);

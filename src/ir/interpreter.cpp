@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/late_sizes.h"
 #include "ir/op_table.h"
 #include "ir/reference/ops.h"
 #include "ir/rewrite.h"
@@ -44,6 +45,7 @@ Tensors dispatch(const Call& call) {
     case Sort:               return sort(call);
     case TopK:               return top_k(call);
     case ArgSort:            return {arg_sort(call)};
+    case Compact:            return {compact(call)};
     case Stage:              return {call.in[0]};
     default:                 internal_error("the op runs its regions on whole arrays");
   }
@@ -68,7 +70,7 @@ Tensors compute(const Op& op, std::span<const Tensor> operands, const shape::Bin
 
 class Interpreter {
  public:
-  explicit Interpreter(const shape::Bindings& sizes) : sizes_(&sizes) {}
+  explicit Interpreter(shape::Bindings sizes) : sizes_(std::move(sizes)) {}
 
   Tensors run(const Block& block, std::span<const Tensor> arguments) {
     if (arguments.size() != block.arguments.size()) {
@@ -99,14 +101,54 @@ class Interpreter {
         fail(ErrorKind::Unsupported, "the interpreter cannot call `{}`", op.text("target"));
       case OpCode::Fusion:
         return run(op.regions[0], operands);
+      case OpCode::DefineSize:
+        define_size(op, operands[0]);
+        return {};
+      case OpCode::CheckSize:
+        check_size(op);
+        return {};
+      case OpCode::Put:
+        put(op, operands[0]);
+        return {};
+      case OpCode::Get:
+        return {get(op)};
       default:
-        return compute(op, operands, *sizes_);
+        return compute(op, operands, sizes_);
     }
   }
 
  private:
+  void define_size(const Op& op, const Tensor& count) {
+    const auto value = static_cast<int64_t>(load(converted(count, DType::I64)).bits);
+    if (value < 0) fail("a size is {}", value);
+    sizes_[to_string(op.size("symbol"))] = value;
+  }
+
+  void check_size(const Op& op) const {
+    const auto [lhs, relation, rhs] = constraint_of(op);
+    if (!shape::Constraint::holds(relation, evaluate(lhs, sizes_), evaluate(rhs, sizes_))) {
+      fail("`{}` does not hold", op.text("constraint"));
+    }
+  }
+
+  void put(const Op& op, const Tensor& x) {
+    std::vector<std::byte>& cell = cells_[op.integer("cell")];
+    if (op.integer("append") == 0) cell.clear();
+    std::ranges::copy(x.bytes(), std::back_inserter(cell));
+  }
+
+  Tensor get(const Op& op) {
+    const std::vector<std::byte>& cell = cells_[op.integer("cell")];
+    std::vector<int64_t> dims;
+    for (const Size& size : op.result()->shape()) dims.push_back(evaluate(size, sizes_));
+    Tensor x = Tensor::zeros(op.result()->dtype(), std::move(dims));
+    if (x.byte_count() > std::ssize(cell)) fail("a cell holds less than is read from it");
+    std::copy_n(cell.begin(), x.byte_count(), x.data.get());
+    return x;
+  }
+
   void define(const Value& value, const Tensor& tensor) {
-    const auto evaluated = [&](const Size& size) { return shape::evaluate(size, *sizes_); };
+    const auto evaluated = [&](const Size& size) { return shape::evaluate(size, sizes_); };
     if (tensor.dtype != value.dtype() ||
         !std::ranges::equal(tensor.dims, value.shape(), {}, {}, evaluated)) {
       fail("expected {}, but got {}{}", to_string(value.type), name(tensor.dtype), tensor.dims);
@@ -120,7 +162,8 @@ class Interpreter {
     return tensors;
   }
 
-  const shape::Bindings* sizes_;
+  shape::Bindings sizes_;
+  std::unordered_map<int64_t, std::vector<std::byte>> cells_;
   std::unordered_map<const Value*, Tensor> values_;
 };
 

@@ -247,6 +247,33 @@ std::vector<OpInfo> make_table() {
                       integer("effects", 0)},
        .infer = infer_custom_call},
 
+      {.code = DefineSize,
+       .name = "define_size",
+       .operands = 1,
+       .types = Integer,
+       .attributes = {size("symbol")},
+       .infer = infer_define_size},
+      {.code = CheckSize,
+       .name = "check_size",
+       .attributes = {unnamed({"constraint", AttributeKind::Text}),
+                      {"origin", AttributeKind::Text, 0},
+                      integer("guard", 0)},
+       .infer = infer_check_size},
+      {.code = Compact,
+       .name = "compact",
+       .operands = 1,
+       .attributes = {size("count")},
+       .infer = infer_compact},
+      {.code = Put,
+       .name = "put",
+       .operands = 1,
+       .attributes = {integer("cell"), integer("append", 0)},
+       .infer = infer_put},
+      {.code = Get,
+       .name = "get",
+       .attributes = {integer("cell"), {"type", AttributeKind::Types}},
+       .infer = infer_get},
+
       {.code = Fusion,
        .name = "fusion",
        .variadic = true,
@@ -302,8 +329,11 @@ bool has_scalar_regions(OpCode code) {
          regions == Regions::OptionalComparator;
 }
 
+bool settles_sizes(OpCode code) { return code == OpCode::DefineSize || code == OpCode::CheckSize; }
+
 bool has_effects(const Op& op) {
   if (op.code == OpCode::CustomCall) return op.integer("effects") != 0;
+  if (settles_sizes(op.code) || op.code == OpCode::Put || op.code == OpCode::Get) return true;
   if (op.code != OpCode::While && op.code != OpCode::Case) return false;
   return std::ranges::any_of(op.regions, [](const Block& region) {
     return std::ranges::any_of(region.ops, [](const auto& inner) { return has_effects(*inner); });

@@ -74,8 +74,10 @@ bool is_elementwise(OpCode code);
 bool is_view(OpCode code);
 bool is_commutative(OpCode code);
 bool has_scalar_regions(OpCode code);
-/// Whether the op, or one in its regions, is a CustomCall with effects. No pass may drop, merge,
-/// repeat or reorder such ops.
+/// Whether the op defines or checks a size, so that no later op may move before it.
+bool settles_sizes(OpCode code);
+/// Whether the op, or one in its regions, settles sizes, uses a cell or is a CustomCall with
+/// effects. No pass may drop, merge, repeat or reorder such ops.
 bool has_effects(const Op& op);
 /// Roughly the vector instructions that an elementwise op takes: 1 for Add, about 15 for Exp.
 int instruction_cost(OpCode code);

@@ -125,6 +125,22 @@ enum class OpCode : uint8_t {
   /// in order with the others that have effects.
   CustomCall,
 
+  // Sizes that depend on data; see shape/late.h. All but Compact have effects.
+  /// (count) {symbol: Size}: gives a late symbol the value of an integer scalar, for the rest of
+  /// the block. A negative count is an error.
+  DefineSize,
+  /// () {constraint: text, origin: text, guard}: stops the call unless the constraint holds, which
+  /// the rest of the block may rely on. With `guard=1` it says only that the program is the wrong
+  /// one for the call.
+  CheckSize,
+  Compact,  ///< (mask) {count: Size}: the first `count` i32 indices where a vector is true, then 0
+  /// (x) {cell, append}: a cell holds bytes that may grow from one step of a loop to the next. This
+  /// replaces them by those of `x`, or appends those in amortised constant time for each.
+  Put,
+  /// () {cell, type: Types}: the start of the cell, without a copy. It stays valid until a Put
+  /// replaces the cell's bytes and the cell is used again after that.
+  Get,
+
   // Made by the `fuse` pass.
   /// (inputs...) {rows} [body taking the inputs]: one kernel. Each result of the body is a Stage.
   /// All stages share their first `rows` axes, not counting axes of the constant size 1.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <unordered_map>
@@ -14,6 +15,19 @@ using ValueMap = std::unordered_map<const Value*, Value*>;
 
 /// Visits each op of the block, and then the ops in its regions.
 void walk(const Block& block, const std::function<void(Op&)>& visit);
+
+/// Visits each size in the op's attributes and in the types of its results.
+template <class MaybeConstOp, class Visit>
+void visit_sizes(MaybeConstOp& op, const Visit& visit) {
+  for (auto& attribute : op.attributes) {
+    if (auto* size = std::get_if<Size>(&attribute)) visit(*size);
+    if (auto* sizes = std::get_if<Sizes>(&attribute)) std::ranges::for_each(*sizes, visit);
+    if (auto* types = std::get_if<Types>(&attribute)) {
+      for (auto& type : *types) std::ranges::for_each(type.shape, visit);
+    }
+  }
+  for (const auto& result : op.results) std::ranges::for_each(result->type.shape, visit);
+}
 
 /// The op's operands, and then the values from outside it that its regions use.
 Values inputs_of(const Op& op);

@@ -4,6 +4,7 @@
 #include <array>
 #include <unordered_set>
 
+#include "ir/late_sizes.h"
 #include "ir/op_table.h"
 #include "support/error.h"
 
@@ -28,8 +29,9 @@ bool is_scalar_op(const Op& op) {
 
 bool is_fusible(OpCode code) {
   using enum OpCode;
-  constexpr std::array kUnfusible = {While, Case, Dot,     Convolution, ReduceWindow,
-                                     Sort,  TopK, ArgSort, Fusion};
+  constexpr std::array kUnfusible = {While,   Case, Dot,     Convolution, ReduceWindow,
+                                     Sort,    TopK, ArgSort, DefineSize,  CheckSize,
+                                     Compact, Put,  Get,     Fusion};
   return std::ranges::find(kUnfusible, code) == kUnfusible.end();
 }
 
@@ -84,8 +86,27 @@ void check_op(const Op& op, const shape::Facts& facts) {
   fail(error.kind(), "{}: {}", *op.location, error.what());
 }
 
+/// The late symbols that an op may use.
+struct LateScope {
+  std::set<shape::Stage> defined;
+  shape::Stage last = 0;  ///< in the whole function so far
+
+  void visit(const Op& op) {
+    if (op.code == OpCode::DefineSize) {
+      const shape::Stage stage = shape::stage_of(op.size("symbol"));
+      if (stage <= last) fail("define_size: `${}` cannot follow `${}`", stage, last);
+      defined.insert(last = stage);
+    }
+    for (const shape::Stage stage : late_symbols_of(op)) {
+      if (!defined.contains(stage)) fail("{}: `${}` is not defined here", name(op.code), stage);
+    }
+  }
+};
+
 /// `owner` is null for the body of the function.
-void verify_block(const Block& block, const Op* owner, Scope& scope, const shape::Facts& facts) {
+void verify_block(const Block& block, const Op* owner, Scope& scope, LateScope& late,
+                  shape::Facts facts) {
+  const shape::Stage last_outside = late.last;
   const auto reject = [](const Op* op, std::string_view problem) {
     if (op == nullptr) fail("the function {}", problem);
     blame(*op, UserError(fmt::format("{}: {}", name(op->code), problem)));
@@ -99,16 +120,19 @@ void verify_block(const Block& block, const Op* owner, Scope& scope, const shape
     const bool is_closed = has_scalar_regions(op->code) || op->code == OpCode::Fusion;
     for (const Block& region : op->regions) {
       Scope empty;
-      verify_block(region, op.get(), is_closed ? empty : scope, facts);
+      verify_block(region, op.get(), is_closed ? empty : scope, late, facts);
     }
     try {
       check_op(*op, facts);
+      late.visit(*op);
+      if (op->code == OpCode::CheckSize) facts.assume(constraint_of(*op));
     } catch (const UserError& error) {
       blame(*op, error);
     }
     for (const auto& result : op->results) scope.insert(result.get());
   }
   if (!is_in_scope(block.results, scope)) reject(owner, "returns a value that is not in scope");
+  late.defined.erase(late.defined.upper_bound(last_outside), late.defined.end());
   for (const auto& argument : block.arguments) scope.erase(argument.get());
   for (const auto& op : block.ops) {
     for (const auto& result : op->results) scope.erase(result.get());
@@ -158,7 +182,8 @@ void verify(const Function& function) {
   check_parameters(function);
   Scope scope;
   scope.reserve(function.body.ops.size());
-  verify_block(function.body, nullptr, scope, function.facts);
+  LateScope late;
+  verify_block(function.body, nullptr, scope, late, function.facts);
   check_results(function);
 }
 

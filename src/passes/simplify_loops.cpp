@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/late_sizes.h"
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
 #include "passes/axes.h"
@@ -171,15 +172,21 @@ class Loop {
   }
 
   /// Copies every op that is the same in each step to before the loop, and uses the copies of those
-  /// that are worth storing. Control flow and calls stay, as they may fail or never end.
+  /// that are worth storing. Control flow and calls stay, as they may fail or never end, and so
+  /// does what relies on a size that the region defines or checks.
   void hoist(Block& region) {
     std::unordered_set<const Value*> varying;
     for (const auto& argument : region.arguments) varying.insert(argument.get());
     const auto is_varying = [&](const Value* value) { return varying.contains(value); };
     ValueMap copies;
     ValueMap hoisted;
+    std::set<shape::Stage> settled_here;
+    const auto is_settled_here = [&](shape::Stage stage) { return settled_here.contains(stage); };
     for (const auto& op : region.ops) {
-      if (is_control_flow(*op) || op->code == OpCode::CustomCall ||
+      if (ir::settles_sizes(op->code)) settled_here.merge(ir::late_symbols_of(*op));
+      if (is_control_flow(*op) || op->code == OpCode::CustomCall || ir::has_effects(*op) ||
+          (!settled_here.empty() &&
+           std::ranges::any_of(ir::late_symbols_of(*op), is_settled_here)) ||
           std::ranges::any_of(op->operands, is_varying)) {
         for (const auto& result : op->results) varying.insert(result.get());
         continue;

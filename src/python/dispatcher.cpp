@@ -3,46 +3,48 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/handlers.h"
+#include "runtime/call_error.h"
 #include "support/error.h"
 #include "support/hash.h"
 
 namespace pliant::python {
 
-Dispatcher::Dispatcher(std::vector<std::vector<size_t>> symbolic_axes, bool x64)
-    : symbolic_axes_(std::move(symbolic_axes)), x64_(x64) {}
-
 size_t Dispatcher::KeyHash::operator()(const Key& key) const {
   return hash_bytes({reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int64_t)});
 }
 
-Dispatcher::Key Dispatcher::key_of(const Arguments& arguments) const {
+void Dispatcher::make_key(const Arguments& arguments, const SymbolicAxes& axes, Key& key) {
   const std::span<const Tensor> tensors = arguments.tensors();
-  internal_check(tensors.size() == symbolic_axes_.size(), "the leaves are of another tree");
-  Key key;
+  internal_check(tensors.size() == axes.size(), "the leaves are of another tree");
+  key.clear();
   key.reserve(6 * tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::vector<int64_t>& dims = tensors[i].dims;
     key.insert(key.end(), {static_cast<int64_t>(tensors[i].dtype), arguments.flavor(i),
                            static_cast<int64_t>(dims.size())});
     const auto sizes = key.insert(key.end(), dims.begin(), dims.end());
-    for (const size_t axis : symbolic_axes_[i]) {
+    for (const size_t axis : axes[i]) {
       if (axis < dims.size()) sizes[axis] = -1;
     }
   }
-  return key;
 }
 
-void Dispatcher::add(const nb::list& leaves, std::shared_ptr<Executable> executable,
-                     int64_t label) {
+void Dispatcher::add(const nb::list& leaves, const SymbolicAxes& axes,
+                     std::shared_ptr<Executable> executable, int64_t label) {
   Arguments arguments(leaves.size(), x64_);
   for (const nb::handle leaf : leaves) arguments.add(leaf);
-  std::vector<Candidate>& candidates = candidates_[key_of(arguments)];
+  Key key;
+  make_key(arguments, axes, key);
+  const auto found = std::ranges::find(tables_, axes, &Table::axes);
+  Table& table = found != tables_.end() ? *found : tables_.emplace_back(Table{axes, {}});
+  std::vector<Candidate>& candidates = table.candidates[key];
   if (std::ranges::count(candidates, label, &Candidate::label) == 0) {
     candidates.push_back({std::move(executable), label});
   }
 }
 
+// Another thread may add to the tables while a program runs, which spoils iterators.
+// NOLINTBEGIN(modernize-loop-convert)
 nb::object Dispatcher::call(const nb::list& leaves) {
   Arguments arguments(leaves.size(), x64_);
   try {
@@ -51,21 +53,37 @@ nb::object Dispatcher::call(const nb::list& leaves) {
     if (!error.matches(PyExc_Exception)) throw;
     return nb::none();
   }
-  const auto found = candidates_.find(key_of(arguments));
-  if (found == candidates_.end()) return nb::none();
-  // Another thread may add a candidate while one runs, which moves the elements but not the vector.
-  const std::vector<Candidate>& candidates = found->second;
-  for (size_t i = 0; i < candidates.size(); ++i) {  // NOLINT(modernize-loop-convert)
+  Key key;
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    make_key(arguments, tables_[i].axes, key);
+    const auto found = tables_[i].candidates.find(key);
+    if (found == tables_[i].candidates.end()) continue;
+    nb::object result = try_candidates(found->second, i + 1 == tables_.size(), arguments, leaves);
+    if (result.is_valid()) return result;
+  }
+  return nb::none();
+}
+
+nb::object Dispatcher::try_candidates(const std::vector<Candidate>& candidates, bool is_last_table,
+                                      Arguments& arguments, const nb::list& leaves) {
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    Executable& executable = *candidates[i].executable;
     const int64_t label = candidates[i].label;
+    // The last is seldom wrong, and checks the sizes itself.
+    const bool is_last = is_last_table && i + 1 == candidates.size();
+    if (!is_last && !executable.compiled()->accepts(arguments.tensors())) continue;
     try {
-      return nb::make_tuple(label, candidates[i].executable->run(arguments, leaves));
+      return nb::make_tuple(label, executable.run(arguments, leaves));
+    } catch (const runtime::BrokenGuard&) {
+      continue;
     } catch (const runtime::CallError&) {
       throw;
     } catch (const UserError& error) {
       if (error.kind() != ErrorKind::Value || arguments.are_spent) throw;
     }
   }
-  return nb::none();
+  return {};
 }
+// NOLINTEND(modernize-loop-convert)
 
 }  // namespace pliant::python

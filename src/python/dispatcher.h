@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -16,11 +17,14 @@ namespace pliant::python {
 /// finds the one for these leaves and runs it.
 class Dispatcher {
  public:
-  /// `symbolic_axes` lists, for each leaf, the axes whose sizes make no difference to the choice.
-  Dispatcher(std::vector<std::vector<size_t>> symbolic_axes, bool x64);
+  /// For each leaf, the axes whose sizes only an executable's own signature can judge.
+  using SymbolicAxes = std::vector<std::vector<size_t>>;
 
-  /// Offers `executable` to all calls whose leaves have these types and these fixed sizes.
-  void add(const nb::list& leaves, std::shared_ptr<Executable> executable, int64_t label);
+  explicit Dispatcher(bool x64) : x64_(x64) {}
+
+  /// Offers `executable` to all calls whose leaves have these types and, but for `axes`, sizes.
+  void add(const nb::list& leaves, const SymbolicAxes& axes, std::shared_ptr<Executable> executable,
+           int64_t label);
   /// Gives `(label, results)`, or None if no executable accepts the leaves. It is for the caller to
   /// find out why, and to trace again or to tell the user.
   nb::object call(const nb::list& leaves);
@@ -34,13 +38,19 @@ class Dispatcher {
     std::shared_ptr<Executable> executable;
     int64_t label = 0;
   };
+  struct Table {
+    SymbolicAxes axes;
+    /// Those with one key differ in the sizes that they accept.
+    std::unordered_map<Key, std::vector<Candidate>, KeyHash> candidates;
+  };
 
-  Key key_of(const Arguments& arguments) const;
+  static void make_key(const Arguments& arguments, const SymbolicAxes& axes, Key& key);
+  static nb::object try_candidates(const std::vector<Candidate>& candidates, bool is_last_table,
+                                   Arguments& arguments, const nb::list& leaves);
 
-  std::vector<std::vector<size_t>> symbolic_axes_;
   bool x64_;
-  /// Those with one key differ in the sizes that they accept.
-  std::unordered_map<Key, std::vector<Candidate>, KeyHash> candidates_;
+  /// Oldest first, so that a call keeps meeting the same executable.
+  std::deque<Table> tables_;
 };
 
 }  // namespace pliant::python

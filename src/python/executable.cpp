@@ -9,7 +9,7 @@
 namespace pliant::python {
 
 Executable::Executable(runtime::Program program)
-    : executable_(std::make_unique<runtime::Executable>(std::move(program))),
+    : executable_(std::make_shared<runtime::Executable>(std::move(program))),
       wrappers_(executable_->program().signature.results.size(), ResultWrapper(false)),
       has_aliases_(std::ranges::any_of(executable_->program().signature.parameters,
                                        &shape::Parameter::holds_result)) {}
@@ -49,7 +49,11 @@ nb::list Executable::call(const nb::list& leaves, bool x64) {
 }
 
 std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
-                                             const runtime::CallContext& context) {
+                                             runtime::CallContext context) {
+  context.check_interrupt = [] {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
   release_dropped_results();
   const nb::gil_scoped_release unlocked;
   return executable_->run(arguments.tensors(), {}, context);

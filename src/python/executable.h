@@ -16,6 +16,7 @@ class Executable {
   explicit Executable(runtime::Program program);
 
   const runtime::Program& program() const { return executable_->program(); }
+  const std::shared_ptr<const runtime::Executable>& compiled() const { return executable_; }
   /// Says which results are weakly typed. At first none is.
   void set_weak_results(const std::vector<bool>& weak);
 
@@ -26,9 +27,9 @@ class Executable {
 
  private:
   nb::list run_with_aliases(Arguments& arguments, const nb::list& leaves);
-  std::vector<Tensor> run_unlocked(const Arguments& arguments, const runtime::CallContext& context);
+  std::vector<Tensor> run_unlocked(const Arguments& arguments, runtime::CallContext context);
 
-  std::unique_ptr<const runtime::Executable> executable_;
+  std::shared_ptr<const runtime::Executable> executable_;
   std::vector<ResultWrapper> wrappers_;
   bool has_aliases_;
   bool has_claimed_ = false;

@@ -15,6 +15,8 @@
 #include "python/dispatcher.h"
 #include "python/executable.h"
 #include "python/host.h"
+#include "python/xla_call.h"
+#include "runtime/call_error.h"
 #include "runtime/file_format.h"
 #include "runtime/size_solver.h"
 #include "runtime/thread_pool.h"
@@ -50,9 +52,14 @@ nb::str to_text(std::string_view bytes) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "backslashreplace"));
 }
 
-void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+void translate(const std::exception_ptr& thrown, void* broken_guard_type) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const runtime::BrokenGuard& error) {
+    const nb::object exception =
+        nb::handle(static_cast<PyObject*>(broken_guard_type))(to_text(error.what()));
+    exception.attr("origin") = to_text(error.origin());
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
   } catch (const UserError& error) {
     PyErr_SetObject(exception_type(error.kind()), to_text(error.what()).ptr());
   }
@@ -118,6 +125,14 @@ void save(const Executable& executable, const std::filesystem::path& path, std::
   write_file(path, runtime::serialize(program));
 }
 
+bool accepts(const Executable& executable, const std::vector<std::vector<int64_t>>& shapes) {
+  std::vector<Tensor> arguments;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    arguments.push_back({executable.program().signature.parameters.at(i).type.dtype, shapes[i]});
+  }
+  return executable.compiled()->accepts(arguments);
+}
+
 /// The donated arguments that no result is computed in.
 Strings unused_donations(const Executable& executable) {
   Strings unused;
@@ -154,7 +169,9 @@ void use_jax_hooks(nb::handle hooks) {
 void bind(nb::module_& module) {
   // Functions that users keep in globals outlive the module, which is no leak.
   nb::set_leak_warnings(false);
-  nb::register_exception_translator(translate);
+  PyObject* broken_guard = PyErr_NewException("pliant.BrokenGuard", PyExc_ValueError, nullptr);
+  module.attr("BrokenGuard") = nb::handle(broken_guard);
+  nb::register_exception_translator(translate, broken_guard);
 
   nb::class_<compiler::Options>(module, "Options")
       .def(nb::init<>())
@@ -165,10 +182,13 @@ void bind(nb::module_& module) {
       .def(nb::init<std::string>())
       .def("add_argument", declare_argument)
       .def("require", require)
-      .def("solve", solve);
+      .def("solve", solve)
+      .def_rw("can_run_again", &importer::Declarations::can_run_again);
 
   nb::class_<Executable>(module, "Executable")
       .def("call", &Executable::call)
+      .def("accepts", accepts)
+      .def("offer_to_xla", [](const Executable& self) { return offer_to_xla(self.compiled()); })
       .def("set_weak_results", &Executable::set_weak_results)
       .def("unused_donations", unused_donations)
       .def("save", save, WithoutGil())
@@ -178,7 +198,7 @@ void bind(nb::module_& module) {
       .def_prop_ro("name", [](const Executable& self) { return to_text(self.program().name); });
 
   nb::class_<Dispatcher>(module, "Dispatcher")
-      .def(nb::init<std::vector<std::vector<size_t>>, bool>())
+      .def(nb::init<bool>())
       .def("add", &Dispatcher::add)
       .def("call", &Dispatcher::call);
 
@@ -186,6 +206,7 @@ void bind(nb::module_& module) {
   module.def("use_jax", use_jax_hooks);
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg("name") = nb::none());
   module.def("load", load);
+  module.def("xla_call_handler", [] { return nb::capsule(xla_call_handler()); });
   module.def("stats", stats);
   module.def("thread_count", runtime::thread_count);
   module.def("set_thread_cap", runtime::set_thread_cap);

@@ -156,6 +156,23 @@ class Reader {
       return CustomCall{call->target()->str(), call->config()->str(), all(call->operands()),
                         all(call->results())};
     }
+    if (const fb::DefineSize* definition = step->action_as_DefineSize()) {
+      return DefineSize{definition->symbol(), read_dtype(definition->dtype()),
+                        read(definition->count()), definition->arena()};
+    }
+    if (const fb::CheckSize* check = step->action_as_CheckSize()) {
+      if (check->relation() > fb::Relation::MAX) fail_damaged("an unknown relation");
+      return CheckSize{check->lhs(), static_cast<shape::Constraint::Relation>(check->relation()),
+                       check->rhs(), check->origin()->str(), check->is_guard()};
+    }
+    if (const fb::Compact* compact = step->action_as_Compact()) {
+      return Compact{read(compact->mask()), read(compact->indices()), compact->length(),
+                     compact->count()};
+    }
+    if (const fb::Put* put = step->action_as_Put()) {
+      return Put{read(put->from()), put->bytes(), put->cell(), put->appends()};
+    }
+    if (const fb::Get* get = step->action_as_Get()) return Get{get->buffer()};
     fail_damaged("an unknown kind of step");
   }
 

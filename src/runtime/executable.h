@@ -21,6 +21,8 @@ struct CallContext {
   /// accepted and has its memory. For each argument it gives null, or memory with the same elements
   /// that nothing else can reach.
   std::function<std::vector<std::shared_ptr<std::byte>>()> claim;
+  /// Called now and then while a loop runs. It stops the call by throwing.
+  void (*check_interrupt)() = nullptr;
 };
 
 /// A Program with its code mapped, ready to run at every size. Any number of threads may run it.
@@ -33,6 +35,9 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   const Program& program() const { return program_; }
+
+  /// Whether the signature takes these sizes. The arguments' types must be the right ones.
+  bool accepts(std::span<const Tensor> arguments) const;
 
   /// Checks the arguments against the signature, runs, and gives results aligned to 64 bytes,
   /// or as the donated arguments that hold them were.

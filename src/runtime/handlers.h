@@ -4,9 +4,9 @@
 #include <mutex>
 #include <span>
 
+#include "runtime/call_error.h"
 #include "runtime/frame.h"
 #include "runtime/program.h"
-#include "support/error.h"
 
 /// How a CustomCall reaches code outside the runtime.
 namespace pliant::runtime {
@@ -15,13 +15,6 @@ namespace pliant::runtime {
 /// a result may be the very memory of an operand that it aliases.
 using Handler =
     std::function<void(std::span<const Tensor> operands, std::span<const Tensor> results)>;
-
-/// A handler's UserError, with its step's target and line. Unlike a refusal of the arguments, it
-/// comes after the steps before it have run.
-class CallError : public UserError {
- public:
-  using UserError::UserError;
-};
 
 /// Gives the handler for one step, or throws a UserError.
 using HandlerFactory = Handler (*)(const CustomCall& call);

@@ -26,11 +26,11 @@ struct Kernel {
 };
 
 struct Buffer {
-  enum class Kind : uint8_t { Argument, Result, Constant, Arena };
+  enum class Kind : uint8_t { Argument, Result, Constant, Arena, Cell };
 
   Kind kind = Kind::Arena;
-  /// Which argument, result, constant or slot of the arena. A slot is as large as the largest of
-  /// the buffers that take turns in it.
+  /// Which argument, result, constant, slot of the arena or cell. A slot is as large as the largest
+  /// of the buffers that take turns in it, whose sizes are of one stage.
   uint32_t index = 0;
   SizeId bytes = 0;
 };
@@ -124,6 +124,43 @@ struct CustomCall {
   std::vector<Array> operands, results;
 };
 
+/// Reads the value of a late symbol, works out the sizes of its stage, and gives memory to the
+/// slots and results that have those.
+struct DefineSize {
+  SizeId symbol = 0;
+  DType dtype = DType::I32;
+  Address count;
+  uint32_t arena = 0;  ///< Stages whose slots are never in use together have the same.
+};
+
+/// Stops the call unless `lhs relation rhs`.
+struct CheckSize {
+  SizeId lhs = 0;
+  shape::Constraint::Relation relation = shape::Constraint::Relation::Equal;
+  SizeId rhs = 0;
+  std::string origin;     ///< as that of a `shape::Requirement`
+  bool is_guard = false;  ///< see `BrokenGuard`
+};
+
+/// Writes the first `count` i32 indices of the bytes that are set in `mask`, and 0 for any missing.
+struct Compact {
+  Address mask, indices;
+  SizeId length = 0, count = 0;
+};
+
+/// Appends bytes to a cell, or has them replace its contents when it is next used.
+struct Put {
+  Address from;
+  SizeId bytes = 0;
+  uint32_t cell = 0;
+  bool appends = false;
+};
+
+/// Comes before the use of a buffer in a cell.
+struct Get {
+  BufferId buffer = 0;
+};
+
 struct Step;
 using Steps = std::vector<Step>;
 
@@ -148,7 +185,9 @@ struct Case {
 };
 
 struct Step {
-  std::variant<Launch, Copy, Product, ArgSort, While, Case, CustomCall> action;
+  std::variant<Launch, Copy, Product, ArgSort, While, Case, CustomCall, DefineSize, CheckSize,
+               Compact, Put, Get>
+      action;
   std::string location;  ///< where the user wrote it, if that is known
 };
 
@@ -156,7 +195,8 @@ struct Program {
   std::string name;
   Target target;
   shape::Signature signature;
-  /// Evaluated once in a call, after the signature's symbols are solved and its requirements hold.
+  /// Evaluated after the signature's symbols are solved and its requirements hold; one with a late
+  /// symbol, whenever the last of those is defined.
   std::vector<shape::Size> sizes;
   std::vector<Buffer> buffers;
   std::vector<Tensor> constants;

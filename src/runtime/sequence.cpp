@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "runtime/arg_sort.h"
+#include "runtime/compact.h"
+#include "runtime/interrupts.h"
 #include "runtime/product.h"
 #include "runtime/thread_pool.h"
 #include "support/overloaded.h"
@@ -37,21 +39,23 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes, int availab
 /// One run of the steps.
 class Sequence::Call {
  public:
-  Call(const Sequence& sequence, const Frame& frame, std::byte* workspace)
+  Call(const Sequence& sequence, const Frame& frame, std::byte* workspace, LateMemory* late,
+       void (*check_interrupt)())
       : sequence_(sequence),
         frame_(frame),
         workspace_(workspace),
+        late_(late),
+        interrupts_(check_interrupt),
         arguments_(std::make_unique_for_overwrite<int64_t[]>(sequence.argument_count_)) {
     launches_.reserve(sequence.launches_.size());
     int64_t* next = arguments_.get();
     for (const LaunchSite& site : sequence.launches_) {
       launches_.push_back(prepare(site, next));
-      for (const Address& address : site.launch->buffers) *next++ = argument(address);
-      for (const SizeId size : site.launch->sizes) *next++ = frame.sizes[size];
+      next += site.launch->buffers.size() + site.launch->sizes.size();
     }
   }
 
-  void run(std::span<const Node> nodes) const {
+  void run(std::span<const Node> nodes) {
     for (const Node& node : nodes) {
       if (std::holds_alternative<Launch>(node.step->action)) {
         launch(launches_[node.launch]);
@@ -70,6 +74,7 @@ class Sequence::Call {
     int64_t items;
     int threads;
     int tasks;
+    const LaunchSite* late;  ///< null if the rest holds for the whole call
   };
 
   int64_t argument(const Address& address) const {
@@ -80,6 +85,9 @@ class Sequence::Call {
 
   Ready prepare(const LaunchSite& site, int64_t* arguments) const {
     const Launch& launch = *site.launch;
+    int64_t* next = arguments;
+    for (const Address& address : launch.buffers) *next++ = argument(address);
+    for (const SizeId size : launch.sizes) *next++ = frame_.sizes[size];
     const int64_t items = frame_.sizes[launch.items];
     const double cycles = static_cast<double>(items) * frame_.sizes[launch.item_cycles];
     const int threads = threads_for(cycles, std::clamp<int64_t>(items, 1, frame_.threads()));
@@ -91,10 +99,15 @@ class Sequence::Call {
             site.moving,
             items,
             threads,
-            tasks};
+            tasks,
+            site.is_late ? &site : nullptr};
   }
 
-  void launch(const Ready& ready) const {
+  void launch(Ready& ready) const {
+    if (ready.late != nullptr) [[unlikely]] {
+      ready = prepare(*ready.late, ready.arguments);
+      if (ready.items > 0) late_->reserve_scratch(frame_.sizes[ready.late->launch->scratch_bytes]);
+    }
     for (const auto& [position, address] : ready.moving)
       ready.arguments[position] = argument(address);
     if (ready.threads > 1) {
@@ -113,15 +126,29 @@ class Sequence::Call {
                  });
   }
 
-  void run_other(const Node& node) const {
+  void run_other(const Node& node) {
     std::visit(Overloaded{
                    [&](const Launch&) { launch(launches_[node.launch]); },
                    [&](const Copy& copy) {
                      copy_bytes(frame_.at(copy.to), frame_.at(copy.from), frame_.sizes[copy.bytes],
                                 frame_.threads());
                    },
-                   [&](const Product& product) { runtime::run(product, frame_); },
-                   [&](const ArgSort& sort) { runtime::run(sort, frame_, workspace_); },
+                   [&](const Product& product) {
+                     if (late_ != nullptr)
+                       late_->reserve_scratch(scratch_bytes(product, frame_.sizes));
+                     runtime::run(product, frame_);
+                   },
+                   [&](const ArgSort& sort) { runtime::run(sort, frame_, workspace_for(sort)); },
+                   [&](const DefineSize& definition) { define(definition, node.step->location); },
+                   [&](const CheckSize& condition) { check(condition); },
+                   [&](const Compact& compact) { runtime::run(compact, frame_); },
+                   [&](const Put& put) {
+                     if (late_ != nullptr) late_->put(put, frame_.at(put.from));
+                   },
+                   [&](const Get& get) {
+                     if (!late_->get(get))
+                       throw CallError("a cell holds less than is read from it");
+                   },
                    [&](const CustomCall&) { node.handler->run(frame_); },
                    [&](const While& loop) { run_loop(loop, node.regions[0], node.regions[1]); },
                    [&](const Case& choice) {
@@ -133,14 +160,42 @@ class Sequence::Call {
                node.step->action);
   }
 
-  void run_loop(const While& loop, std::span<const Node> condition,
-                std::span<const Node> body) const {
+  std::byte* workspace_for(const ArgSort& sort) const {
+    if (late_ == nullptr) return workspace_;
+    return late_->workspace(workspace_bytes(sort, frame_.sizes, frame_.threads()));
+  }
+
+  void define(const DefineSize& definition, std::string_view location) const {
+    const int64_t value = read_integer(definition.dtype, frame_.at(definition.count));
+    if (value >= 0 && late_->define(definition, value)) return;
+    throw CallError(fmt::format(
+        "a size{}{} is {}, {}", location.empty() ? "" : " at ", location, value,
+        value < 0 ? "but cannot be negative" : "so that a byte count overflows 64 bits"));
+  }
+
+  void check(const CheckSize& condition) const {
+    const int64_t lhs = frame_.sizes[condition.lhs];
+    const int64_t rhs = frame_.sizes[condition.rhs];
+    if (shape::Constraint::holds(condition.relation, lhs, rhs)) return;
+    const std::span<const shape::Size> sizes = sequence_.program_.sizes;
+    const std::string message =
+        fmt::format("`{}` is required by {}, but the data makes that `{}`",
+                    to_string(shape::Constraint{sizes[condition.lhs], condition.relation,
+                                                sizes[condition.rhs]}),
+                    condition.origin, to_string(shape::Constraint{lhs, condition.relation, rhs}));
+    if (condition.is_guard) throw BrokenGuard(message, condition.origin);
+    throw CallError(message);
+  }
+
+  void run_loop(const While& loop, std::span<const Node> condition, std::span<const Node> body) {
     const std::span<std::byte*> buffers = frame_.buffers;
     bool swapped = false;
+    Interrupts::Pace pace(interrupts_);
     for (run(condition); *frame_.at(loop.predicate) != std::byte{0}; run(condition)) {
       run(body);
       for (const auto& [current, next] : loop.swaps) std::swap(buffers[current], buffers[next]);
       swapped = !swapped;
+      pace.step();
     }
     if (!swapped) return;
     for (const auto& [current, next] : loop.swaps) {
@@ -153,14 +208,23 @@ class Sequence::Call {
   const Sequence& sequence_;
   const Frame frame_;
   std::byte* workspace_;
+  LateMemory* late_;
+  Interrupts interrupts_;
   const void* const* imports_ = import_table();
   std::unique_ptr<int64_t[]> arguments_;
   std::vector<Ready> launches_;
 };
 
-Sequence::Sequence(const Program& program) : program_(program) {
+Sequence::Sequence(const Program& program, const Stages& stages)
+    : program_(program), stages_(stages) {
   std::vector<int> swap_depth(program.buffers.size());
   nodes_ = lay_out(program.steps, swap_depth);
+}
+
+bool Sequence::is_late(const Launch& launch) const {
+  const auto late = [&](const auto& item) { return stages_.is_late(item); };
+  return std::ranges::any_of(launch.buffers, late) || std::ranges::any_of(launch.sizes, late) ||
+         late(launch.items) || late(launch.item_cycles) || late(launch.scratch_bytes);
 }
 
 /// `swap_depth` counts, for each buffer, the loops around `steps` that swap it.
@@ -177,14 +241,14 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
     std::visit(Overloaded{
                    [&](const Launch& launch) {
                      node.launch = launches_.size();
-                     LaunchSite& site = launches_.emplace_back(LaunchSite{&launch, {}});
+                     LaunchSite& site =
+                         launches_.emplace_back(LaunchSite{&launch, {}, is_late(launch)});
                      for (uint32_t i = 0; i < launch.buffers.size(); ++i) {
                        const Address& address = launch.buffers[i];
                        if (swap_depth[address.buffer] > 0) site.moving.push_back({i, address});
                      }
                      argument_count_ += launch.buffers.size() + launch.sizes.size();
                    },
-                   [](const Copy&) {},
                    [&](const Product& product) { products_.push_back(&product); },
                    [&](const ArgSort& sort) { sorts_.push_back(&sort); },
                    [&](const CustomCall&) { node.handler = std::make_unique<CallSite>(step); },
@@ -199,6 +263,7 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
                        node.regions.push_back(lay_out(branch, swap_depth));
                      }
                    },
+                   [](const auto&) {},
                },
                step.action);
     nodes.push_back(std::move(node));
@@ -221,8 +286,9 @@ Sequence::Needs Sequence::needs(std::span<const int64_t> sizes, int threads) con
   return {scratch, workspace};
 }
 
-void Sequence::run(const Frame& frame, std::byte* workspace) const {
-  Call(*this, frame, workspace).run(nodes_);
+void Sequence::run(const Frame& frame, std::byte* workspace, LateMemory* late,
+                   void (*check_interrupt)()) const {
+  Call(*this, frame, workspace, late, check_interrupt).run(nodes_);
 }
 
 }  // namespace pliant::runtime

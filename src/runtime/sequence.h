@@ -9,6 +9,7 @@
 #include "runtime/abi.h"
 #include "runtime/frame.h"
 #include "runtime/handlers.h"
+#include "runtime/late_memory.h"
 #include "runtime/program.h"
 
 namespace pliant::runtime {
@@ -16,17 +17,19 @@ namespace pliant::runtime {
 /// A program's steps, laid out so that a call does as little as it can for each.
 class Sequence {
  public:
-  /// The program must outlive the sequence.
-  explicit Sequence(const Program& program);
+  /// Both must outlive the sequence.
+  Sequence(const Program& program, const Stages& stages);
 
-  /// The memory that the steps need beside their buffers.
+  /// The memory that the steps need beside their buffers, at the early sizes.
   struct Needs {
     int64_t scratch_bytes = 0;    ///< for each thread
     int64_t workspace_bytes = 0;  ///< for all together
   };
   Needs needs(std::span<const int64_t> sizes, int threads) const;
 
-  void run(const Frame& frame, std::byte* workspace) const;
+  /// `late` is null if the program has only early sizes.
+  void run(const Frame& frame, std::byte* workspace, LateMemory* late,
+           void (*check_interrupt)()) const;
 
  private:
   class Call;
@@ -48,11 +51,15 @@ class Sequence {
   struct LaunchSite {
     const Launch* launch = nullptr;
     std::vector<MovingArgument> moving;
+    bool is_late = false;  ///< whether it must be prepared each time that it runs
   };
 
   std::vector<Node> lay_out(const Steps& steps, std::vector<int>& swap_depth);
 
+  bool is_late(const Launch& launch) const;
+
   const Program& program_;
+  const Stages& stages_;
   std::vector<LaunchSite> launches_;
   size_t argument_count_ = 0;  ///< of all launches
   std::vector<const Product*> products_;

@@ -111,6 +111,27 @@ class Writer {
                                 tables(call.results));
   }
 
+  Offset<fb::DefineSize> write(const DefineSize& definition) {
+    return fb::CreateDefineSize(out_, definition.symbol, text(name(definition.dtype)),
+                                pointer_to(stored(definition.count)), definition.arena);
+  }
+
+  Offset<fb::CheckSize> write(const CheckSize& check) {
+    return fb::CreateCheckSize(out_, check.lhs, static_cast<fb::Relation>(check.relation),
+                               check.rhs, text(check.origin), check.is_guard);
+  }
+
+  Offset<fb::Compact> write(const Compact& compact) {
+    return fb::CreateCompact(out_, pointer_to(stored(compact.mask)),
+                             pointer_to(stored(compact.indices)), compact.length, compact.count);
+  }
+
+  Offset<fb::Put> write(const Put& put) {
+    return fb::CreatePut(out_, pointer_to(stored(put.from)), put.bytes, put.cell, put.appends);
+  }
+
+  Offset<fb::Get> write(const Get& get) { return fb::CreateGet(out_, get.buffer); }
+
   Offset<fb::While> write(const While& loop) {
     return fb::CreateWhile(out_, tables(loop.condition), pointer_to(stored(loop.predicate)),
                            tables(loop.body), structs(loop.swaps));

@@ -22,20 +22,14 @@ std::string spec(const shape::Parameter& parameter) {
   return fmt::format("`{}: {}`", parameter.name, tuple_text(parameter.type.shape));
 }
 
-int64_t read_integer(const Tensor& scalar) {
-  const int unused_bits = 64 - bit_width(scalar.dtype);
-  int64_t value = 0;
-  std::memcpy(&value, scalar.data.get(), byte_width(scalar.dtype));
-  return is_signed(scalar.dtype) ? (value << unused_bits) >> unused_bits : value;
-}
-
-bool holds(shape::Constraint::Relation relation, int64_t lhs, int64_t rhs) {
-  using Relation = shape::Constraint::Relation;
-  if (relation == Relation::Equal) return lhs == rhs;
-  return relation == Relation::AtMost ? lhs <= rhs : lhs >= rhs;
-}
-
 }  // namespace
+
+int64_t read_integer(DType dtype, const std::byte* address) {
+  const int unused_bits = 64 - bit_width(dtype);
+  int64_t value = 0;
+  std::memcpy(&value, address, byte_width(dtype));
+  return is_signed(dtype) ? (value << unused_bits) >> unused_bits : value;
+}
 
 SizeSolver::SizeSolver(const shape::Signature& signature, std::span<const Size> sizes)
     : signature_(signature) {
@@ -108,6 +102,7 @@ std::vector<int64_t> SizeSolver::solve(std::span<const Tensor> arguments) const 
   for (const Solution& solution : solutions_) {
     defined &= run_to(solution.code_end);
     registers[solution.result] = solve_symbol(solution, registers, arguments);
+    if (registers[solution.result] < 0) fail_solution(solution, registers, arguments);
   }
   defined &= run_to(comparisons_end_);
   if (!defined) fail("an argument's size is divided by 0 where {}", describe(arguments));
@@ -117,8 +112,8 @@ std::vector<int64_t> SizeSolver::solve(std::span<const Tensor> arguments) const 
   for (size_t i = 0; i < checks_.size(); ++i) {
     const shape::Requirement& requirement = signature_.requirements[i];
     const auto [lhs, rhs, code_end] = checks_[i];
-    if (!run_to(code_end) ||
-        !holds(requirement.constraint.relation, registers[lhs], registers[rhs])) {
+    if (!run_to(code_end) || !shape::Constraint::holds(requirement.constraint.relation,
+                                                       registers[lhs], registers[rhs])) {
       fail_requirement(requirement, arguments);
     }
   }
@@ -127,6 +122,32 @@ std::vector<int64_t> SizeSolver::solve(std::span<const Tensor> arguments) const 
   std::vector<int64_t> values(sizes_.size());
   std::ranges::transform(sizes_, values.begin(), [&](Register size) { return registers[size]; });
   return values;
+}
+
+bool SizeSolver::accepts(std::span<const Tensor> arguments) const {
+  check_types(arguments);
+  std::vector<int64_t> registers = code_.initial_registers();
+  size_t position = 0;
+  const auto runs_to = [&](size_t end) {
+    const SizeProgram::Faults faults = code_.run(registers, std::exchange(position, end), end);
+    return !faults.overflow && !faults.zero_divisor;
+  };
+  for (const Solution& solution : solutions_) {
+    if (!runs_to(solution.code_end)) return false;
+    registers[solution.result] = solve_symbol(solution, registers, arguments);
+    if (registers[solution.result] < 0) return false;
+  }
+  if (!runs_to(checks_.empty() ? comparisons_end_ : checks_.back().code_end)) return false;
+  for (const auto& [given, expected] : comparisons_) {
+    if (read(given, arguments) != registers[expected]) return false;
+  }
+  for (size_t i = 0; i < checks_.size(); ++i) {
+    if (!shape::Constraint::holds(signature_.requirements[i].constraint.relation,
+                                  registers[checks_[i].lhs], registers[checks_[i].rhs])) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void SizeSolver::check_types(std::span<const Tensor> arguments) const {
@@ -156,17 +177,24 @@ void SizeSolver::check_types(std::span<const Tensor> arguments) const {
   }
 }
 
+/// Negative if there is no solution.
 int64_t SizeSolver::solve_symbol(const Solution& solution, std::span<const int64_t> registers,
-                                 std::span<const Tensor> arguments) const {
+                                 std::span<const Tensor> arguments) {
   const int64_t slope = registers[solution.slope];
   int64_t multiple = 0;
   const bool fits =
       !__builtin_sub_overflow(read(solution.given, arguments), registers[solution.rest], &multiple);
-  if (fits && slope != 0 && shape::floor_modulo(multiple, slope) == 0) {
-    if (const int64_t value = shape::floor_divide(multiple, slope); value >= 0) return value;
-  }
+  const bool divides = fits && slope != 0 && shape::floor_modulo(multiple, slope) == 0;
+  return divides ? shape::floor_divide(multiple, slope) : -1;
+}
+
+void SizeSolver::fail_solution(const Solution& solution, std::span<const int64_t> registers,
+                               std::span<const Tensor> arguments) const {
   const std::string seen = describe(solution.given, arguments);
-  if (slope == 0 && multiple == 0) fail("{}, which does not determine {}", seen, solution.symbol);
+  if (registers[solution.slope] == 0 &&
+      read(solution.given, arguments) == registers[solution.rest]) {
+    fail("{}, which does not determine {}", seen, solution.symbol);
+  }
   const Size others = solution.given.size.substitute({{solution.symbol, 1}});
   const std::string sources = describe_sources({&others, 1}, arguments);
   fail("{}, which no integer {} >= 0 gives{}{}", seen, solution.symbol,
@@ -196,7 +224,8 @@ void SizeSolver::fail_requirement(const shape::Requirement& requirement,
 
 int64_t SizeSolver::read(const Given& given, std::span<const Tensor> arguments) {
   const Tensor& argument = arguments[given.parameter];
-  return given.axis ? argument.dims[*given.axis] : read_integer(argument);
+  return given.axis ? argument.dims[*given.axis]
+                    : read_integer(argument.dtype, argument.data.get());
 }
 
 std::string SizeSolver::describe(const Given& given, std::span<const Tensor> arguments) const {

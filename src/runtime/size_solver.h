@@ -12,6 +12,9 @@
 
 namespace pliant::runtime {
 
+/// The integer scalar at `address`.
+int64_t read_integer(DType dtype, const std::byte* address);
+
 /// Checks a call's arguments against a signature, and works out the sizes that follow from them.
 class SizeSolver {
  public:
@@ -21,6 +24,9 @@ class SizeSolver {
   /// The values of `sizes`, in which a division by 0 gives 0. Throws a UserError that names the
   /// argument or the requirement at fault.
   std::vector<int64_t> solve(std::span<const Tensor> arguments) const;
+
+  /// Whether the sizes fit, in far less time than `solve` takes to throw. The types must fit.
+  bool accepts(std::span<const Tensor> arguments) const;
 
   /// Where each symbol comes from, for messages: "`x: (n, 3)` has n=5 and `y: (m,)` has m=2".
   std::string describe(std::span<const Tensor> arguments) const;
@@ -54,8 +60,10 @@ class SizeSolver {
   bool plan_solution(const Given& given, int max_difficulty);
 
   void check_types(std::span<const Tensor> arguments) const;
-  int64_t solve_symbol(const Solution& solution, std::span<const int64_t> registers,
-                       std::span<const Tensor> arguments) const;
+  static int64_t solve_symbol(const Solution& solution, std::span<const int64_t> registers,
+                              std::span<const Tensor> arguments);
+  [[noreturn]] void fail_solution(const Solution& solution, std::span<const int64_t> registers,
+                                  std::span<const Tensor> arguments) const;
   [[noreturn]] void fail_comparison(const Given& given, std::span<const Tensor> arguments) const;
   [[noreturn]] void fail_requirement(const shape::Requirement& requirement,
                                      std::span<const Tensor> arguments) const;

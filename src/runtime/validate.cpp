@@ -3,9 +3,12 @@
 #include <initializer_list>
 
 #include "runtime/product_abi.h"
+#include "shape/late.h"
 
 namespace pliant::runtime {
 namespace {
+
+constexpr size_t kMaxCells = 1 << 20;
 
 class Validator {
  public:
@@ -42,6 +45,8 @@ class Validator {
         return program_.signature.results.size();
       case Buffer::Kind::Constant:
         return program_.constants.size();
+      case Buffer::Kind::Cell:
+        return kMaxCells;
       default:
         return program_.buffers.size();
     }
@@ -120,6 +125,36 @@ class Validator {
   void check(const CustomCall& call) {
     check(call.operands);
     check(call.results);
+  }
+
+  void check(const DefineSize& definition) {
+    check_sizes({definition.symbol});
+    check(definition.count);
+    require(is_integer(definition.dtype), "a size that is no integer");
+    require(definition.arena < program_.sizes.size(), "an arena out of range");
+    if (fault_) return;
+    const shape::Size& symbol = program_.sizes[definition.symbol];
+    const shape::Stage stage = shape::stage_of(symbol);
+    require(stage > 0 && symbol == shape::late_symbol(stage), "a definition of no late symbol");
+  }
+
+  void check(const CheckSize& condition) { check_sizes({condition.lhs, condition.rhs}); }
+
+  void check(const Compact& compact) {
+    check(compact.mask);
+    check(compact.indices);
+    check_sizes({compact.length, compact.count});
+  }
+
+  void check(const Put& put) {
+    check(put.from);
+    check_sizes({put.bytes});
+    require(put.cell < kMaxCells, "a cell out of range");
+  }
+
+  void check(const Get& get) {
+    check_buffer(get.buffer);
+    require(fault_ || program_.buffers[get.buffer].kind == Buffer::Kind::Cell, "a view of no cell");
   }
 
   void check(const While& loop) {

@@ -27,6 +27,12 @@ struct Constraint {
     return {std::move(a), Relation::AtLeast, std::move(b)};
   }
 
+  /// Whether it holds where its two sides have these values.
+  static bool holds(Relation relation, int64_t lhs, int64_t rhs) {
+    if (relation == Relation::Equal) return lhs == rhs;
+    return relation == Relation::AtMost ? lhs <= rhs : lhs >= rhs;
+  }
+
   friend bool operator==(const Constraint&, const Constraint&) = default;
 };
 

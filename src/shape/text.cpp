@@ -60,9 +60,10 @@ void print(const Size& size, std::string& out) {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-/// Bytes outside ASCII count as letters, as Python's names may hold them.
+/// Bytes outside ASCII count as letters, as Python's names may hold them. `$` starts a late symbol.
 bool is_letter(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || (c & 0x80) != 0;
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$' ||
+         (c & 0x80) != 0;
 }
 
 std::string_view without_spaces(std::string_view text) {

@@ -246,6 +246,9 @@ TEST(RandomPrograms, AreValidAndUseEveryOp) {
   std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion,
                                ir::OpCode::Stage};  // Passes make these.
   seen.insert(ir::OpCode::CustomCall);              // The interpreter cannot run one.
+  // A draft's sizes are all known before it runs. late_sizes_test.cpp has these.
+  seen.insert({ir::OpCode::DefineSize, ir::OpCode::CheckSize, ir::OpCode::Compact, ir::OpCode::Put,
+               ir::OpCode::Get});
   for (uint64_t seed = 0; seed < 1000; ++seed) {
     const RandomProgram program = random_program(seed);
     const std::string text = print(program.function);

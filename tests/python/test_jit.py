@@ -62,13 +62,6 @@ def test_method():
     assert_same(Scaler().apply(normal(5)), 3 * normal(5))
 
 
-def test_without_shapes_each_size_is_traced_once():
-    f = pliant.jit(lambda x: x / len(x))
-    with counting(traces=2):
-        for n in (3, 4, 3, 4):
-            assert_same(f(normal(n)), normal(n) / n)
-
-
 def test_a_placeholder_is_a_fixed_size():
     f = pliant.jit(lambda x: x.sum(1), shapes=("n, ...",))
     with counting(traces=3):
@@ -256,16 +249,6 @@ def test_sizes_that_are_tied_together(shapes, constraints):
             assert_same(f(x, y), x.reshape(-1, 2).sum(1) + y)
     with pytest.raises(ValueError, match="`x"):
         f(normal(7), normal(3))
-
-
-def test_under_a_transformation_the_function_is_inlined():
-    f, x = pliant.jit(lambda x: jnp.sin(x).sum(), shapes=("n",)), normal(2, 3)
-    with counting(compiles=0):
-        assert_same(jax.grad(f)(x[0]), np.cos(x[0]))
-        assert_same(jax.vmap(f)(x), np.sin(x).sum(1))
-        assert_same(jax.jit(f)(x[0]), np.sin(x[0]).sum())
-    with counting(compiles=1):
-        assert_same(pliant.jit(lambda x: 2 * f(x), shapes=("k",))(x[0]), 2 * np.sin(x[0]).sum())
 
 
 def test_disable_jit_runs_the_function_as_it_is():

@@ -58,8 +58,16 @@ def resolve_static_arguments(
     return positions, names
 
 
-def symbols_of(size: Any) -> set[str]:
-    return set(size._get_vars()) if jax.export.is_symbolic_dim(size) else set()
+class CapturesError(Exception):
+    """A function uses values that a transformation around its call is tracing."""
+
+    def __init__(self, tracers: Sequence[Any]) -> None:
+        super().__init__("the function uses a traced value from outside")
+        self.tracers = tracers
+
+
+def captured_by(traced: jax.stages.Traced) -> list[Any]:
+    return [const for const in traced._consts if isinstance(const, core.Tracer)]
 
 
 def lower(traced: jax.stages.Traced, platform: str) -> tuple[bytes, tuple[object, ...]]:

@@ -64,8 +64,12 @@ constexpr auto kTargets = std::to_array<Rule>({
 });
 
 const Rule* target_named(std::string_view name) {
-  const auto* found = std::ranges::find(kTargets, name, &Rule::name);
-  return found == kTargets.end() ? nullptr : found;
+  for (const std::span<const Rule> targets :
+       {std::span<const Rule>(kTargets), data_size_targets()}) {
+    const auto found = std::ranges::find(targets, name, &Rule::name);
+    if (found != targets.end()) return &*found;
+  }
+  return nullptr;
 }
 
 Items convert_custom_call(Site& site) {

@@ -151,9 +151,18 @@ Items convert_approx_top_k(Site& site) {
 Items convert_dynamic_reduce_window(Site& site) {
   const size_t count = 2 * site.op.results.size();
   const int rank = site.rank(0);
-  const Padding padding(site.sizes(count + 4), rank);
+  Padding padding(site.sizes(count + 4), rank);
+  ir::Sizes window = site.sizes(count, rank);
+  // JAX writes a running reduction with a window as long as the axis, which data may leave empty.
+  for (int axis = 0; axis < rank; ++axis) {
+    for (ir::Size* padded : {&padding.low[axis], &padding.high[axis]}) {
+      if (shape::stage_of(window[axis]) == 0 || *padded != window[axis] - 1) continue;
+      window[axis] = max(window[axis], 1);
+      *padded = window[axis] - 1;
+    }
+  }
   return reduction(site, OpCode::ReduceWindow, count,
-                   {site.sizes(count, rank), site.sizes(count + 1, rank), padding.low, padding.high,
+                   {window, site.sizes(count + 1, rank), padding.low, padding.high,
                     site.sizes(count + 2, rank), site.sizes(count + 3, rank)},
                    called_region(site));
 }

@@ -23,6 +23,9 @@ std::span<const Rule> reduction_rules();
 std::span<const Rule> shape_rules();
 std::span<const Rule> special_rules();
 
+/// Named by the targets of custom calls.
+std::span<const Rule> data_size_targets();
+
 /// A function of CHLO's whose operand is complex.
 Items convert_complex_function(Site& site);
 

@@ -33,5 +33,6 @@ Tensors cumulative(const Call& call);
 Tensors sort(const Call& call);
 Tensors top_k(const Call& call);
 Tensor arg_sort(const Call& call);
+Tensor compact(const Call& call);
 
 }  // namespace pliant::ir::reference

@@ -81,4 +81,14 @@ Tensor arg_sort(const Call& call) {
                       call.op.regions.empty() ? is_lexically_less : region_comparator(call));
 }
 
+Tensor compact(const Call& call) {
+  const Tensor& mask = call.in[0];
+  Tensor indices = Tensor::zeros(DType::I32, {evaluate(call.op.size("count"), call.sizes)});
+  int64_t found = 0;
+  for (int32_t i = 0; i < mask.dims[0] && found < indices.dims[0]; ++i) {
+    if (load(mask, i).bits != 0) indices.elements<int32_t>()[found++] = i;
+  }
+  return indices;
+}
+
 }  // namespace pliant::ir::reference

@@ -67,7 +67,8 @@ SingleResultRule rule_for(OpCode code) {
 
 std::optional<Values> apply_rules(Builder& builder, const Op& op) {
   if (op.code == OpCode::Case) return inline_constant_case(builder, op);
-  if (op.code == OpCode::While || op.code == OpCode::Fusion || op.code == OpCode::CustomCall) {
+  if (op.code == OpCode::While || op.code == OpCode::Fusion || op.code == OpCode::CustomCall ||
+      ir::has_effects(op)) {
     return std::nullopt;
   }
   if (std::optional<Values> values = fold_empty(builder, op)) return values;
@@ -137,14 +138,7 @@ class Sweep {
     for (Size& size : sizes) simplify_size(size);
   }
   void simplify_sizes(Op& op) {
-    for (ir::Attribute& attribute : op.attributes) {
-      if (auto* size = std::get_if<Size>(&attribute)) simplify_size(*size);
-      if (auto* sizes = std::get_if<ir::Sizes>(&attribute)) simplify_sizes(*sizes);
-      if (auto* types = std::get_if<ir::Types>(&attribute)) {
-        for (ir::Type& type : *types) simplify_sizes(type.shape);
-      }
-    }
-    for (const auto& result : op.results) simplify_sizes(result->type.shape);
+    ir::visit_sizes(op, [this](Size& size) { simplify_size(size); });
   }
 
   /// Brings the op's operands and regions up to date.

@@ -143,6 +143,16 @@ class Expander {
         expand_custom_call(builder, *op);
         continue;
       }
+      if (op->code == OpCode::Put) {
+        builder.emit(op->code, {stored(builder, op->operands[0])}, op->attributes);
+        continue;
+      }
+      if (op->code == OpCode::Get) {
+        const ir::Types type = {ir::memory_form(op->result()->type)};
+        Value* held = builder.apply(op->code, {}, {op->integer("cell"), type});
+        define_stored(builder, *op->result(), held);
+        continue;
+      }
       const Values flat = expand_op(builder, *op);
       auto next = flat.begin();
       for (const auto& result : op->results) {
@@ -155,6 +165,7 @@ class Expander {
   /// Gives the parts of each result in turn.
   Values expand_op(Builder& builder, const Op& op) {
     if (!op.regions.empty()) return expand_with_regions(builder, op);
+    if (ir::settles_sizes(op.code)) return on_numbers(builder, op);
     const bool is_plain =
         has_native_type(op.result()) && std::ranges::all_of(op.operands, has_native_type);
     if (is_plain || op.code == OpCode::TopK || op.code == OpCode::ArgSort) {

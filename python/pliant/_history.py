@@ -1,0 +1,51 @@
+"""Without `shapes`, the calls so far say which sizes are symbols."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+from pliant._jax.arrays import Aval
+
+# For each axis of each leaf: None if its size is fixed, or else a label that equal sizes share.
+Labels = tuple[tuple[str | None, ...], ...]
+
+
+class History:
+    """For leaves of given ranks. Axes whose sizes have always been equal are in one group."""
+
+    def __init__(self, names: Sequence[str], given: Sequence[Aval], hints: Labels | None) -> None:
+        self._first = [size for aval in given for size in aval.shape]
+        labels = [None] * len(self._first) if hints is None else [x for row in hints for x in row]
+        self._groups: Sequence[Hashable] = labels
+        self._has_varied = [label is not None for label in labels]
+        self._symbols = _name_axes(names, given)
+
+    def specs_after(self, given: Sequence[Aval]) -> list[str | None]:
+        """Takes note of a call, and gives each leaf's entry of `shapes`."""
+        sizes = [size for aval in given for size in aval.shape]
+        leaders: dict[tuple[Hashable, int], int] = {}
+        groups = [
+            leaders.setdefault(key, axis)
+            for axis, key in enumerate(zip(self._groups, sizes, strict=True))
+        ]
+        self._groups = groups
+        for axis, size in enumerate(sizes):
+            self._has_varied[axis] |= size != self._first[axis]
+        texts = (
+            self._symbols[leader] if has_varied else str(size)
+            for leader, has_varied, size in zip(groups, self._has_varied, sizes, strict=True)
+        )
+        return [", ".join([next(texts) for _ in aval.shape]) for aval in given]
+
+
+def _name_axes(names: Sequence[str], given: Sequence[Aval]) -> list[str]:
+    """Axis 1 of `batch['ids']` is `batch_ids_1`."""
+    symbols: dict[str, None] = {}
+    for name, aval in zip(names, given, strict=True):
+        stem = "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*|(?<=.)[0-9]+", name))
+        stem = stem if stem[:1].isalpha() else f"size{stem}"
+        for axis in range(aval.ndim):
+            symbol = f"{stem}_{axis}"
+            while symbol in symbols:
+                symbol += "_"
+            symbols[symbol] = None
+    return list(symbols)

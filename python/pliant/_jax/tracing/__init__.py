@@ -1,0 +1,6 @@
+"""Tracing with sizes that are symbols or depend on data. docs/architecture.md has the outline."""
+
+# Each of these registers its hooks.
+from pliant._jax.tracing import branches, growing, indexing, loops, mends, regions, selection
+
+__all__ = ["branches", "growing", "indexing", "loops", "mends", "regions", "selection"]

@@ -1,0 +1,86 @@
+"""Whose code asks about a size: that decides what the question means, and so how it is answered."""
+
+import enum
+import functools
+import sys
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+from jax._src import source_info_util
+from jax._src.interpreters import mlir
+
+
+class Caller(enum.Enum):
+    USER = enum.auto()  # Flax and other libraries too
+    # `jax.numpy` and its like, which may give another result where two sizes are equal.
+    JAX_LIBRARY = enum.auto()
+    # JAX's primitives and transformations, which test equality to validate or to take a short cut.
+    JAX_CORE = enum.auto()
+
+
+_JAX = ("jax", "jaxlib", "opt_einsum", "pliant")
+_LIBRARIES = ("numpy", "scipy", "nn", "random", "image", "ops", "third_party")
+_AWARE_OF_SYMBOLS = ("jax._src.numpy.indexing",)
+# These only pass on their own caller's question.
+_MESSENGERS = ("abc", "collections", "copy", "dataclasses", "functools", "numpy", "typing")
+
+
+@functools.cache
+def _classify(module: str) -> Caller | None:
+    package, *path = module.split(".")
+    if package in _MESSENGERS:
+        return None
+    if package not in _JAX:
+        return Caller.USER
+    is_library = path[:1] == ["_src"] and len(path) > 1 and path[1] in _LIBRARIES
+    is_library = is_library and module not in _AWARE_OF_SYMBOLS
+    return Caller.JAX_LIBRARY if is_library else Caller.JAX_CORE
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def find_caller() -> tuple[Caller, FrameType]:
+    """Who called the function that calls this. C has no frames, so `len` counts as its caller."""
+    frame = sys._getframe(2)
+    while (caller := _classify(module_of(frame))) is None and frame.f_back is not None:
+        frame = frame.f_back
+    return caller or Caller.USER, frame
+
+
+def outside(frame: FrameType, *modules: str) -> FrameType:
+    """The nearest frame, from this one outwards, that is in none of these modules."""
+    while module_of(frame).startswith(modules) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def _frames() -> Iterator[FrameType]:
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+
+
+def user_line() -> str:
+    """The innermost line of the user's that is running, or that the op being lowered is from."""
+    for frame in _frames():
+        if _classify(module_of(frame)) is Caller.USER:
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        if frame.f_code is mlir.jaxpr_subcomp.__code__ and (equation := frame.f_locals.get("eqn")):
+            if origin := source_info_util.user_frame(equation.source_info.traceback):
+                return f"{origin.file_name}:{origin.start_line}"
+    return "an unknown line"
+
+
+def is_in_control_flow() -> bool:
+    return any(module_of(frame).startswith("jax._src.lax.control_flow") for frame in _frames())
+
+
+def line_of(error: BaseException) -> str | None:
+    """The innermost line of the user's that an error has passed."""
+    lines = [
+        f"{frame.f_code.co_filename}:{number}"
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if _classify(module_of(frame)) is Caller.USER
+    ]
+    return lines[-1] if lines else None

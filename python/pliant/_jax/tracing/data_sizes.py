@@ -1,0 +1,182 @@
+"""Traced integers as sizes."""
+
+import dataclasses
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax._src import core, effects
+from jax._src.interpreters import batching
+from jax._src.interpreters import partial_eval as pe
+from jax.interpreters import mlir
+
+from pliant._jax.tracing import hooks
+from pliant._jax.tracing.emitting import emit_call
+from pliant._jax.tracing.expressions import Dim, is_symbolic, text_of
+from pliant._jax.tracing.session import current
+from pliant._jax.tracing.sizes import Size, symbol
+
+# How many equations back two counts are compared, to see whether they are one.
+_COMPARED_DEPTH = 12
+# How JAX's messages name an argument that is a size, and not an axis or the like.
+_NAMES_A_SIZE = re.compile(r"size|length|shape|\bnum\b|'[NMnm]'|\bargument [NMnm]\b")
+
+
+@dataclasses.dataclass(frozen=True)
+class Defines(effects.Effect):
+    """Of an equation that starts a size or a cell. It keeps the equation, and its place."""
+
+    name: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Uses(effects.Effect):
+    """Of an equation that checks a size, or reads or writes a cell."""
+
+    name: str
+
+
+for _allowed in (
+    effects.lowerable_effects,
+    effects.control_flow_allowed_effects,
+    effects.remat_allowed_effects,
+    effects.custom_derivatives_allowed_effects,
+):
+    _allowed.add_type(Defines)
+    _allowed.add_type(Uses)
+
+
+def has_outer_effects(jaxpr: Any) -> bool:
+    """Whether running it can be noticed by more than its results."""
+    return not all(isinstance(effect, (Defines, Uses)) for effect in jaxpr.effects)
+
+
+def statement(name: str, effect: Callable[..., effects.Effect]) -> core.Primitive:
+    """A primitive without results, which has the effect that its parameters give."""
+    primitive = core.Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_effectful_abstract_eval(lambda *_, **params: ((), {effect(**params)}))
+    return primitive
+
+
+_define_p = statement("define_size", lambda name, is_bound: Defines(name))
+mlir.register_lowering(
+    _define_p,
+    lambda _, count, name, is_bound: emit_call("define_size", [count], name=name),
+    cacheable=False,
+)
+_check_p = statement("check_size", lambda name, constraint, reason: Uses(name))
+mlir.register_lowering(
+    _check_p, lambda _, name, **texts: emit_call("check_size", **texts), cacheable=False
+)
+
+
+def _define_for_batch(
+    axis: Any, counts: Sequence[Any], dims: Sequence[Any], *, name: str, is_bound: bool
+) -> tuple[list[Any], list[Any]]:
+    count = counts[0]
+    if dims[0] is not None:
+        largest = count.max(initial=jnp.iinfo(count.dtype).min)
+        largest = jnp.where(core.dimension_as_value(axis.size) > 0, largest, 0)
+        if not is_bound:
+            reason = "a size that depends on data must be the same all over a batch of `vmap`"
+            require_zero((count != largest).sum(), reason)
+        count = largest
+    _define_p.bind(count, name=name, is_bound=is_bound)
+    return [], []
+
+
+batching.fancy_primitive_batchers[_define_p] = _define_for_batch
+
+
+def define(name: str, count: Any, is_bound: bool = False) -> None:
+    """Under `vmap`, a size that `is_bound` is the largest count. Any other must be the only one."""
+    _define_p.bind(jnp.asarray(count), name=name, is_bound=is_bound)
+
+
+def new_size(count: Any, guess: int = 1, is_bound: bool = False) -> Size:
+    """`guess` stands in for the value where JAX must decide something while it traces."""
+    name = current().new_data_symbol(guess)
+    define(name, count, is_bound)
+    return symbol(name)
+
+
+def require_zero(count: Any, reason: str) -> None:
+    name = text_of(new_size(count, guess=0, is_bound=True))
+    _check_p.bind(name=name, constraint=f"{name} == 0", reason=reason)
+
+
+def size_of(count: Any, guess: int = 1) -> Dim:
+    """The size that a traced integer is. Counts that are computed alike give the same."""
+    staged = _staged(count)
+    if not isinstance(staged, pe.DynamicJaxprTracer):
+        return new_size(count, guess)
+    if staged.parent is not None and "dim" in staged.parent.params:
+        size = staged.parent.params["dim"]
+        if type(size) is Size and size.max(0) is size:
+            return size
+    sizes = current().notes.setdefault("sizes of counts", {})
+    key = (id(staged._trace), _fingerprint(staged, _COMPARED_DEPTH, {}))
+    if key not in sizes:
+        sizes[key] = (new_size(count, guess), staged)  # The tracer keeps the ids in use.
+    return sizes[key][0]
+
+
+def _staged(value: Any) -> Any:
+    """Looks through differentiation, which changes no value."""
+    while isinstance(value, core.Tracer) and hasattr(type(value), "primal"):
+        value = value.primal  # type: ignore[attr-defined]
+    return value
+
+
+def _fingerprint(tracer: Any, depth: int, seen: dict[int, int]) -> int:
+    """A number that two tracers share only if they are computed alike from the same values."""
+    if id(tracer) not in seen:
+        equation = tracer.parent
+        key: object = id(tracer.val)
+        if isinstance(tracer.val, core.Literal) and tracer.shape == ():
+            key = (tracer.aval, np.asarray(tracer.val.val).tobytes())
+        elif equation is not None and depth > 0 and not equation.effects:
+            operands = tuple(_fingerprint(x, depth - 1, seen) for x in equation.in_tracers)
+            params = tuple(sorted(equation.params.items()))
+            key = (equation.primitive, params, equation.outvars.index(tracer.val), operands)
+        numbers = current().notes.setdefault("fingerprints", {})
+        seen[id(tracer)] = numbers.setdefault(key, (len(numbers), tracer))[0]
+    return seen[id(tracer)]
+
+
+def is_traced_integer(value: object) -> bool:
+    return (
+        isinstance(value, core.Tracer)
+        and not core.is_concrete(value)
+        and value.shape == ()
+        and jnp.issubdtype(value.dtype, jnp.integer)
+    )
+
+
+def as_size(value: Any) -> Any:
+    return size_of(value) if is_traced_integer(value) else value
+
+
+@hooks.instead_of(core._canonicalize_dimension)
+def _take_as_dimension(original: Any, dim: Any) -> Any:
+    return dim if type(dim) is Size else original(as_size(dim))
+
+
+@hooks.instead_of(core.concrete_dim_or_error)
+def _take_as_size(original: Any, val: Any, context: str = "") -> Any:
+    return original(as_size(val), context)
+
+
+@hooks.instead_of(core.concrete_or_error)
+def _take_as_integer(original: Any, force: Any, val: Any, context: str = "") -> Any:
+    """Much of JAX asks for an integer only to refuse arrays, and goes on well with a symbol."""
+    if force is operator.index or force is int:
+        if _NAMES_A_SIZE.search(context):
+            val = as_size(val)
+        if is_symbolic(val):
+            return val
+    return original(force, val, context)

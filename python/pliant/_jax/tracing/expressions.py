@@ -1,0 +1,68 @@
+"""JAX's symbolic sizes as plain expressions: their symbols, their text and their values."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jax._src.export.shape_poly import _DimExpr
+
+# An integer, or an expression in symbols.
+Dim = Any
+
+_OPERATIONS: dict[str, Callable[[int, int], int]] = {
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "max": max,
+    "min": min,
+}
+
+
+def is_symbolic(size: object) -> bool:
+    return isinstance(size, _DimExpr)
+
+
+def symbols_of(*sizes: Dim) -> set[str]:
+    return {name for size in sizes if is_symbolic(size) for name in size._get_vars()}
+
+
+def is_data_symbol(name: str) -> bool:
+    return name.startswith("$")
+
+
+def depends_on_data(*sizes: Dim) -> bool:
+    return any(map(is_data_symbol, symbols_of(*sizes)))
+
+
+def text_of(size: Dim) -> str:
+    return str(_DimExpr.__str__(size) if is_symbolic(size) else size)
+
+
+def are_identical(a: Dim, b: Dim) -> bool:
+    difference = a - b
+    return not is_symbolic(difference) and difference == 0
+
+
+def is_linear(size: Dim) -> bool:
+    return all(term.is_constant or term.to_var() for term, _ in size._sorted_terms)
+
+
+def has_remainder(size: Dim) -> bool:
+    """Whether a `mod` is a factor of one of the terms."""
+    return any(
+        factor.operation == "mod" for term, _ in size._sorted_terms for factor, _ in term._factors
+    )
+
+
+def evaluate(size: Dim, values: Mapping[str, int]) -> int:
+    def value_of(factor: Any) -> int:
+        if factor.var is not None:
+            return values[factor.var]
+        return _OPERATIONS[factor.operation](*(evaluate(x, values) for x in factor.operands))
+
+    if not is_symbolic(size):
+        return operator.index(size)
+    return sum(
+        coefficient * math.prod(value_of(factor) ** power for factor, power in term._factors)
+        for term, coefficient in size._sorted_terms
+    )

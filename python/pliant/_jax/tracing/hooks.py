@@ -1,0 +1,105 @@
+"""Changes to JAX that are in place only while some thread traces for Pliant, and act only there."""
+
+import contextlib
+import inspect
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+
+_ABSENT = object()
+# What to set: an object, the name of its attribute, and the value.
+_changes: list[tuple[Any, str, object]] = []
+_originals: list[object] = []
+_lock = threading.Lock()
+_tracing_threads = 0
+
+
+class _Thread(threading.local):
+    is_hooked = False
+
+
+_thread = _Thread()
+
+
+def assign(owner: object, name: str, value: object) -> None:
+    """Sets an attribute for all threads, so `value` must do no harm to plain JAX."""
+    _changes.append((owner, name, value))
+
+
+def _switch(hook: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return hook(original, *args, **kwargs) if _thread.is_hooked else original(*args, **kwargs)
+
+    return call
+
+
+def _trampoline(*args: Any, **kwargs: Any) -> Any:
+    target: Any = "the target"
+    return target(*args, **kwargs)
+
+
+def instead_of(function: Callable[..., Any]) -> Callable[[Hook], Hook]:
+    """Has calls of `function` go to the decorated hook, with the original as its first argument.
+
+    Callers hold the function itself, in imports and in tables of rules, so this swaps its code.
+    """
+    inner: Any = inspect.unwrap(function)
+    original = types.FunctionType(
+        inner.__code__, inner.__globals__, inner.__name__, inner.__defaults__, inner.__closure__
+    )
+    original.__kwdefaults__ = inner.__kwdefaults__
+
+    def decorate(hook: Hook) -> Hook:
+        code, target = _trampoline.__code__, _switch(hook, original)
+        constants = tuple(target if isinstance(value, str) else value for value in code.co_consts)
+        assign(inner, "__code__", code.replace(co_consts=constants))
+        return hook
+
+    return decorate
+
+
+def instead_of_binding(primitive: Any) -> Callable[[Hook], Hook]:
+    """As `instead_of`, for the `bind` of one primitive."""
+
+    def decorate(hook: Hook) -> Hook:
+        assign(primitive, "bind", _switch(hook, primitive.bind))
+        return hook
+
+    return decorate
+
+
+def _install() -> None:
+    for owner, name, value in _changes:
+        is_own = name == "__code__" or name in vars(owner)
+        _originals.append(getattr(owner, name) if is_own else _ABSENT)
+        setattr(owner, name, value)
+
+
+def _remove() -> None:
+    for owner, name, _ in reversed(_changes):
+        original = _originals.pop()
+        if original is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+@contextlib.contextmanager
+def installed() -> Iterator[None]:
+    global _tracing_threads
+    with _lock:
+        if _tracing_threads == 0:
+            _install()
+        _tracing_threads += 1
+    was_hooked, _thread.is_hooked = _thread.is_hooked, True
+    try:
+        yield
+    finally:
+        _thread.is_hooked = was_hooked
+        with _lock:
+            _tracing_threads -= 1
+            if _tracing_threads == 0:
+                _remove()

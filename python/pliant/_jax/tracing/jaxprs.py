@@ -1,0 +1,106 @@
+"""Small tools for jaxprs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+from jax._src import core, debugging
+from jax._src.interpreters import ad
+from jax._src.interpreters import partial_eval as pe
+
+from pliant._jax.tracing.data_sizes import Defines, Uses
+from pliant._jax.tracing.expressions import symbols_of
+
+Jaxpr = Any  # a closed one
+
+_PRINTS = (debugging.DebugEffect, debugging.OrderedDebugEffect)
+
+
+def stage(function: Callable[..., Sequence[Any]], avals: Iterable[Any]) -> Jaxpr:
+    return jax.make_jaxpr(function)(*avals)
+
+
+def run(jaxpr: Jaxpr, *args: Any) -> list[Any]:
+    return list(core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts, *args))
+
+
+def defined_in(jaxpr: Jaxpr) -> set[str]:
+    return {effect.name for effect in jaxpr.effects if isinstance(effect, Defines)}
+
+
+def symbols_in(avals: Iterable[Any]) -> set[str]:
+    return symbols_of(*(size for aval in avals for size in getattr(aval, "shape", ())))
+
+
+def is_inexact(aval: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(aval.dtype, jax.numpy.inexact))
+
+
+def is_zero(tangent: object) -> bool:
+    return type(tangent) is ad.Zero
+
+
+def replaced(values: Sequence[Any], places: Sequence[int], others: Iterable[Any]) -> list[Any]:
+    new = dict(zip(places, others, strict=True))
+    return [new.get(place, value) for place, value in enumerate(values)]
+
+
+def pruned(jaxpr: Jaxpr, used_results: Sequence[bool]) -> tuple[Jaxpr, list[bool]]:
+    """Gives a jaxpr with only the used results and the arguments that it needs, and which those are."""
+    open_jaxpr, used = pe.dce_jaxpr(pe.convert_constvars_jaxpr(jaxpr.jaxpr), list(used_results))
+    count = len(jaxpr.consts)
+    consts = [const for const, is_used in zip(jaxpr.consts, used, strict=False) if is_used]
+    function = lambda *args: core.eval_jaxpr(open_jaxpr, (), *consts, *args)  # noqa: E731
+    return stage(function, [var.aval for var in open_jaxpr.invars[len(consts) :]]), used[count:]
+
+
+def repeatable(jaxpr: Jaxpr, purpose: str) -> Jaxpr:
+    """For code that has run once already: it prints nothing, and may have no other effect."""
+    for effect in jaxpr.effects:
+        if not isinstance(effect, (Defines, Uses, *_PRINTS)):
+            raise NotImplementedError(
+                f"{purpose} runs code twice, which cannot have the effect {effect}"
+            )
+    return _without_prints(jaxpr)
+
+
+def _without_prints(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_without_prints, value))
+    if not isinstance(value, (core.ClosedJaxpr, core.Jaxpr)) or not _prints(value):
+        return value
+    jaxpr = getattr(value, "jaxpr", value)
+    equations = [
+        equation.replace(
+            params={name: _without_prints(param) for name, param in equation.params.items()},
+            effects=_other_effects(equation),
+        )
+        for equation in jaxpr.eqns
+        if equation.primitive not in (debugging.debug_callback_p, debugging.debug_print_p)
+    ]
+    silent = jaxpr.replace(eqns=equations, effects=_other_effects(jaxpr))
+    return silent if jaxpr is value else value.replace(jaxpr=silent)
+
+
+def _prints(holder: Any) -> bool:
+    return any(isinstance(effect, _PRINTS) for effect in holder.effects)
+
+
+def _other_effects(holder: Any) -> set[Any]:
+    return {effect for effect in holder.effects if not isinstance(effect, _PRINTS)}
+
+
+def transpose(
+    function: Callable[..., Sequence[Any]], cotangents: Sequence[Any], args: Sequence[Any]
+) -> list[Any]:
+    """What a primitive's rule gives for `function`, which is linear in the undefined arguments."""
+    linear = [place for place, arg in enumerate(args) if ad.is_undefined_primal(arg)]
+    used = [place for place, cotangent in enumerate(cotangents) if not is_zero(cotangent)]
+
+    def linear_part(*values: Any) -> list[Any]:
+        results = function(*replaced(args, linear, values))
+        return [results[place] for place in used]
+
+    avals = [args[place].aval for place in linear]
+    gradients = jax.linear_transpose(linear_part, *avals)([cotangents[place] for place in used])
+    return replaced([None] * len(args), linear, gradients)

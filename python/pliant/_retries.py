@@ -1,0 +1,119 @@
+"""Traces a function again and again, each time with less left open, until a trace works."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pliant._jax.staging import CapturesError
+from pliant._jax.tracing.callers import line_of
+from pliant._jax.tracing.expressions import depends_on_data, symbols_of, text_of
+from pliant._jax.tracing.guards import Guard, Lessons, Pin, question_of
+from pliant._jax.tracing.session import Doubt, Session
+from pliant._shapes import Signature
+from pliant._tracing import Compiled, Job, trace_in
+
+_REPORT = "if the function ought to work at every size, please report this"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    compiled: Compiled
+    signature: Signature
+    guards: tuple[Guard, ...]
+    pins: tuple[Pin, ...]
+    lessons: Lessons
+
+
+class Attempts:
+    def __init__(
+        self, job: Job, signature: Signature, values: Mapping[str, int], lessons: Lessons
+    ) -> None:
+        self._job, self._values, self._lessons = job, values, lessons
+        self._signature = signature
+        self._pins: list[Pin] = []
+        self._coincidences: list[Guard] = []
+
+    def pin(self, pins: Iterable[Pin]) -> None:
+        for pin in pins:
+            if free := pin.symbols & self._signature.symbols():
+                self._pins.append(dataclasses.replace(pin, symbols=free))
+                self._signature = self._signature.substitute({x: self._values[x] for x in free})
+
+    def run(self, is_strict: bool) -> Outcome:
+        """Raises only what a trace without symbols raises, as `jax.jit` would."""
+        # While a guess is tried the other way: the error of the first way, and the lessons then.
+        before_flip: tuple[Exception, Lessons] | None = None
+        while True:
+            session = Session(self._signature.rules, self._values, self._lessons)
+            error: Exception | None = None
+            try:
+                if compiled := trace_in(session, self._job, self._signature):
+                    return self._outcome(compiled, session, is_strict)
+            except (CapturesError, _PinnedError):
+                raise
+            except Exception as caught:
+                error = caught
+            if error is None or session.pins:
+                self.pin(session.pins)
+                continue
+            line = line_of(error)
+            if self._resolve(session.last_doubt, line):
+                continue
+            guess = session.last_guess
+            is_same_line = before_flip is not None and line_of(before_flip[0]) == line
+            if (
+                guess
+                and line in (None, guess.line)
+                and guess.question not in dict(self._lessons.answers)
+            ):
+                before_flip = before_flip if is_same_line else (error, self._lessons)
+                self._lessons = self._lessons.with_answer(guess.question, not guess.answer)
+                continue
+            if before_flip is not None and is_same_line:
+                error, self._lessons = before_flip
+            before_flip = None
+            if session.has_extrema and not self._lessons.guard_extrema:
+                self._lessons = dataclasses.replace(self._lessons, guard_extrema=True)
+            elif self._signature.symbols():
+                self._lessons = dataclasses.replace(self._lessons, guard_extrema=False)
+                self.pin([self._pin_for(error, session)])
+            else:
+                raise error
+
+    def _outcome(self, compiled: Compiled, session: Session, is_strict: bool) -> Outcome:
+        if is_strict and self._pins:
+            raise _PinnedError(f"{self._job.name} is strict, but {self._pins[0]}")
+        guards = (*self._coincidences, *session.guards.values())
+        return Outcome(compiled, self._signature, guards, tuple(self._pins), self._lessons)
+
+    def _resolve(self, doubt: Doubt | None, line: str | None) -> bool:
+        """Has the next trace know that two sizes are equal, if the error came where JAX asked."""
+        if doubt is None or line not in (None, doubt.site[2]):
+            return False
+        before = self._lessons
+        lhs, rhs = sorted((text_of(doubt.lhs), text_of(doubt.rhs)))
+        if depends_on_data(doubt.lhs - doubt.rhs):
+            self._lessons = dataclasses.replace(before, equal_at=before.equal_at | {doubt.site})
+        elif rhs.isidentifier() and (lhs.isidentifier() or lhs.isdigit()):
+            self._coincidences.append(Guard(doubt.lhs, "==", doubt.rhs, True, doubt.site[2]))
+            self._signature = self._signature.substitute({rhs: lhs})
+            return True
+        else:
+            question = question_of(doubt.lhs, "==", doubt.rhs)
+            self._lessons = dataclasses.replace(before, equal=before.equal | {question})
+        return self._lessons != before
+
+    def _pin_for(self, error: Exception, session: Session) -> Pin:
+        free, line = self._signature.symbols(), line_of(error)
+        message = str(error).strip().split("\n")[0]
+        involved = free & set(re.findall(r"\w+", message))
+        if session.last_refusal is not None and line in (None, session.last_refusal[1]):
+            involved = free & symbols_of(session.last_refusal[0])
+        cause = f"with a symbol there was a {type(error).__name__} ({message[:200]})"
+        guards = session.input_guards()
+        return Pin(frozenset(involved or free), line or "an unknown line", cause, _REPORT, guards)
+
+
+class _PinnedError(TypeError):
+    pass

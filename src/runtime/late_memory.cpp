@@ -1,0 +1,104 @@
+#include "runtime/late_memory.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace pliant::runtime {
+
+bool LateMemory::define(const DefineSize& definition, int64_t value) {
+  const Stages::Stage& stage = stages_.defined_by(definition.symbol);
+  const std::span<int64_t> sizes = tables_.sizes;
+  sizes[definition.symbol] = value;
+  registers_ = stage.code.initial_registers();
+  for (const auto [size, held_in] : stage.inputs) registers_[held_in] = sizes[size];
+  if (stage.code.run(registers_, 0, stage.code.instruction_count()).overflow) return false;
+  for (const auto [size, held_in] : stage.outputs) sizes[size] = registers_[held_in];
+
+  if (!stage.slots.empty()) place_slots(stage, arenas_[definition.arena]);
+  for (const auto [index, bytes] : stage.results) {
+    // A check that is still to come stops the call if this is negative.
+    const int64_t count = std::max<int64_t>(sizes[bytes], 0);
+    memory_.charge(static_cast<double>(count));
+    tables_.results[index].data = memory_.obtain(count, Lifetime::Open);
+  }
+  for (const BufferId buffer : stage.result_buffers) {
+    tables_.buffers[buffer] = tables_.results[stages_.program().buffers[buffer].index].data.get();
+  }
+  return true;
+}
+
+void LateMemory::place_slots(const Stages::Stage& stage, StageArena& arena) {
+  std::vector<int64_t> slot_bytes;
+  slot_bytes.reserve(stage.slots.size());
+  double total = 0;
+  for (const auto& [slot, buffers] : stage.slots) {
+    int64_t largest = 0;
+    for (const BufferId buffer : buffers) {
+      largest = std::max(largest, tables_.sizes[stages_.program().buffers[buffer].bytes]);
+    }
+    slot_bytes.push_back(largest);
+    total += static_cast<double>(largest);
+  }
+  memory_.charge(total - std::exchange(arena.charged, total));
+  const std::vector<std::byte*> parts = memory_.temporaries(std::move(slot_bytes), arena.arena);
+  auto part = parts.begin();
+  for (const auto& [slot, buffers] : stage.slots) {
+    for (const BufferId buffer : buffers) tables_.buffers[buffer] = *part;
+    ++part;
+  }
+}
+
+void LateMemory::reserve_scratch(int64_t bytes) {
+  if (bytes <= tables_.scratch_bytes) return;
+  tables_.scratch_bytes = bytes;
+  std::ranges::copy(memory_.temporaries(std::vector(tables_.scratch.size(), bytes), scratch_),
+                    tables_.scratch.begin());
+}
+
+void LateMemory::put(const Put& put, const std::byte* from) {
+  const int64_t bytes = tables_.sizes[put.bytes];
+  if (put.appends) {
+    Bytes& current = contents(put.cell);
+    append(current, from, bytes);
+    point_at(put.cell, current.data.get());
+    return;
+  }
+  Cell& cell = cells_[put.cell];
+  cell.next.size = 0;
+  append(cell.next, from, bytes);
+  cell.is_replaced = true;
+}
+
+bool LateMemory::get(const Get& get) {
+  const Buffer& buffer = stages_.program().buffers[get.buffer];
+  const Bytes& current = contents(buffer.index);
+  tables_.buffers[get.buffer] = current.data.get();
+  return tables_.sizes[buffer.bytes] <= current.size;
+}
+
+LateMemory::Bytes& LateMemory::contents(uint32_t cell) {
+  auto& [current, next, is_replaced] = cells_[cell];
+  if (std::exchange(is_replaced, false)) std::swap(current, next);
+  return current;
+}
+
+void LateMemory::append(Bytes& to, const std::byte* from, int64_t bytes) {
+  if (bytes <= 0) return;
+  std::shared_ptr<std::byte> outgrown;  // `from` may point into it.
+  if (bytes > to.capacity - to.size) {
+    const int64_t capacity = std::max(to.size + bytes, 2 * to.capacity);
+    memory_.charge(static_cast<double>(capacity - to.capacity));
+    outgrown = std::exchange(to.data, memory_.obtain(capacity, Lifetime::Call));
+    to.capacity = capacity;
+    if (to.size > 0) std::memcpy(to.data.get(), outgrown.get(), to.size);
+  }
+  std::memmove(to.data.get() + to.size, from, bytes);
+  to.size += bytes;
+}
+
+void LateMemory::point_at(uint32_t cell, std::byte* data) const {
+  for (const BufferId buffer : stages_.buffers_in_cell(cell)) tables_.buffers[buffer] = data;
+}
+
+}  // namespace pliant::runtime

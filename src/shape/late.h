@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "shape/facts.h"
+#include "shape/size.h"
+
+/// Late symbols: sizes that a program computes from its data. They are `$1`, `$2`, ... in the order
+/// of their definitions, so a size is known once the highest of its symbols is. Nothing is ever
+/// assumed about them, but that they are at least 0.
+namespace pliant::shape {
+
+/// The number of the last late symbol that something needs; 0 if it is known as a call starts.
+using Stage = uint32_t;
+
+Size late_symbol(Stage stage);
+Stage stage_of_symbol(std::string_view symbol);
+Stage stage_of(const Size& size);
+Stage stage_of(const Constraint& constraint);
+
+}  // namespace pliant::shape
