@@ -48,6 +48,12 @@ def counting(**expected):
     assert {key: after[key] - before[key] for key in expected} == expected
 
 
+def line_after(count=1):
+    """How messages name a line below the caller's."""
+    frame = sys._getframe(1)
+    return f"{frame.f_code.co_filename}:{frame.f_lineno + count}"
+
+
 def run_python(script, **environment):
     """Runs a script in a new process, and gives what it printed."""
     result = subprocess.run(
