@@ -20,7 +20,7 @@ BIN := .venv/bin
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: build demo test lint format check-full check-sanitizers check-tidy check-install \
-        check-newest-jax check-examples packages
+        check-newest-jax check-examples check-library packages
 .NOTPARALLEL:
 
 # Afterwards .venv has `import pliant` and the `pliant` command, and `ninja -C build` updates both.
@@ -49,7 +49,8 @@ format: .venv/ready
 	clang-format-22 -i $(CXX_FILES)
 	$(BIN)/ruff format
 
-check-full: test lint check-sanitizers check-tidy check-install check-newest-jax check-examples
+check-full: test lint check-sanitizers check-tidy check-install check-newest-jax check-examples \
+            check-library
 
 check-sanitizers: packages
 	$(CONFIGURE) -B build-sanitized -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
@@ -81,6 +82,9 @@ check-newest-jax: packages
 check-examples: build
 	$(BIN)/python tools/requirements.py examples | $(BIN)/pip install --quiet -r /dev/stdin
 	$(BIN)/pytest -m download
+
+check-library: build
+	$(BIN)/python tests/python/library_sweep.py
 
 packages:
 	@missing=$$(for package in $(PACKAGES); do \

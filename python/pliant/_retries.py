@@ -73,6 +73,8 @@ class Attempts:
             if before_flip is not None and is_same_line:
                 error, self._lessons = before_flip
             before_flip = None
+            if sum(map(self._unify, session.input_guards())):
+                continue
             if session.has_extrema and not self._lessons.guard_extrema:
                 self._lessons = dataclasses.replace(self._lessons, guard_extrema=True)
             elif self._signature.symbols():
@@ -92,17 +94,26 @@ class Attempts:
         if doubt is None or line not in (None, doubt.site[2]):
             return False
         before = self._lessons
-        lhs, rhs = sorted((text_of(doubt.lhs), text_of(doubt.rhs)))
         if depends_on_data(doubt.lhs - doubt.rhs):
             self._lessons = dataclasses.replace(before, equal_at=before.equal_at | {doubt.site})
-        elif rhs.isidentifier() and (lhs.isidentifier() or lhs.isdigit()):
-            self._coincidences.append(Guard(doubt.lhs, "==", doubt.rhs, True, doubt.site[2]))
-            self._signature = self._signature.substitute({rhs: lhs})
+        elif self._unify(Guard(doubt.lhs, "==", doubt.rhs, True, doubt.site[2])):
             return True
         else:
             question = question_of(doubt.lhs, "==", doubt.rhs)
             self._lessons = dataclasses.replace(before, equal=before.equal | {question})
         return self._lessons != before
+
+    def _unify(self, guard: Guard) -> bool:
+        """Has a symbol that equals a number or another symbol spelt as that one."""
+        lhs, rhs = sorted((text_of(guard.lhs), text_of(guard.rhs)))
+        free = self._signature.symbols()
+        if (guard.relation, guard.answer) != ("==", True) or rhs not in free:
+            return False
+        if lhs not in free and not lhs.isdigit():
+            return False
+        self._coincidences.append(guard)
+        self._signature = self._signature.substitute({rhs: lhs})
+        return True
 
     def _pin_for(self, error: Exception, session: Session) -> Pin:
         free, line = self._signature.symbols(), line_of(error)

@@ -74,7 +74,10 @@ std::string Converter::current_op() const {
   std::string name(current_->name);
   const auto* target =
       mlir::get_if<std::string_view>(find(current_->attributes, "call_target_name"));
-  if (target != nullptr) name = fmt::format("{} @{}", name, *target);
+  if (target != nullptr) {
+    // The user never wrote the calls that `pliant.jit` adds.
+    name = target->starts_with("pliant.") ? "the code" : fmt::format("{} @{}", name, *target);
+  }
   if (builder_.location == nullptr) return fmt::format("{} in {}", name, source_name_);
   return fmt::format("{} at {}", name, *builder_.location);
 }

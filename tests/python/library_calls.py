@@ -61,6 +61,7 @@ SPELT_OUT = {
         "f(a, (1, 0))": "permute_dims",
         "f(v, v > 0, w, inplace=False)": "place",
         "f(v, w, 2)": "polyfit",
+        "f((v, w))": "lexsort",
         "f(v, i[:1], 1.0, inplace=False)": "put",
         "f(a, i[:, None], 1.0, 1, inplace=False)": "put_along_axis",
         "f((i, j), (n, m), mode='clip')": "ravel_multi_index",
@@ -112,8 +113,9 @@ SPELT_OUT = {
         "f(a, 3)": "broadcast_to_rank",
         "f('int32', (n, m), 1)": "broadcasted_iota",
         "f(t, 0, 2)": "collapse",
-        "f(jnp.sin, 'sine')(a)": "composite",
-        "f([a, b], 0)": "concatenate",
+        "f(lambda x: 2 * x, 'test.double')(a)": "composite",
+        "f([a, b], 0)": "concatenate stack",
+        "f((n, m))": "shape_as_value",
         "f(v.sum() > 0, jnp.sin, jnp.cos, a)": "cond",
         "f(a[:, None], jnp.ones((2, 1, 3)), (2,), 'SAME')": "conv conv_general_dilated",
         "f(a[:, None], jnp.ones((2, 3, m)), (1,), 'SAME', (3,))": "conv_general_dilated_local",
@@ -257,7 +259,8 @@ LEFT_OUT = {
     "numpy": "array_repr array_str can_cast einsum_path from_dlpack frombuffer fromfile fromiter "
     "fromstring get_printoptions isdtype issubdtype iterable load printoptions promote_types "
     "result_type save savez set_printoptions",
-    "lax": "ConvGeneralDilatedDimensionNumbers PrecisionLike after_all all_gather all_to_all "
+    "lax": "ConvGeneralDilatedDimensionNumbers DotDimensionNumbers PrecisionLike "
+    "after_all all_gather all_to_all "
     "axis_index axis_size conv_dimension_numbers conv_general_permutations create_token dce_sink "
     "conv_general_shape_tuple conv_shape_tuple conv_transpose_shape_tuple dtype padtype_to_pads "
     "pbroadcast pcast pmax pmean pmin ppermute precv psend pshuffle psum psum_scatter pswapaxes "

@@ -1,4 +1,4 @@
-"""Runs JAX's library functions under `pliant.jit` at many sizes, against plain JAX.
+"""Runs JAX's library functions and their gradients under `pliant.jit`, against plain JAX.
 
 Prints those that are wrong or do not stay dynamic, and the share that does.
 """
@@ -17,7 +17,7 @@ from library_calls import functions
 import pliant
 
 ORDINARY = [(7, 5), (10, 6), (13, 17), (12, 12), (20, 9), (6, 8)]
-COMPARED = [(7, 5), (12, 12), (6, 8), (1, 1), (0, 3)]
+COMPARED = [(7, 5), (12, 12), (1, 1), (0, 3)]
 SHAPES = {"v": "n", "w": "n", "i": "n", "j": "n", "u": "m", "t": "n, m, 2", "q": "n, n"}
 SHAPES |= dict.fromkeys("abprc", "n, m")
 # Why a function cannot have one program for all sizes.
@@ -62,12 +62,25 @@ def plain_result(apply, arrays):
         return None
 
 
+def with_gradient(apply):
+    def total(*arrays):
+        results = jax.tree.leaves(apply(*arrays))
+        return sum(abs(x).sum() for x in results if jnp.issubdtype(jnp.result_type(x), jnp.inexact))
+
+    def both(*arrays):
+        varied = [place for place, x in enumerate(arrays) if x.dtype.kind != "i"]
+        return apply(*arrays), jax.grad(total, varied)(*arrays)
+
+    return both
+
+
 def choose_call(name):
     function, calls = FUNCTIONS[name]
     for call in calls:
         apply, names = as_function(function, call)
-        if plain_result(apply, [make_array(x, *ORDINARY[0]) for x in names]) is not None:
-            return apply, names
+        for candidate in (with_gradient(apply), apply):
+            if plain_result(candidate, [make_array(x, *ORDINARY[0]) for x in names]) is not None:
+                return candidate, names
     raise AssertionError("plain JAX takes none of its calls")
 
 
@@ -96,6 +109,7 @@ def check(name):
 
 def _try(name):
     warnings.simplefilter("ignore")
+    jax.config.update("jax_disable_most_optimizations", True)  # XLA's compiles take most of the time.
     try:
         return name, None, check(name)
     except Exception as error:

@@ -1,5 +1,7 @@
 """Sizes that depend on data. JAX without `jit` has the right results."""
 
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,8 +25,8 @@ def inputs():
     return [normal(9), -abs(normal(9)), abs(normal(9)), normal(1), normal(0), normal(12)]
 
 
-def matches_eager(fun, most_versions=2):
-    ours, compared = pliant.jit(fun, shapes="n"), 0
+def matches_eager(fun, most_versions=2, reference=None):
+    ours, compared, fun = pliant.jit(fun, shapes="n"), 0, reference or fun
     for x in map(jnp.asarray, inputs()):
         try:
             with jax.disable_jit():
@@ -115,9 +117,16 @@ def positives(x):
     return x[x > 0]
 
 
+# JAX traces these two even without `jit`.
+REFERENCES = SIZED | {
+    "checkpoint": positives,
+    "equal_over_batch": lambda x: jnp.stack([positives(x), positives(x[::-1])]),
+}
+
+
 @pytest.mark.parametrize("name", SIZED)
 def test_matches_eager_jax(name):
-    matches_eager(SIZED[name])
+    matches_eager(SIZED[name], reference=REFERENCES[name])
 
 
 DIFFERENTIATED = [
@@ -137,7 +146,7 @@ def scalar_of(fun):
 
 @pytest.mark.parametrize("name", DIFFERENTIATED)
 def test_gradient(name):
-    matches_eager(jax.grad(scalar_of(SIZED[name])))
+    matches_eager(jax.grad(scalar_of(SIZED[name])), reference=jax.grad(scalar_of(REFERENCES[name])))
 
 
 @pytest.mark.parametrize("name", ["mask", "in_cond", "from_cond", "in_scan"])
@@ -186,17 +195,17 @@ def test_sizes_that_turn_out_unequal():
 
 
 def test_a_negative_size():
-    line = line_after()
+    line = Path(line_after()).name
     f = pliant.jit(lambda k: jnp.zeros(k))
-    with pytest.raises(ValueError, match=f"{line}.*-2|-2.*{line}"):
+    with pytest.raises(ValueError, match=f"{line} is -2"):
         f(-2)
     assert f(2).shape == (2,)
 
 
 def test_a_size_that_differs_across_a_batch():
-    line = line_after()
+    line = Path(line_after()).name
     f = pliant.jit(jax.vmap(lambda x: x[x > 0]))
-    with pytest.raises(ValueError, match=f"{line}.*`vmap`|`vmap`.*{line}"):
+    with pytest.raises(ValueError, match=f"the code at {line}.*`vmap`"):
         f(jnp.array([[1.0, 2.0], [1.0, -2.0]]))
 
 
@@ -218,7 +227,7 @@ def test_the_maximum_of_nothing_is_an_error():
     f = pliant.jit(lambda x: x[x > 0].max(), shapes="n")
     with pytest.raises(ValueError, match="zero-size"):
         f(-abs(normal(4)))
-    with pytest.raises((ValueError, IndexError), match=__file__):
+    with pytest.raises(ValueError, match=Path(line_after()).name):
         pliant.jit(lambda x: x[x > 0][0], shapes="n")(-abs(normal(4)))
 
 

@@ -23,3 +23,12 @@ def test_embed():
     assert "500 sentences" in printed
     assert "compiles: Pliant 1," in printed
     assert "baker" in printed.split("nearest to")[1].splitlines()[1]
+
+
+@pytest.mark.download
+def test_generate():
+    printed = run_example("generate.py")
+    assert printed.count("gives the same tokens") == 3
+    assert "to the end of the text" in printed
+    assert "to the limit" in printed
+    assert "compiles: 1\n" in printed

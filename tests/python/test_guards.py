@@ -134,6 +134,11 @@ def test_sizes_that_happen_to_fit():
 DECIDED_BY_JAX = {
     "squeeze": jnp.squeeze,
     "unstack": jnp.unstack,
+    "array_split": lambda x: jnp.array_split(x, 3),
+    "resize": lambda x: jnp.resize(x, (x.shape[0] + 1, 2)),
+    "linspace": lambda x: jnp.linspace(jnp.zeros(2), 7, x.shape[0], dtype=float, axis=1),
+    "linspace_open": lambda x: jnp.linspace(0, 5, x.shape[0], endpoint=False),
+    "prod_grad": jax.grad(jnp.prod),
     "first": lambda x: x[:1],
     "max_of_rest": lambda x: x[1:].max(),
     "reshape": lambda x: x.reshape(3, 4),
@@ -191,7 +196,7 @@ def test_sizes_stop_sharing_a_symbol_when_they_differ():
 def test_an_executable_names_the_guard_that_a_call_breaks():
     program = pliant.jit(lambda x: x if x.shape[0] > 3 else -x, shapes="n").compile(normal(5))
     assert_same(program(normal(9)), normal(9))
-    with pytest.raises(ValueError, match="the guard `n >= 4`"):
+    with pytest.raises(ValueError, match="the guard `n > 3`"):
         program(normal(2))
 
 

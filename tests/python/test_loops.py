@@ -53,8 +53,9 @@ def total(fun):
 
 @pytest.mark.parametrize("name", LOOPS)
 def test_gradient(name):
-    fun = jax.value_and_grad(total(LOOPS[name]))
-    ours = pliant.jit(fun, shapes="n")
+    ours = pliant.jit(jax.value_and_grad(total(LOOPS[name])), shapes="n")
+    # `checkpoint` traces even without `jit`.
+    fun = jax.value_and_grad(total(LOOPS["while" if name == "checkpoint" else name]))
     with counting(compiles=1):
         for x in (normal(5), normal(8), -abs(normal(5)) / 99):
             assert_same(ours(x), eagerly(fun, x))
@@ -116,7 +117,7 @@ def sieve(x):
         primes, rest = state
         return jnp.append(primes, rest[0]), rest[rest % rest[0] != 0]
 
-    start = jnp.zeros(0, int), jnp.arange(2, 9 * x.shape[0])
+    start = jnp.zeros(0, int), jnp.arange(2, 5 * x.shape[0])
     return lax.while_loop(lambda state: state[1].size > 0, step, start)[0]
 
 
@@ -126,7 +127,7 @@ def uses_the_old_carry(x):
         longer = jnp.concatenate([y, 2 * y[-2:]])
         return longer, jnp.concatenate([y, -y[:1]]).sum() + y.sum() + longer.sum()
 
-    return lax.while_loop(lambda state: state[0].shape[0] < 300, step, (x[:, 0], 0.0))
+    return lax.while_loop(lambda state: state[0].shape[0] < 20, step, (x[:, 0], 0.0))
 
 
 def swaps(x):

@@ -123,7 +123,7 @@ def test_an_nnx_module_as_an_argument():
     f = pliant.jit(step, shapes=(None, "n"))
     with counting(traces=1):
         for n in (3, 5, 8):
-            ours, theirs = f(ours, np.arange(n)), step(theirs, np.arange(n))
+            ours, theirs = f(ours, np.arange(n)), jax.jit(step)(theirs, np.arange(n))
     assert_same(ours, theirs)
 
 
@@ -139,6 +139,6 @@ def test_an_equinox_module_as_an_argument_and_a_result():
     with counting(traces=2):
         for n in (3, 5):
             for model in (net, eqx.nn.inference_mode(net)):
-                ours, theirs = f(model, normal(n, 4)), step(model, normal(n, 4))
+                ours, theirs = f(model, normal(n, 4)), eqx.filter_jit(step)(model, normal(n, 4))
                 assert_same(*(eqx.filter(x, eqx.is_array) for x in (ours, theirs)))
                 assert ours.layers[0].activation is model.layers[0].activation

@@ -1,6 +1,15 @@
 """Tracing with sizes that are symbols or depend on data. docs/architecture.md has the outline."""
 
 # Each of these registers its hooks.
-from pliant._jax.tracing import branches, growing, indexing, loops, mends, regions, selection
+from pliant._jax.tracing import (
+    branches,
+    growing,
+    indexing,
+    loops,
+    mends,
+    regions,
+    rewrites,
+    selection,
+)
 
-__all__ = ["branches", "growing", "indexing", "loops", "mends", "regions", "selection"]
+__all__ = ["branches", "growing", "indexing", "loops", "mends", "regions", "rewrites", "selection"]

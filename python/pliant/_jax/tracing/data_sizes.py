@@ -6,8 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax._src import core, effects
 from jax._src.interpreters import batching
 from jax._src.interpreters import partial_eval as pe
@@ -180,3 +182,18 @@ def _take_as_integer(original: Any, force: Any, val: Any, context: str = "") -> 
         if is_symbolic(val):
             return val
     return original(force, val, context)
+
+
+@hooks.instead_of(lax.top_k)
+def _take_as_count(original: Any, operand: Any, k: Any, **options: Any) -> Any:
+    return original(operand, as_size(k), **options)
+
+
+@hooks.instead_of(lax.tile)
+def _take_as_repeats(original: Any, operand: Any, reps: Any) -> Any:
+    return original(operand, tuple(map(as_size, reps)))
+
+
+@hooks.instead_of(jnp.pad)
+def _take_as_widths(original: Any, array: Any, pad_width: Any, *args: Any, **options: Any) -> Any:
+    return original(array, jax.tree.map(as_size, pad_width), *args, **options)

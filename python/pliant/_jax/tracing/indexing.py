@@ -12,7 +12,7 @@ from jax._src.state.indexing import Slice
 from pliant._jax.tracing import hooks
 from pliant._jax.tracing.callers import is_in_control_flow
 from pliant._jax.tracing.data_sizes import is_traced_integer, require_zero, size_of
-from pliant._jax.tracing.expressions import Dim
+from pliant._jax.tracing.expressions import Dim, are_identical
 from pliant._jax.tracing.selection import is_traced
 from pliant._jax.tracing.session import current
 
@@ -45,6 +45,8 @@ def _traced_slice(bounds: slice, length: Dim) -> Any:
     step = 1 if bounds.step is None else operator.index(bounds.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
+    if are_identical(length, 0):
+        return slice(None)
     total = jnp.asarray(length)
     lowest, highest = (0, total) if step > 0 else (-1, total - 1)
 

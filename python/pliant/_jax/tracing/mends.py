@@ -1,21 +1,15 @@
 """The places where JAX asks for a number, but would do as well with a symbolic size."""
 
-import bisect
 import builtins
-import functools
 import importlib
 import math
 import operator
 import types
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 from jax._src import core
 from jax._src.lax import lax as lax_internal
-from jax._src.numpy import hijax
 
 from pliant._jax.tracing import hooks
 from pliant._jax.tracing.expressions import depends_on_data, is_symbolic
@@ -51,49 +45,9 @@ def _divide_by_positive(original: Any, s1: Any, s2: Any) -> Any:
     return original(s1, s2)
 
 
-@hooks.instead_of(hijax._searchsorted_scan_impl)
-def _search(
-    original: Any, sorted_arr: Any, query: Any, side: str, dtype: Any, unrolled: bool
-) -> Any:
-    """JAX computes the number of halvings with NumPy."""
-    if not has_size(sorted_arr.shape):
-        return original(sorted_arr, query, side, dtype, unrolled)
-    is_before = (
-        lax_internal._sort_le_comparator if side == "left" else lax_internal._sort_lt_comparator
-    )
-
-    def halve(_: Any, bounds: tuple[Any, Any]) -> tuple[Any, Any]:
-        low, high = bounds
-        middle = low + ((high - low) >> 1)
-        goes_left = is_before(query, sorted_arr[middle])
-        return lax.select(goes_left, low, middle), lax.select(goes_left, middle, high)
-
-    length = jnp.asarray(sorted_arr.shape[0]).astype(jnp.uint32)
-    start = jnp.zeros(query.shape, jnp.uint32), jnp.full(query.shape, length)
-    return lax.fori_loop(0, 32 - lax.clz(length).astype(int), halve, start)[1].astype(dtype)
-
-
-@functools.cache
-def _largest_shuffled(rounds: int) -> int:
-    """The most elements that JAX shuffles with this many rounds of sorting."""
-
-    def rounds_for(size: int) -> float:
-        return float(np.ceil(3 * np.log(size) / np.log(np.iinfo(np.uint32).max)))
-
-    return bisect.bisect_right(range(1, 2**62), rounds, key=rounds_for)
-
-
-@hooks.instead_of(jax.random.permutation.__globals__["_shuffle"])
-def _shuffle(original: Any, key: Any, x: Any, axis: int) -> Any:
-    if not has_size(x.shape):
-        return original(key, x, axis)
-    rounds = 0
-    # One element needs no round, but takes no harm from one.
-    while rounds == 0 or x.size > _largest_shuffled(rounds):
-        key, subkey = jax.random.split(key)
-        _, x = lax.sort_key_val(jax.random.bits(subkey, x.shape, jnp.uint32), x, axis)
-        rounds += 1
-    return x
+@hooks.instead_of(lax_internal._const)
+def _size_as_constant(original: Any, example: Any, val: Any) -> Any:
+    return jnp.asarray(val, jnp.result_type(example)) if type(val) is Size else original(example, val)
 
 
 @hooks.instead_of(lax_internal._check_shapelike)

@@ -57,7 +57,7 @@ def _nonzero(original: Any, a: Any, *, size: Any = None, fill_value: Any = None)
         return original(a, size=size, fill_value=fill_value)
     mask = jnp.asarray(a if a.dtype == bool else a != 0)
     size = count_as_size(mask) if size is None else core.concrete_dim_or_error(size)
-    if not has_size([size], mask.shape):
+    if not has_size([size], mask.shape) or are_identical(mask.size, 0):
         return original(mask, size=size, fill_value=fill_value)
     rest = _compact_p.bind(mask.ravel(), count=size).astype(int)
     indices = []

@@ -124,6 +124,10 @@ class Size(_DimExpr):
         """NumPy's `sqrt` calls this."""
         return Real.of("sqrt", self)
 
+    def astype(self, dtype: Any) -> jax.Array:
+        """NumPy's functions give a size back where they would give a NumPy integer."""
+        return jax.numpy.asarray(self, dtype)
+
     def __bool__(self) -> bool:
         if self.session is None:
             return True
