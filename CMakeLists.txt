@@ -33,6 +33,7 @@ if(NOT PLIANT_RUNTIME_ONLY)
   pliant_layer(compiler USES import passes codegen runtime library)
   # The kernel cache tells one build of Pliant from another by this id.
   target_link_options(pliant_compiler INTERFACE LINKER:--build-id)
+  pliant_layer(profile USES compiler)
   include(cmake/FrontDoors.cmake)
 endif()
 

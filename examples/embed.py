@@ -73,11 +73,14 @@ def make_sentences(count: int) -> list[str]:
     return list(sentences)
 
 
-def make_model(config: dict) -> Callable[[dict, jax.Array], jax.Array]:
-    """Gives `embed(weights, tokens)`: BERT, then the mean over the tokens, scaled to length 1."""
+def make_model(config: dict) -> Callable[..., jax.Array]:
+    """Gives `embed(weights, tokens)`: BERT, then the mean over the tokens, scaled to length 1.
+
+    Padded tokens also need the mask `is_text`.
+    """
     heads = config["num_attention_heads"]
 
-    def embed(weights: dict, tokens: jax.Array) -> jax.Array:
+    def embed(weights: dict, tokens: jax.Array, is_text: jax.Array | None = None) -> jax.Array:
         def dense(name: str, x: jax.Array) -> jax.Array:
             return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
@@ -92,7 +95,8 @@ def make_model(config: dict) -> Callable[[dict, jax.Array], jax.Array]:
                 for part in ("query", "key", "value")
             )
             scores = jnp.einsum("qhd,khd->hqk", q, k) * q.shape[-1] ** -0.5
-            return jnp.einsum("hqk,khd->qhd", jax.nn.softmax(scores), v).reshape(x.shape)
+            attention = jax.nn.softmax(scores, where=is_text)
+            return jnp.einsum("hqk,khd->qhd", attention, v).reshape(x.shape)
 
         x = norm(
             "embeddings",
@@ -108,7 +112,7 @@ def make_model(config: dict) -> Callable[[dict, jax.Array], jax.Array]:
             )
             hidden = jax.nn.gelu(dense(f"{layer}.intermediate.dense", x), approximate=False)
             x = norm(f"{layer}.output", x + dense(f"{layer}.output.dense", hidden))
-        mean = x.mean(0)
+        mean = x.mean(0, where=None if is_text is None else is_text[:, None])
         return mean / jnp.linalg.norm(mean)
 
     return embed

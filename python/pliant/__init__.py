@@ -1,6 +1,7 @@
 """Pliant compiles a JAX program once and runs it at every size."""
 
 from pliant import _native
+from pliant._bench import Profile, bench
 from pliant._executable import Executable, compile, load
 from pliant._jax import calls as _calls
 from pliant._jit import Jitted, jit
@@ -10,7 +11,9 @@ from pliant._threads import set_thread_cap, thread_count
 __all__ = [
     "Executable",
     "Jitted",
+    "Profile",
     "Stats",
+    "bench",
     "compile",
     "explain",
     "jit",

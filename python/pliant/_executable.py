@@ -54,15 +54,7 @@ class Executable:
                 f"{self._program.name} is compiled, so JAX cannot transform it: "
                 "call it outside jax.jit, jax.grad and jax.vmap"
             )
-        if self._interface is None:
-            if kwargs:
-                raise TypeError(f"{self._program.name} takes no keywords, but got `{min(kwargs)}`")
-            return self._run(list(args))
-        leaves, tree = _flatten((args, kwargs))
-        if self._accepted_tree is None or tree != self._accepted_tree:
-            self._check_paths(self._interface.argument_paths, leaf_paths(args, kwargs))
-            self._accepted_tree = tree
-        return self._run(leaves)
+        return self._run(self._leaves_of(args, kwargs))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.pliant` file for `pliant.load`, `pliant run` and the C++ runtime."""
@@ -71,6 +63,17 @@ class Executable:
 
     def __repr__(self) -> str:
         return f"<pliant.Executable {self._program.name}>"
+
+    def _leaves_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        if self._interface is None:
+            if kwargs:
+                raise TypeError(f"{self._program.name} takes no keywords, but got `{min(kwargs)}`")
+            return list(args)
+        leaves, tree = _flatten((args, kwargs))
+        if self._accepted_tree is None or tree != self._accepted_tree:
+            self._check_paths(self._interface.argument_paths, leaf_paths(args, kwargs))
+            self._accepted_tree = tree
+        return leaves
 
     def _run(self, leaves: list[Any]) -> Any:
         return self._build_result(self._program.call(leaves, x64_enabled()))

@@ -131,6 +131,11 @@ class Jitted:
     def __repr__(self) -> str:
         return f"<pliant.jit of {self._fun!r}>"
 
+    def _program_for(self, args: Args, kwargs: Kwargs) -> tuple[Executable, list[Any]]:
+        """Runs the call without donation, as that alone shows which guards on data hold."""
+        versions, leaves = self._versions_for(*self._parameters.split(args, kwargs), self._keeping)
+        return versions.call(leaves)[0].executable, leaves
+
     def _call_first_time(self, form: _Form, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
         versions, arrays = self._versions_for(args, kwargs, form.statics, self._donating)
         with self._shared.lock:

@@ -8,11 +8,13 @@
 
 #include "cli/arguments.h"
 #include "cli/array_files.h"
+#include "cli/samples.h"
 #include "compiler/compiler.h"
 #include "compiler/explain.h"
 #include "import/import.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "profile/report.h"
 #include "runtime/executable.h"
 #include "runtime/file_format.h"
 #include "support/error.h"
@@ -150,6 +152,21 @@ void run(const Request& request) {
   for (const auto& [label, tensor] : results) {
     fmt::print("{}: {}[{}]\n", label, name(tensor.dtype), fmt::join(tensor.dims, ", "));
   }
+}
+
+void bench(const Request& request) {
+  if (!request.inputs.empty() && !request.sizes.empty()) {
+    fail("the inputs have their sizes, so --size does not apply");
+  }
+  if (!request.trace.empty()) check_is_no_input(request.trace, request);
+  const runtime::Executable executable(load_or_compile(request));
+  const shape::Signature& signature = executable.program().signature;
+  const std::vector<Tensor> arguments = request.inputs.empty()
+                                            ? sample_arguments(signature, request.sizes)
+                                            : read_arguments(request.inputs, signature.parameters);
+  const profile::Profile measured = profile::measure(executable, arguments, request.seconds);
+  fmt::print("{}", profile::to_table(measured, profile::machine_peaks()));
+  if (!request.trace.empty()) write_file(request.trace, profile::to_trace(measured));
 }
 
 void explain(const Request& request) {

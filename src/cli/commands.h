@@ -17,10 +17,14 @@ struct Request {
   std::vector<std::string> passes;
   compiler::Options options;
   bool has_named_options = false;
+  std::vector<std::string> sizes;  ///< as `name=value`
+  std::string trace;
+  double seconds = 1;
 };
 
 void compile(const Request& request);
 void run(const Request& request);
+void bench(const Request& request);
 void explain(const Request& request);
 void optimize(const Request& request);
 

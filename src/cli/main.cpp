@@ -55,6 +55,13 @@ void add_target_options(CLI::App* command, compiler::Options& options) {
       "128, 256 or 512 (default: the instruction set's own)");
 }
 
+void add_run_options(CLI::App* command, Request& request) {
+  command->add_option("inputs", request.inputs, "The arguments, as .npy and .npz files");
+  command->add_option_function<int>("--threads", runtime::set_thread_cap, "The most threads to use")
+      ->check(CLI::Range(1, 1 << 16));
+  add_target_options(command, request.options);
+}
+
 void parse_and_run(int argc, char** argv) {
   CLI::App app("Compiles a StableHLO program once and runs it at every size.", "pliant");
   app.set_version_flag("--version", fmt::format("pliant {}", version()));
@@ -66,12 +73,18 @@ void parse_and_run(int argc, char** argv) {
   add_target_options(command, request.options);
 
   command = add_command(app, request, run, "run", "Run a .pliant file or a module");
-  command->add_option("inputs", request.inputs, "The arguments, as .npy and .npz files");
   command->add_option("-o,--output", request.output, "A folder, a .npz file or a .npy file")
       ->required();
-  command->add_option_function<int>("--threads", runtime::set_thread_cap, "The most threads to use")
-      ->check(CLI::Range(1, 1 << 16));
-  add_target_options(command, request.options);
+  add_run_options(command, request);
+
+  command = add_command(app, request, bench, "bench", "Time each step beside the machine's peaks");
+  command
+      ->add_option("--size", request.sizes, "Without inputs: a size, as name=count (default: 256)")
+      ->allow_extra_args(false);
+  command->add_option("--seconds", request.seconds, "How long to measure (default: 1)")
+      ->check(CLI::Range(0.0, 3600.0));
+  command->add_option("--trace", request.trace, "A file for one call as a Perfetto trace");
+  add_run_options(command, request);
 
   command = add_command(app, request, explain, "explain", "Show sizes, kernels and memory");
   add_target_options(command, request.options);
@@ -87,7 +100,7 @@ void parse_and_run(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) fail("name a command: compile, run, explain or opt");
+    if (app.get_subcommands().empty()) fail("name a command: compile, run, bench, explain or opt");
   } catch (const CLI::Success& asked) {
     app.exit(asked);
   }

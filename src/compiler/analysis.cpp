@@ -27,11 +27,6 @@ bool is_transcendental(ir::OpCode code) {
   return std::ranges::count(kTranscendental, code) > 0;
 }
 
-Cost operator+(const Cost& a, const Cost& b) {
-  return {a.flops + b.flops, a.transcendentals + b.transcendentals,
-          a.bytes_accessed + b.bytes_accessed};
-}
-
 /// Counts in the kernel's own parameters.
 class KernelCounter {
  public:
@@ -102,7 +97,8 @@ Cost product_cost(const runtime::Product& product, std::span<const Size> sizes) 
     std::ranges::for_each(*axes, add);
   }
   add(product.columns);
-  return {.flops = steps * 2, .bytes_accessed = (a + b + c) * byte_width(product.dtype)};
+  return {.flops = steps * 2,
+          .bytes_accessed = (a + c) * byte_width(product.dtype) + b * byte_width(product.b_dtype)};
 }
 
 Size sort_bytes(const runtime::ArgSort& sort, std::span<const Size> sizes) {
@@ -166,6 +162,7 @@ Cost cost_of(const runtime::Step& step, const Program& program) {
           },
           [&](const runtime::Put& put) { return Cost{.bytes_accessed = sizes[put.bytes] * 2}; },
           [](const runtime::Get&) { return Cost(); },
+          [&](const runtime::Chain& chain) { return cost_of(chain.steps, program); },
           [&](const runtime::While& loop) {
             return cost_of(loop.condition, program) + cost_of(loop.body, program);
           },

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/chaining.h"
 #include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
@@ -22,6 +23,9 @@ using ir::Op;
 using ir::OpCode;
 using ir::Value;
 using Kind = runtime::Buffer::Kind;
+
+/// Enough for tall strips on a few threads, and short ones on many.
+constexpr int64_t kMostRowsHeld = 1024;
 
 bool is_view(const Value* value) { return value->op != nullptr && ir::is_view(value->op->code); }
 
@@ -205,8 +209,8 @@ class BlockPlanner {
     int time = 0;
     for (const auto& op : block_.ops) {
       if (!ir::is_view(op->code)) {
-        // Nothing outside a Fusion is used within it, so its body need not be searched.
-        for (const Value* input : op->code == OpCode::Fusion ? op->operands : ir::inputs_of(*op)) {
+        // Nothing outside a group is used within it, so its body need not be searched.
+        for (const Value* input : ir::is_group(op->code) ? op->operands : ir::inputs_of(*op)) {
           last_uses_[base_of(input)] = time;
         }
       }
@@ -296,6 +300,9 @@ class BlockPlanner {
       case OpCode::Fusion:
         plan_fusion(op, task);
         break;
+      case OpCode::Chain:
+        plan_chain(op, task);
+        break;
       case OpCode::While:
         plan_while(op, task);
         break;
@@ -334,6 +341,46 @@ class BlockPlanner {
       task.results.push_back(operand ? take_or_copy(op.operands[*operand], op, busy)
                                      : fresh(op.result(i)));
       if (!operand) owned_[task.results.back()].computed = op.result(i);
+    }
+  }
+
+  /// The threads are at different members, so only rows of one length can take turns in a strip.
+  void plan_chain(const Op& op, Task& task) {
+    const ir::Block& body = op.regions[0];
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      memory_.put(body.arguments[i].get(), memory_.storage(op.operands[i]));
+    }
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      task.results.push_back(fresh(op.result(i)));
+      memory_.put(body.results[i], task.results[i]);
+    }
+    std::unordered_map<const Value*, size_t> last_uses;
+    for (size_t time = 0; time < body.ops.size(); ++time) {
+      for (const Value* operand : body.ops[time]->operands) last_uses[base_of(operand)] = time;
+    }
+    std::vector<size_t> busy_until;  // by strip
+    const auto strip_for = [&](const Value& value, size_t time) {
+      const ir::Size bytes = row_bytes(value, op.size("rows"));
+      size_t i = 0;
+      while (i < busy_until.size() && (busy_until[i] >= time || task.strips[i].row_bytes != bytes))
+        ++i;
+      if (i == busy_until.size()) {
+        task.strips.push_back({memory_.add({DType::U8, {rows_held_by(op), bytes}}), bytes});
+        busy_until.emplace_back();
+      }
+      busy_until[i] = std::max(time, last_uses[&value]);
+      return task.strips[i].storage;
+    };
+    Tasks& members = task.regions.emplace_back();
+    for (size_t time = 0; time < body.ops.size(); ++time) {
+      const Op& inner = *body.ops[time];
+      if (ir::is_view(inner.code)) continue;
+      Task& member = members.emplace_back(Task{.op = &inner, .location = inner.location});
+      for (const Value* operand : inner.operands) member.operands.push_back(memory_.place(operand));
+      for (const auto& result : inner.results) {
+        if (!memory_.holds(result.get())) memory_.put(result.get(), strip_for(*result, time));
+        member.results.push_back(memory_.storage(result.get()));
+      }
     }
   }
 
@@ -404,6 +451,8 @@ class BlockPlanner {
 };
 
 }  // namespace
+
+ir::Size rows_held_by(const Op& chain) { return min(chain.size("rows"), kMostRowsHeld); }
 
 const Value* base_of(const Value* value) {
   while (is_view(value)) value = value->op->operands[0];

@@ -34,6 +34,15 @@ struct Twin {
   StorageId target = 0, twin = 0;
 };
 
+/// What a Chain keeps for some of its rows only.
+struct Strip {
+  StorageId storage = 0;
+  ir::Size row_bytes;
+};
+
+/// The rows that a Strip has room for, which the threads share.
+ir::Size rows_held_by(const ir::Op& chain);
+
 struct Task;
 using Tasks = std::vector<Task>;
 
@@ -45,7 +54,8 @@ struct Task {
   std::vector<Place> operands;
   std::vector<StorageId> results;
   std::vector<Tasks> regions;
-  std::vector<Twin> twins;  ///< of a While: the pairs that trade memory after each step
+  std::vector<Twin> twins;    ///< of a While: the pairs that trade memory after each step
+  std::vector<Strip> strips;  ///< of a Chain
   ir::Location location;
 };
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "compiler/chaining.h"
 #include "compiler/disk_cache.h"
 #include "compiler/dump.h"
 #include "compiler/explain.h"
@@ -48,6 +49,7 @@ constexpr std::array kPipeline = {
     Pass{"select_products", plain<passes::select_products>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"fuse", plain<passes::fuse>},
+    Pass{"chain", plain<chain>, kOptional},
     Pass{"order", plain<order_readers_first>},
     Pass{"fit_memory", fit_memory},
 };

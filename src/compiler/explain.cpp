@@ -12,6 +12,7 @@
 
 #include "compiler/analysis.h"
 #include "support/error.h"
+#include "support/overloaded.h"
 
 namespace pliant::compiler {
 namespace {
@@ -206,6 +207,12 @@ class Report {
          where);
   }
 
+  void write(const runtime::Chain& chain, const std::string& /*where*/) {
+    line("strip by strip of {} rows, through {}", size(chain.rows),
+         listed(chain.strips, [&](const auto& strip) { return buffer(strip.buffer); }));
+    write_nested(chain.steps);
+  }
+
   void write(const runtime::While& loop, const std::string& where) {
     line("loop{}", where);
     ++depth_;
@@ -271,5 +278,39 @@ class Report {
 }  // namespace
 
 std::string explain(const runtime::Program& program) { return Report(program).take(); }
+
+std::string title_of(const runtime::Step& step, const Program& program,
+                     const shape::Bindings& symbols) {
+  const std::map<std::string, Size, std::less<>> values(symbols.begin(), symbols.end());
+  const auto size = [&](runtime::SizeId id) { return program.sizes[id].substitute(values); };
+  const auto extent = [&](std::span<const runtime::ProductAxis> axes) {
+    Size product = 1;
+    for (const runtime::ProductAxis& axis : axes) product *= size(axis.extent);
+    return product;
+  };
+  return std::visit(
+      Overloaded{
+          [&](const runtime::Launch& launch) {
+            return fmt::format("kernel{} [{}]", launch.kernel, program.kernels[launch.kernel].name);
+          },
+          [&](const runtime::Product& product) {
+            const Size batch = extent(product.batch);
+            return fmt::format("product {}{}[{}, {}] by [{}, {}]",
+                               batch == 1 ? "" : fmt::format("{} times ", batch),
+                               name(product.dtype), extent(product.rows), extent(product.depth),
+                               extent(product.depth), size(product.columns.extent));
+          },
+          [&](const runtime::ArgSort& sort) {
+            return fmt::format("sort [{}, {}] for the first {}", size(sort.rows), size(sort.length),
+                               size(sort.count));
+          },
+          [](const runtime::CustomCall& call) { return "call " + call.target; },
+          [](const runtime::Copy&) { return std::string("copy"); },
+          [](const runtime::Compact&) { return std::string("find what is set"); },
+          [](const runtime::Put& put) { return std::string(put.appends ? "append" : "copy"); },
+          [](const auto&) { return std::string("sizes"); },
+      },
+      step.action);
+}
 
 }  // namespace pliant::compiler

@@ -10,4 +10,8 @@ namespace pliant::compiler {
 /// lines, and the memory that a call needs, all in terms of the symbolic sizes.
 std::string explain(const runtime::Program& program);
 
+/// A few words for a step that has none within it, with these values for the symbols.
+std::string title_of(const runtime::Step& step, const runtime::Program& program,
+                     const shape::Bindings& symbols);
+
 }  // namespace pliant::compiler

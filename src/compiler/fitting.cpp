@@ -11,6 +11,7 @@
 
 #include "compiler/analysis.h"
 #include "compiler/buffers.h"
+#include "compiler/chaining.h"
 #include "compiler/lifetimes.h"
 #include "compiler/ordering.h"
 #include "compiler/slots.h"
@@ -30,8 +31,8 @@ using Kind = runtime::Buffer::Kind;
 /// What a symbol without an upper bound is taken to be.
 constexpr int64_t kTypicalSymbol = 256;
 /// The most steps that are run again for one value, at the levels 2 and 3.
-constexpr size_t kShortChain = 8;
-constexpr size_t kLongChain = 64;
+constexpr size_t kFewSteps = 8;
+constexpr size_t kManySteps = 64;
 /// About how often the whole plan is made to see what recomputing has gained.
 constexpr size_t kMostMeasurements = 200;
 
@@ -207,7 +208,7 @@ std::vector<size_t> depth_first_order(Liveness liveness) {
 /// Finds the array that is most worth dropping while a block's memory is at its peak.
 class Recomputation {
  public:
-  Recomputation(ir::Block& block, const LargestCall& call, size_t longest_chain) : block_(&block) {
+  Recomputation(ir::Block& block, const LargestCall& call, size_t most_steps) : block_(&block) {
     Liveness liveness(block, call);
     std::vector<double> live(block.ops.size() + 2);
     for (const Liveness::Array& array : liveness.arrays) {
@@ -221,12 +222,12 @@ class Recomputation {
     for (const Liveness::Array& array : liveness.arrays) {
       const auto next_use = std::ranges::lower_bound(array.uses, peak);
       if (array.birth >= peak || next_use == array.uses.end() || *next_use == peak) continue;
-      std::set<size_t> chain;
-      if (!extend(chain, array, liveness, peak, longest_chain)) continue;
-      const double gain = array.bytes / static_cast<double>(chain.size());
+      std::set<size_t> steps;
+      if (!extend(steps, array, liveness, peak, most_steps)) continue;
+      const double gain = array.bytes / static_cast<double>(steps.size());
       if (gain > best || (gain > 0 && gain == best && *next_use > time_)) {
         best = gain;
-        chain_ = std::move(chain);
+        steps_ = std::move(steps);
         time_ = *next_use;
         peak_bytes_ = live[peak];
       }
@@ -236,7 +237,7 @@ class Recomputation {
   /// 0 if nothing can be dropped.
   double peak_bytes() const { return peak_bytes_; }
 
-  /// Runs the chain again just before the array's next use.
+  /// Runs the steps again just before the array's next use.
   void apply() const {
     ir::ValueMap copies;
     const auto use_copies = [&](ir::Values& values) {
@@ -255,7 +256,7 @@ class Recomputation {
       if (time >= time_) {
         redirect(op);
         for (const ir::Block& region : op.regions) ir::walk(region, redirect);
-      } else if (chain_.contains(time) ||
+      } else if (steps_.contains(time) ||
                  (ir::is_view(op.code) && copies.contains(op.operands[0]))) {
         ir::clone_into(again, op, copies);
       }
@@ -267,23 +268,24 @@ class Recomputation {
 
  private:
   /// Adds the ops that make `array` from what outlives the peak anyway, if they are few and pure.
-  static bool extend(std::set<size_t>& chain, const Liveness::Array& array, Liveness& liveness,
+  static bool extend(std::set<size_t>& steps, const Liveness::Array& array, Liveness& liveness,
                      size_t peak, size_t longest) {
     const OpCode code = array.value->op->code;
     const bool is_repeatable = code == OpCode::Dot || code == OpCode::ArgSort ||
+                               code == OpCode::Chain ||
                                (code == OpCode::Fusion && starts_as(array.value) == nullptr);
     if (!is_repeatable) return false;
-    if (!chain.insert(array.birth).second) return true;
-    if (chain.size() > longest) return false;
+    if (!steps.insert(array.birth).second) return true;
+    if (steps.size() > longest) return false;
     return std::ranges::all_of(liveness.dependencies.reads[array.birth], [&](const Value* value) {
       const Liveness::Array* input = liveness.find(value);
       return input == nullptr || input->last_use() > peak ||
-             extend(chain, *input, liveness, peak, longest);
+             extend(steps, *input, liveness, peak, longest);
     });
   }
 
   ir::Block* block_;
-  std::set<size_t> chain_;
+  std::set<size_t> steps_;
   size_t time_ = 0;
   double peak_bytes_ = 0;
 };
@@ -309,16 +311,22 @@ class Fitter {
   }
 
   /// The variants do not depend on the limit, so a limit of the least that was seen is met.
-  void recompute(size_t longest_chain) {
+  void recompute(size_t most_steps) {
     if (fits() || !call_.is_bounded()) return;
-    ir::Function variant = ir::clone(function_);
+    // Nothing within a Chain can be dropped.
+    ir::Function unchained = ir::clone(function_);
+    recompute_in(ir::clone(function_), most_steps);
+    if (!fits() && unchain(unchained)) recompute_in(std::move(unchained), most_steps);
+  }
+
+ private:
+  void recompute_in(ir::Function variant, size_t most_steps) {
     size_t rounds = 0;
     for (const ir::Block* block : blocks_of(variant)) rounds += block->ops.size();
-    rounds *= longest_chain / kShortChain;
+    rounds *= most_steps / kFewSteps;
     for (size_t round = 1; round <= rounds && !fits(); ++round) {
       std::vector<Recomputation> choices;
-      for (ir::Block* block : blocks_of(variant))
-        choices.emplace_back(*block, call_, longest_chain);
+      for (ir::Block* block : blocks_of(variant)) choices.emplace_back(*block, call_, most_steps);
       const auto best = std::ranges::max_element(choices, {}, &Recomputation::peak_bytes);
       if (best->peak_bytes() == 0) break;
       best->apply();
@@ -328,7 +336,6 @@ class Fitter {
     keep_if_smaller(variant);
   }
 
- private:
   void keep_if_smaller(const ir::Function& variant) {
     const double bytes = call_.bytes(variant);
     if (bytes >= least_) return;
@@ -366,8 +373,8 @@ void fit_memory(ir::Function& function, const Options& options) {
   try {
     Fitter fitter(function, options.device_memory_size);
     fitter.reorder_ops();
-    if (has_limit && level >= 2) fitter.recompute(kShortChain);
-    if (has_limit && level >= 3) fitter.recompute(kLongChain);
+    if (has_limit && level >= 2) fitter.recompute(kFewSteps);
+    if (has_limit && level >= 3) fitter.recompute(kManySteps);
   } catch (const UserError&) {
     // The sizes overflow at their bounds. The function is still whole, and calls are checked.
     return;

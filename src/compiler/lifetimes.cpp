@@ -55,10 +55,12 @@ class LifetimeFinder {
         extend(shape::stage_of(task.op->size("symbol")), 0);
       }
       // The results of a Case are first used where a branch writes them.
-      if (task.regions.empty()) {
-        for (const StorageId result : task.results) use(result);
+      if (task.op != nullptr && task.op->code == ir::OpCode::Case) {
+        for (const Tasks& branch : task.regions) visit(branch);
+        continue;
       }
-      for (const Tasks& branch : task.regions) visit(branch);
+      for (const Strip& strip : task.strips) use(strip.storage);
+      for (const StorageId result : task.results) use(result);
     }
   }
 

@@ -112,7 +112,7 @@ Dependencies::Dependencies(const ir::Block& block)
   for (size_t position = 0; position < block.ops.size(); ++position) {
     const Op& op = *block.ops[position];
     ValueSet seen;
-    for (const Value* input : op.code == OpCode::Fusion ? op.operands : ir::inputs_of(op)) {
+    for (const Value* input : ir::is_group(op.code) ? op.operands : ir::inputs_of(op)) {
       if (const auto maker = positions.find(input->op); maker != positions.end()) {
         after[position].push_back(maker->second);
       }

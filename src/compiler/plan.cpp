@@ -1,5 +1,6 @@
 #include "compiler/plan.h"
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <tuple>
@@ -7,13 +8,16 @@
 #include <utility>
 
 #include "codegen/cpu/loops.h"
+#include "codegen/cpu/routine.h"
 #include "compiler/buffers.h"
+#include "compiler/chaining.h"
 #include "compiler/launch_cost.h"
 #include "compiler/lifetimes.h"
 #include "compiler/lower_product.h"
 #include "compiler/slots.h"
-#include "ir/indexing.h"
+#include "compiler/small_loops.h"
 #include "ir/late_sizes.h"
+#include "ir/op_table.h"
 #include "kernel/lower.h"
 #include "support/error.h"
 
@@ -23,6 +27,21 @@ namespace {
 using ir::OpCode;
 using runtime::Address;
 using runtime::Steps;
+
+/// A kernel may be from several lines, of which the last few say the most.
+std::string source_lines(const Task& task) {
+  constexpr size_t kMostLines = 4;
+  std::vector<std::string_view> lines;
+  if (task.op != nullptr && task.op->code == OpCode::Fusion) {
+    for (const auto& op : task.op->regions[0].ops) {
+      if (op->location == nullptr || op->operands.empty() || ir::is_view(op->code)) continue;
+      std::erase(lines, *op->location);
+      lines.emplace_back(*op->location);
+    }
+  }
+  if (lines.empty()) return task.location != nullptr ? *task.location : "";
+  return fmt::to_string(fmt::join(std::span(lines).last(std::min(lines.size(), kMostLines)), ", "));
+}
 
 /// Turns tasks into steps, and fills the tables that they refer to.
 class StepWriter {
@@ -40,8 +59,8 @@ class StepWriter {
     for (const Task& task : tasks) {
       const size_t first = steps.size();
       append(task, steps);
-      if (task.location == nullptr) continue;
-      for (runtime::Step& step : std::span(steps).subspan(first)) step.location = *task.location;
+      const std::string lines = source_lines(task);
+      for (runtime::Step& step : std::span(steps).subspan(first)) step.location = lines;
     }
     return steps;
   }
@@ -91,6 +110,9 @@ class StepWriter {
       case OpCode::Dot:
         steps.push_back({product(task)});
         break;
+      case OpCode::Chain:
+        steps.push_back({chain(task)});
+        break;
       case OpCode::ArgSort:
         steps.push_back({arg_sort(task)});
         break;
@@ -128,37 +150,69 @@ class StepWriter {
     return {address(task.operands[0]), address(to), tables_.size(storages_[to].bytes)};
   }
 
-  void append_launches(const Task& task, Steps& steps) {
-    const ir::Op& fusion = *task.op;
-    std::unordered_map<const ir::Value*, Place> places;
-    for (size_t i = 0; i < task.operands.size(); ++i) places[fusion.operands[i]] = task.operands[i];
-    for (size_t i = 0; i < task.results.size(); ++i)
-      places[fusion.result(i)] = {task.results[i], 0};
-    for (const kernel::Call& call : kernel::lower(fusion, facts_, target_, generalizer_)) {
-      runtime::Launch launch = {.kernel = request_kernel(call),
-                                .sizes = sizes(call.sizes),
-                                .items = tables_.size(call.items),
-                                .item_cycles = tables_.size(call.item_cycles),
-                                .scratch_bytes = tables_.size(call.scratch_bytes),
-                                .cost = cost_of(call, facts_)};
-      for (const ir::Value* value : call.buffers) {
-        launch.buffers.push_back(address(places.at(value)));
-      }
-      steps.push_back({std::move(launch)});
-    }
+  std::vector<Address> addresses(const std::vector<Place>& places) {
+    std::vector<Address> all;
+    all.reserve(places.size());
+    for (const Place& place : places) all.push_back(address(place));
+    return all;
   }
 
-  StridedOperand strided_operand(const Task& task, size_t index) {
-    std::optional<ir::StridedView> view = ir::strided_view(task.op->operands[index], facts_);
-    if (!view) internal_error("the operand of a Dot has no strides");
-    return {address(task.operands[index]), std::move(view->strides)};
+  const std::vector<kernel::Call>& calls_of(const ir::Op& fusion) {
+    const auto [entry, is_new] = calls_.try_emplace(&fusion);
+    if (!is_new) return entry->second;
+    size_t item_axes = 0;
+    if (chain_ != nullptr) {
+      item_axes = axes_of_rows(fusion.result()->shape(), chain_->size("rows")).value_or(0);
+      if (item_axes == 0) fail("chain: a fusion has other rows");
+    }
+    return entry->second = kernel::lower(fusion, facts_, target_, generalizer_, item_axes);
+  }
+
+  void append_launches(const Task& task, Steps& steps) {
+    for (const kernel::Call& call : calls_of(*task.op)) {
+      steps.push_back({runtime::Launch{.kernel = request_kernel(call),
+                                       .buffers = addresses(places_for(call, task)),
+                                       .sizes = sizes(call.sizes),
+                                       .items = tables_.size(call.items),
+                                       .item_cycles = tables_.size(call.item_cycles),
+                                       .scratch_bytes = tables_.size(call.scratch_bytes),
+                                       .cost = cost_of(call, facts_)}});
+    }
+    calls_.erase(task.op);
+  }
+
+  runtime::Launch launch(const SmallLoop& loop) {
+    const auto generate = [routine = loop.routine, target = target_] {
+      return codegen::cpu::compile_routine(routine, target);
+    };
+    return {.kernel = tables_.kernel({"rounds of a loop", kernel::print(loop.routine), generate}),
+            .buffers = addresses(loop.buffers),
+            .sizes = sizes(loop.sizes),
+            .items = tables_.size(1),
+            .item_cycles = tables_.size(0),
+            .scratch_bytes = tables_.size(loop.scratch_bytes),
+            .cost = loop.cost,
+            .has_rounds = true};
   }
 
   runtime::Product product(const Task& task) {
-    const StridedOperand lhs = strided_operand(task, 0);
-    const StridedOperand rhs = strided_operand(task, 1);
-    return lower_product(*task.op, lhs, rhs, address(task.results[0]), facts_, target_, tables_,
-                         generalizer_ != nullptr);
+    const ir::Op& dot = *task.op;
+    return lower_product(
+        chain_ != nullptr ? loops_in_chain(dot, facts_) : ProductLoops(dot, facts_),
+        {address(task.operands[0]), address(task.operands[1]), address(task.results[0])}, facts_,
+        target_, tables_, generalizer_ != nullptr);
+  }
+
+  runtime::Chain chain(const Task& task) {
+    chain_ = task.op;
+    runtime::Chain chain = {.rows = tables_.size(task.op->size("rows")),
+                            .rows_held = tables_.size(rows_held_by(*task.op)),
+                            .steps = write(task.regions[0])};
+    chain_ = nullptr;
+    for (const auto& [storage, row_bytes] : task.strips) {
+      chain.strips.push_back({buffer(storage), tables_.size(row_bytes)});
+    }
+    return chain;
   }
 
   runtime::ArgSort arg_sort(const Task& task) {
@@ -229,6 +283,11 @@ class StepWriter {
   }
 
   runtime::While loop(const Task& task) {
+    if (const auto small =
+            as_small_loop(task, storages_, facts_, std::bind_front(&StepWriter::calls_of, this))) {
+      return {.condition = {{launch(*small), source_lines(task)}},
+              .predicate = address(task.operands[0])};
+    }
     runtime::While loop = {.condition = write(task.regions[0]),
                            .predicate = address(task.operands[0]),
                            .body = write(task.regions[1])};
@@ -248,7 +307,9 @@ class StepWriter {
   const shape::Facts& facts_;
   Target target_;
   kernel::Generalizer* generalizer_;
+  const ir::Op* chain_ = nullptr;  ///< the one whose members are being written
   std::unordered_map<shape::Stage, uint32_t> arenas_;
+  std::unordered_map<const ir::Op*, std::vector<kernel::Call>> calls_;
   ProgramTables tables_;
   std::vector<runtime::Buffer> buffers_;
   std::map<std::tuple<runtime::Buffer::Kind, uint32_t, runtime::SizeId>, runtime::BufferId>

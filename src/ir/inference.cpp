@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "shape/late.h"
 
@@ -432,7 +433,10 @@ Types infer_scatter(Checker& check) {
 }
 
 Types infer_dot(Checker& check) {
-  check.same_dtype(check.operand(0), check.operand(1));
+  const bool widens_lhs = widens_in_dot(check.operand(0).dtype, check.operand(1).dtype);
+  if (!widens_lhs && !widens_in_dot(check.operand(1).dtype, check.operand(0).dtype)) {
+    check.same_dtype(check.operand(0), check.operand(1));
+  }
   std::map<int64_t, Sizes> sizes_by_label;
   for (const int side : {0, 1}) {
     const Axes& labels = check.op().axes(side == 0 ? "lhs_labels" : "rhs_labels");
@@ -453,7 +457,7 @@ Types infer_dot(Checker& check) {
     if (label < rank) shape.push_back(sizes.front());
   }
   check.expect(std::ssize(shape) == rank, "the labels do not give the result {} axes", rank);
-  return {{check.operand(0).dtype, shape}};
+  return {{check.operand(widens_lhs ? 1 : 0).dtype, shape}};
 }
 
 Types infer_convolution(Checker& check) {
@@ -570,6 +574,15 @@ Types infer_case(Checker& check) {
 Types infer_fusion(Checker& check) {
   check.expect(check.op().integer("rows") >= 0, "`rows` must not be negative");
   return types_of(check.op().regions.front().results);
+}
+
+Types infer_chain(Checker& check) {
+  const Block& body = check.op().regions.front();
+  for (const auto& op : body.ops) {
+    check.expect(op->code == OpCode::Dot || op->code == OpCode::Fusion || is_view(op->code),
+                 "cannot hold {}", name(op->code));
+  }
+  return types_of(body.results);
 }
 
 }  // namespace pliant::ir

@@ -66,5 +66,6 @@ Types infer_get(Checker& check);
 Types infer_while(Checker& check);
 Types infer_case(Checker& check);
 Types infer_fusion(Checker& check);
+Types infer_chain(Checker& check);
 
 }  // namespace pliant::ir

@@ -100,6 +100,7 @@ class Interpreter {
       case OpCode::CustomCall:
         fail(ErrorKind::Unsupported, "the interpreter cannot call `{}`", op.text("target"));
       case OpCode::Fusion:
+      case OpCode::Chain:
         return run(op.regions[0], operands);
       case OpCode::DefineSize:
         define_size(op, operands[0]);

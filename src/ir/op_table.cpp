@@ -281,6 +281,12 @@ std::vector<OpInfo> make_table() {
        .regions = Regions::Kernel,
        .infer = infer_fusion},
       {.code = Stage, .name = "stage", .operands = 1, .infer = infer_same_type},
+      {.code = Chain,
+       .name = "chain",
+       .variadic = true,
+       .attributes = {size("rows")},
+       .regions = Regions::Kernel,
+       .infer = infer_chain},
   };
 }
 

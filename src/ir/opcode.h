@@ -146,6 +146,10 @@ enum class OpCode : uint8_t {
   /// All stages share their first `rows` axes, not counting axes of the constant size 1.
   Fusion,
   Stage,  ///< (x): `x` itself, computed once and kept rather than recomputed by each reader
+
+  /// Made by the `chain` pass. (inputs...) {rows: Size} [body taking the inputs]: Dots and Fusions,
+  /// with their views, each of which makes `rows` rows and reads the others only at its own row.
+  Chain,
 };
 
 }  // namespace pliant::ir

@@ -31,7 +31,7 @@ bool is_fusible(OpCode code) {
   using enum OpCode;
   constexpr std::array kUnfusible = {While,   Case, Dot,     Convolution, ReduceWindow,
                                      Sort,    TopK, ArgSort, DefineSize,  CheckSize,
-                                     Compact, Put,  Get,     Fusion};
+                                     Compact, Put,  Get,     Fusion,      Chain};
   return std::ranges::find(kUnfusible, code) == kUnfusible.end();
 }
 
@@ -117,7 +117,7 @@ void verify_block(const Block& block, const Op* owner, Scope& scope, LateScope& 
   }
   for (const auto& op : block.ops) {
     if (!is_in_scope(op->operands, scope)) reject(op.get(), "uses a value that is not in scope");
-    const bool is_closed = has_scalar_regions(op->code) || op->code == OpCode::Fusion;
+    const bool is_closed = has_scalar_regions(op->code) || is_group(op->code);
     for (const Block& region : op->regions) {
       Scope empty;
       verify_block(region, op.get(), is_closed ? empty : scope, late, facts);

@@ -5,6 +5,7 @@
 #include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "kernel/generalize.h"
+#include "kernel/interchange.h"
 #include "kernel/outline.h"
 #include "kernel/place.h"
 #include "kernel/schedule.h"
@@ -65,8 +66,12 @@ void drop_single_steps(Body& outline, const Graph& graph) {
 class Lowering {
  public:
   Lowering(const ir::Op* fusion, const shape::Facts& facts, const Target& target,
-           Generalizer* generalizer)
-      : fusion_(fusion), facts_(facts), target_(target), generalizer_(generalizer) {}
+           Generalizer* generalizer, size_t item_axes = 0)
+      : fusion_(fusion),
+        facts_(facts),
+        target_(target),
+        generalizer_(generalizer),
+        item_axes_(item_axes) {}
 
   /// Adds the call of the kernel that `draw` outlines, unless it stores nothing.
   void add_call(const std::function<void(Outliner&)>& draw) {
@@ -74,7 +79,7 @@ class Lowering {
     std::optional<Outliner> outliner;
     const auto build = [&]() -> Graph& {
       nests.restart();
-      outliner.emplace(fusion_, nests, facts_);
+      outliner.emplace(fusion_, nests, facts_, item_axes_);
       outliner->elements().keeps_lower_bounds = generalizer_ != nullptr;
       draw(*outliner);
       return outliner->kernel.graph;
@@ -97,6 +102,7 @@ class Lowering {
       for (const int64_t value : generalizer_->generalize(kernel)) call.sizes.emplace_back(value);
     }
     const Dependence dependence(kernel.graph);
+    follow_transposed_reads(kernel.body, kernel.graph, dependence);
     kernel.body = place_nodes(kernel.body, kernel.graph, dependence);
     const Work work = schedule(kernel, dependence, target_);
 
@@ -140,6 +146,7 @@ class Lowering {
   const shape::Facts& facts_;
   const Target& target_;
   Generalizer* generalizer_;
+  size_t item_axes_;
 };
 
 /// The op that a result of the Fusion is the Stage of, or null for an argument.
@@ -150,8 +157,8 @@ const ir::Op* staged_op(const ir::Op& fusion, size_t result) {
 }  // namespace
 
 std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, const Target& target,
-                        Generalizer* generalizer) {
-  Lowering lowering(&fusion, facts, target, generalizer);
+                        Generalizer* generalizer, size_t item_axes) {
+  Lowering lowering(&fusion, facts, target, generalizer, item_axes);
   const ir::Op* op = staged_op(fusion, 0);
   const OpCode code = op != nullptr ? op->code : OpCode::Stage;
   const auto stages = std::ranges::count_if(

@@ -30,9 +30,10 @@ struct Call {
 };
 
 /// The calls that compute a Fusion's results, in order. Without a `generalizer`, fixed sizes stay
-/// fixed in the kernels.
+/// fixed in the kernels. With `item_axes`, each work item is one index along that many of the first
+/// long axes of the rows, in order.
 std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, const Target& target,
-                        Generalizer* generalizer = nullptr);
+                        Generalizer* generalizer = nullptr, size_t item_axes = 0);
 
 /// If the Fusion only updates a part of its result, the operand that the result must hold before
 /// the calls run. They never read that operand itself, so the two may be the same memory.

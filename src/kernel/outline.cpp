@@ -25,8 +25,9 @@ LoopId innermost(const Nest& nest) { return nest.loops.empty() ? kNoLoop : nest.
 
 }  // namespace
 
-Outliner::Outliner(const ir::Op* fusion, NestPlanner& nests, const shape::Facts& facts)
-    : fusion_(fusion), nests_(nests), elements_(kernel.graph, nests, facts) {
+Outliner::Outliner(const ir::Op* fusion, NestPlanner& nests, const shape::Facts& facts,
+                   size_t item_axes)
+    : fusion_(fusion), nests_(nests), elements_(kernel.graph, nests, facts), item_axes_(item_axes) {
   if (fusion == nullptr) return;
   for (size_t i = 0; i < fusion->operands.size(); ++i) {
     const ir::Value* argument = fusion->regions[0].arguments[i].get();
@@ -64,6 +65,21 @@ void Outliner::append_loops(Body& body, const Nest& nest, Loop::Kind kind, const
   std::ranges::move(inner, std::back_inserter(body));
 }
 
+void Outliner::append_rows(const ir::Shape& shape, Unroll unroll, const Build& build) {
+  ir::Axes axes = ir::long_axes(shape);
+  axes.resize(item_axes_);
+  const auto [items_shape, rest] = partition(shape, axes);
+  const Nest& items = nests_.nest(&fusion_->regions, items_shape, Unroll::Never, kernel.graph);
+  const Nest& rows = nests_.nest(fusion_, rest, unroll, kernel.graph);
+  row_loop_ = innermost(rows.loops.empty() ? items : rows);
+  if (axes.empty()) return append_loops(kernel.body, rows, Loop::Kind::Rows, build);
+  append_loops(kernel.body, items, Loop::Kind::Items, [&](const ir::Sizes& item, Body& body) {
+    append_loops(body, rows, Loop::Kind::Rows, [&](const ir::Sizes& position, Body& inner) {
+      build(interleave(item, position, axes), inner);
+    });
+  });
+}
+
 void Outliner::stages() {
   const auto row_count = static_cast<size_t>(fusion_->integer("rows"));
   std::vector<const ir::Value*> stages;
@@ -74,14 +90,13 @@ void Outliner::stages() {
     has_long_rows |= ir::long_axes(op->result()->shape()).size() > row_count;
   }
   const ir::Shape shape = partition(stages[0]->shape(), row_axes(stages[0], row_count)).first;
-  const Nest& rows = nests_.nest(
-      fusion_, shape, has_long_rows ? Unroll::Never : Unroll::WithinOtherLoops, kernel.graph);
-  append_loops(kernel.body, rows, Loop::Kind::Rows, [&](const ir::Sizes& row, Body& body) {
-    for (const ir::Value* value : stages) stage(value, row, rows, body);
+  const Unroll unroll = has_long_rows ? Unroll::Never : Unroll::WithinOtherLoops;
+  append_rows(shape, unroll, [&](const ir::Sizes& row, Body& body) {
+    for (const ir::Value* value : stages) stage(value, row, body);
   });
 }
 
-void Outliner::stage(const ir::Value* value, const ir::Sizes& row, const Nest& rows, Body& body) {
+void Outliner::stage(const ir::Value* value, const ir::Sizes& row, Body& body) {
   const ir::Value* computed = value->op->operands[0];
   const std::optional<int64_t> result = result_buffer(computed);
   const ir::Axes axes = row_axes(value, row.size());
@@ -112,15 +127,14 @@ void Outliner::stage(const ir::Value* value, const ir::Sizes& row, const Nest& r
     const ir::Sizes index = interleave(row, position, axes);
     inner.push_back({elements_.store(memory, offset(index), elements_.at(computed, index))});
   });
-  elements_.set_reader(value, [this, value, memory, offset, row_loop = innermost(rows)](
-                                  const ir::Sizes& index, const Nodes& guards) {
-    return elements_.load(value->dtype(), memory, offset(index), guards, row_loop);
-  });
+  elements_.set_reader(
+      value, [this, value, memory, offset](const ir::Sizes& index, const Nodes& guards) {
+        return elements_.load(value->dtype(), memory, offset(index), guards, row_loop_);
+      });
 }
 
 void Outliner::part(const ir::Value* value, const Size& offset, const ir::Sizes& strides) {
-  const Nest& nest = nests_.nest(fusion_, value->shape(), Unroll::WithinOtherLoops, kernel.graph);
-  append_loops(kernel.body, nest, Loop::Kind::Rows, [&](const ir::Sizes& index, Body& body) {
+  append_rows(value->shape(), Unroll::WithinOtherLoops, [&](const ir::Sizes& index, Body& body) {
     Size position = offset;
     for (size_t axis = 0; axis < index.size(); ++axis) position += index[axis] * strides[axis];
     const NodeId element = elements_.at(value, index);

@@ -12,8 +12,8 @@ namespace pliant::kernel {
 /// Builds a kernel's graph and its outline: the loops and stores, without the nodes they need.
 class Outliner {
  public:
-  /// `fusion` is null for a comparator.
-  Outliner(const ir::Op* fusion, NestPlanner& nests, const shape::Facts& facts);
+  /// `fusion` is null for a comparator. `item_axes` is as for `lower`.
+  Outliner(const ir::Op* fusion, NestPlanner& nests, const shape::Facts& facts, size_t item_axes);
   Outliner(const Outliner&) = delete;
   Outliner& operator=(const Outliner&) = delete;
 
@@ -37,8 +37,10 @@ class Outliner {
 
   /// Appends to `body` the nest's loops, with what `build` gives for each of its points.
   void append_loops(Body& body, const Nest& nest, Loop::Kind kind, const Build& build);
+  /// Appends the kernel's outermost loops.
+  void append_rows(const ir::Shape& shape, NestPlanner::Unroll unroll, const Build& build);
   /// Appends the stage's stores for one row, and has its readers find them.
-  void stage(const ir::Value* value, const ir::Sizes& row, const Nest& rows, Body& body);
+  void stage(const ir::Value* value, const ir::Sizes& row, Body& body);
   int64_t buffer(const ir::Value* value);
   /// The buffer of the Fusion's result that is `value` or its Stage, if there is one.
   std::optional<int64_t> result_buffer(const ir::Value* value);
@@ -46,6 +48,8 @@ class Outliner {
   const ir::Op* fusion_;
   NestPlanner& nests_;
   Elements elements_;
+  size_t item_axes_;
+  LoopId row_loop_ = kNoLoop;  ///< the innermost of `append_rows`
 };
 
 }  // namespace pliant::kernel

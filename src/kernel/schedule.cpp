@@ -59,7 +59,8 @@ class Scheduler {
   double vectorize(Loop& loop) const {
     const double extent = typical_extent(loop);
     const double inside = extent * (vectorize(loop.body) + kLoopStepCost);
-    if (loop.kind == Loop::Kind::Serial || extent <= 1 || writes_scratch_per_step(loop)) {
+    if (loop.kind == Loop::Kind::Serial || loop.kind == Loop::Kind::Items || extent <= 1 ||
+        writes_scratch_per_step(loop)) {
       return inside;
     }
     const Lanes lanes{loop.id, lane_count(loop)};
@@ -152,6 +153,10 @@ class Scheduler {
     } else {
       vector.unroll = instructions <= 12 ? 2 : 1;
     }
+    // Around long loops, a wider step uses more of each row and page that they go through.
+    if (const int longest = longest_inner_body(loop); longest > 0) {
+      vector.unroll = std::max(vector.unroll, longest <= 12 ? 4 : longest <= 24 ? 2 : 1);
+    }
     const int level = target_.optimization_level;
     if (level < 2) vector.unroll = 1;
     if (level > 2 && instructions <= 48) vector.unroll = std::min(2 * vector.unroll, 4);
@@ -172,6 +177,19 @@ class Scheduler {
       vector.unroll = 0;
     }
     return vector;
+  }
+
+  /// In instructions, of the loops directly within this one that are not known to be short.
+  int longest_inner_body(const Loop& loop) const {
+    int longest = 0;
+    for (const Statement& statement : loop.body) {
+      const auto* inner = std::get_if<Loop>(&statement.action);
+      if (inner == nullptr || typical_extent(*inner) < kTypicalExtent) continue;
+      int instructions = 0;
+      walk_nodes(*inner, [&](NodeId id) { instructions += cost(id, {}); });
+      longest = std::max(longest, instructions);
+    }
+    return longest;
   }
 
   /// Narrows the fast body to where the likely bounds hold, so that it need not check them.
@@ -228,10 +246,12 @@ Work schedule(Kernel& kernel, const Dependence& dependence, const Target& target
 
   Work work;
   const Loop* innermost = nullptr;
+  bool are_items_given = false;
   walk(
       kernel.body, [](NodeId) {},
       [&](Loop& loop) {
-        if (loop.kind != Loop::Kind::Rows) return;
+        are_items_given |= loop.kind == Loop::Kind::Items;
+        if (loop.kind != (are_items_given ? Loop::Kind::Items : Loop::Kind::Rows)) return;
         const Size& extent = kernel.graph.extents[loop.id];
         if (innermost != nullptr && innermost->vector) {
           work.items *= min(extent, 1);

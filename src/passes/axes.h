@@ -38,6 +38,12 @@ std::vector<T> join(std::vector<T> first, const std::vector<T>& second) {
   return first;
 }
 
+/// The interior padding that these dilations amount to.
+inline ir::Sizes gaps(ir::Sizes dilations) {
+  for (ir::Size& dilation : dilations) dilation = dilation - 1;
+  return dilations;
+}
+
 /// `begin, begin + 1, ..., end - 1`
 ir::Axes axis_range(int64_t begin, int64_t end);
 /// The axes below `rank` that are not in `axes`.

@@ -4,6 +4,7 @@
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
 #include "passes/axes.h"
+#include "passes/decompose_convolution.h"
 #include "passes/decompose_sort.h"
 #include "passes/known_values.h"
 #include "passes/passes.h"
@@ -15,66 +16,12 @@ using ir::Axes;
 using ir::Builder;
 using ir::Op;
 using ir::OpCode;
-using ir::Shape;
 using ir::Size;
 using ir::Sizes;
 using ir::Value;
 using ir::Values;
 
 namespace {
-
-Sizes gaps(Sizes dilations) {
-  for (Size& dilation : dilations) dilation = dilation - 1;
-  return dilations;
-}
-
-/// Splits one axis into `groups` equal runs, with a new axis before it that counts them.
-Value* split_axis(Builder& builder, Value* x, int64_t axis, int64_t groups) {
-  Shape shape = x->shape();
-  shape[axis] = floordiv(shape[axis], groups);
-  shape.insert(shape.begin() + axis, groups);
-  return builder.reshape(x, std::move(shape));
-}
-
-Value* decompose_convolution(Builder& builder, const Op& convolution) {
-  // Halves widen here, since to widen the windows would copy each element once for each tap.
-  const DType result_type = convolution.result()->dtype();
-  const DType dtype = is_half(result_type) ? DType::F32 : result_type;
-  Value* x = builder.convert(convolution.operands[0], dtype);
-  Value* filter = builder.convert(convolution.operands[1], dtype);
-
-  const auto on_all_axes = [](const Sizes& spatial) { return join(join({0}, spatial), {0}); };
-  x = builder.pad(x, builder.integer(dtype, 0), on_all_axes(convolution.sizes("low")),
-                  on_all_axes(convolution.sizes("high")),
-                  on_all_axes(gaps(convolution.sizes("input_dilations"))));
-
-  // The labels are those of the result, [batch, spatial..., (group,) output], then the summed ones.
-  const int64_t spatial = x->rank() - 2;
-  const int64_t feature_groups = convolution.integer("feature_groups");
-  const int64_t groups = feature_groups * convolution.integer("batch_groups");
-  const int64_t group = spatial + 1;
-  const int64_t rank = spatial + (groups > 1 ? 3 : 2);
-  const Axes taps = axis_range(rank, rank + spatial);
-  const int64_t input = rank + spatial;
-  Axes x_labels = join(axis_range(0, spatial + 1), {input});
-  Axes filter_labels = join(taps, {input, rank - 1});
-  if (groups > 1) {
-    const int64_t grouped = feature_groups > 1 ? spatial + 1 : 0;
-    x = split_axis(builder, x, grouped, groups);
-    x_labels.insert(x_labels.begin() + grouped, group);
-    filter = split_axis(builder, filter, spatial + 1, groups);
-    filter_labels.insert(filter_labels.begin() + spatial + 1, group);
-  }
-
-  const int64_t first_spatial = position(x_labels, 0) + 1;
-  x = builder.apply(OpCode::Windows, {x},
-                    {axis_range(first_spatial, first_spatial + spatial),
-                     pick(filter->shape(), axis_range(0, spatial)), convolution.sizes("strides"),
-                     convolution.sizes("filter_dilations")});
-  Value* product =
-      builder.apply(OpCode::Dot, {x, filter}, {join(x_labels, taps), filter_labels, rank});
-  return builder.convert(builder.reshape(product, convolution.result()->shape()), result_type);
-}
 
 /// Whether combining the inits with themselves gives them again, so that their number is no matter.
 bool inits_are_idempotent(const Builder& builder, const Op& reduction) {

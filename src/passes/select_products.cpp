@@ -168,11 +168,16 @@ Value* select_product(Builder& builder, const Op& dot) {
   Axes order = column ? axis_range(0, product.rank) : loop_order(product, builder.facts());
 
   const DType dtype = dot.result()->dtype();
-  if (is_half(dtype)) {
-    product.lhs.value = builder.convert(product.lhs.value, DType::F32);
-    product.rhs.value = builder.convert(product.rhs.value, DType::F32);
+  for (Operand* operand : {&product.lhs, &product.rhs}) {
+    operand->value = builder.convert(operand->value, is_half(dtype) ? DType::F32 : dtype);
   }
   if (!column) return builder.convert(emit_loops(builder, product, order), dtype);
+  // The operand with the columns is packed, and can be widened on the way.
+  Operand& packed = contains(product.rhs.labels, *column) ? product.rhs : product.lhs;
+  if (const Op* convert = ir::made_by(packed.value, OpCode::Convert);
+      convert && ir::widens_in_dot(convert->operands[0]->dtype(), packed.value->dtype())) {
+    packed = Product::untransposed(convert->operands[0], packed.labels);
+  }
   if (column != product.column(order)) order = join(other_axes({*column}, product.rank), {*column});
   Value* result = builder.convert(emit_dot(builder, product, order), dtype);
   return builder.transpose(result, inverse(order));
@@ -184,6 +189,11 @@ bool may_reorder(const Product& product, const Axes& order, const shape::Facts& 
   if (!before) return true;
   const int64_t after = *product.column(order);
   if (after == *before) return true;
+  // A convolution's columns stay its channels: as pixels, they would be packed once for each tap.
+  if (ir::made_by(product.lhs.value, OpCode::Windows) && contains(product.lhs.labels, after) &&
+      product.volume({*before}) >= 2 * kNarrow) {
+    return false;
+  }
   const bool has_vector = product.own(product.lhs).empty() || product.own(product.rhs).empty();
   return !has_vector && !product.is_batch(after) &&
          product.volume({after}) >= std::min(kNarrow, product.volume({*before}));

@@ -7,6 +7,14 @@
 #include "support/error.h"
 
 namespace pliant::python {
+namespace {
+
+void check_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace
 
 Executable::Executable(runtime::Program program)
     : executable_(std::make_shared<runtime::Executable>(std::move(program))),
@@ -21,7 +29,7 @@ void Executable::set_weak_results(const std::vector<bool>& weak) {
   for (size_t i = 0; i < weak.size(); ++i) wrappers_[i] = ResultWrapper(weak[i]);
 }
 
-nb::list Executable::call(const nb::list& leaves, bool x64) {
+void Executable::read_leaves(const nb::list& leaves, Arguments& arguments) const {
   const std::vector<shape::Parameter>& parameters = program().signature.parameters;
   if (leaves.size() != parameters.size()) {
     std::vector<std::string_view> names;
@@ -29,7 +37,6 @@ nb::list Executable::call(const nb::list& leaves, bool x64) {
     fail(ErrorKind::Type, "{} takes {} array{} ({}) but was given {}", program().name, names.size(),
          names.size() == 1 ? "" : "s", fmt::join(names, ", "), leaves.size());
   }
-  Arguments arguments(parameters.size(), x64);
   for (size_t i = 0; i < parameters.size(); ++i) {
     try {
       arguments.add(leaves[i], parameters[i].type.dtype);
@@ -45,15 +52,24 @@ nb::list Executable::call(const nb::list& leaves, bool x64) {
       throw;
     }
   }
+}
+
+nb::list Executable::call(const nb::list& leaves, bool x64) {
+  Arguments arguments(leaves.size(), x64);
+  read_leaves(leaves, arguments);
   return run(arguments, leaves);
+}
+
+profile::Profile Executable::measure(const nb::list& leaves, bool x64, double seconds) const {
+  Arguments arguments(leaves.size(), x64);
+  read_leaves(leaves, arguments);
+  const nb::gil_scoped_release unlocked;
+  return profile::measure(*executable_, arguments.tensors(), seconds, check_signals);
 }
 
 std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
                                              runtime::CallContext context) {
-  context.check_interrupt = [] {
-    const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  };
+  context.check_interrupt = check_signals;
   release_dropped_results();
   const nb::gil_scoped_release unlocked;
   return executable_->run(arguments.tensors(), {}, context);

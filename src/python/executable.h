@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "profile/profile.h"
 #include "python/arrays.h"
 #include "runtime/executable.h"
 
@@ -22,10 +23,12 @@ class Executable {
 
   /// Takes one leaf for each parameter. An error names the parameter at fault.
   nb::list call(const nb::list& leaves, bool x64);
+  profile::Profile measure(const nb::list& leaves, bool x64, double seconds) const;
   /// `arguments` are those of `leaves`.
   nb::list run(Arguments& arguments, const nb::list& leaves);
 
  private:
+  void read_leaves(const nb::list& leaves, Arguments& arguments) const;
   nb::list run_with_aliases(Arguments& arguments, const nb::list& leaves);
   std::vector<Tensor> run_unlocked(const Arguments& arguments, runtime::CallContext context);
 

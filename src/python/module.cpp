@@ -11,6 +11,7 @@
 #include "compiler/explain.h"
 #include "import/import.h"
 #include "library/targets.h"
+#include "profile/report.h"
 #include "python/arrays.h"
 #include "python/dispatcher.h"
 #include "python/executable.h"
@@ -185,8 +186,17 @@ void bind(nb::module_& module) {
       .def("solve", solve)
       .def_rw("can_run_again", &importer::Declarations::can_run_again);
 
+  nb::class_<profile::Profile>(module, "Profile")
+      .def_ro("seconds", &profile::Profile::seconds)
+      .def("table",
+           [](const profile::Profile& self) {
+             return to_text(profile::to_table(self, profile::machine_peaks()));
+           })
+      .def("trace", profile::to_trace);
+
   nb::class_<Executable>(module, "Executable")
       .def("call", &Executable::call)
+      .def("measure", &Executable::measure)
       .def("accepts", accepts)
       .def("offer_to_xla", [](const Executable& self) { return offer_to_xla(self.compiled()); })
       .def("set_weak_results", &Executable::set_weak_results)

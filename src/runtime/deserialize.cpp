@@ -67,6 +67,7 @@ class Reader {
   }
   static Tile read(const fb::Tile* tile) { return {tile->rows(), tile->vectors(), tile->kernel()}; }
   static While::Swap read(const fb::Swap* swap) { return {swap->current(), swap->next()}; }
+  static Chain::Strip read(const fb::Strip* strip) { return {strip->buffer(), strip->row_bytes()}; }
   static Cost read(const fb::Cost* cost) {
     return {read(cost->flops()), read(cost->transcendentals()), read(cost->bytes_accessed())};
   }
@@ -119,15 +120,16 @@ class Reader {
 
   decltype(Step::action) read_action(const fb::Step* step) {
     if (const fb::Launch* launch = step->action_as_Launch()) {
-      return Launch{launch->kernel(),    all(launch->buffers()), numbers(launch->sizes()),
-                    launch->items(),     launch->item_cycles(),  launch->scratch_bytes(),
-                    read(launch->cost())};
+      return Launch{launch->kernel(),     all(launch->buffers()), numbers(launch->sizes()),
+                    launch->items(),      launch->item_cycles(),  launch->scratch_bytes(),
+                    read(launch->cost()), launch->has_rounds()};
     }
     if (const fb::Copy* copy = step->action_as_Copy()) {
       return Copy{read(copy->from()), read(copy->to()), copy->bytes()};
     }
     if (const fb::Product* product = step->action_as_Product()) {
       return Product{.dtype = read_dtype(product->dtype()),
+                     .b_dtype = read_dtype(product->b_dtype()),
                      .a = read(product->a()),
                      .b = read(product->b()),
                      .c = read(product->c()),
@@ -144,6 +146,9 @@ class Reader {
       return ArgSort{all(sort->keys()),     sort->comparator(), numbers(sort->comparator_sizes()),
                      read(sort->indices()), sort->rows(),       sort->length(),
                      sort->count()};
+    }
+    if (const fb::Chain* chain = step->action_as_Chain()) {
+      return Chain{chain->rows(), chain->rows_held(), all(chain->steps()), all(chain->strips())};
     }
     if (const fb::While* loop = step->action_as_While()) {
       return While{all(loop->condition()), read(loop->predicate()), all(loop->body()),

@@ -137,7 +137,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> arguments, const All
 
   const FlushDenormals flush;
   const std::span<std::byte*> scratch = std::span(parts).subspan(slots, threads);
-  const Frame frame{sizes, buffers, loaded_->code.entries(), scratch};
+  const Frame frame{sizes, buffers, loaded_->code.entries(), scratch, context.observer};
   if (loaded_->stages.has_only_early()) {
     loaded_->sequence.run(frame, parts.back(), nullptr, context.check_interrupt);
     return results;

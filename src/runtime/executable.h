@@ -9,6 +9,8 @@
 
 namespace pliant::runtime {
 
+class Observer;
+
 /// Gives memory of the asked size, aligned to the largest power of two up to 64 that divides it.
 using Allocator = std::function<std::shared_ptr<std::byte>(size_t bytes)>;
 
@@ -23,6 +25,7 @@ struct CallContext {
   std::function<std::vector<std::shared_ptr<std::byte>>()> claim;
   /// Called now and then while a loop runs. It stops the call by throwing.
   void (*check_interrupt)() = nullptr;
+  Observer* observer = nullptr;
 };
 
 /// A Program with its code mapped, ready to run at every size. Any number of threads may run it.

@@ -8,6 +8,8 @@
 
 namespace pliant::runtime {
 
+class Observer;
+
 /// The state of one call, which its steps share.
 struct Frame {
   std::span<const int64_t> sizes;        ///< by SizeId
@@ -15,6 +17,7 @@ struct Frame {
   std::span<const void* const> kernels;  ///< entry points, by KernelId
   /// One block for each thread that the call may use, as large as any step asks for.
   std::span<std::byte* const> scratch;
+  Observer* observer = nullptr;
 
   int threads() const { return static_cast<int>(scratch.size()); }
   std::byte* at(const Address& address) const {

@@ -11,25 +11,18 @@
 namespace pliant::runtime {
 namespace {
 
-ProductShape shape_of(const Product& product, std::span<const int64_t> sizes) {
-  const Tile& tallest = product.tiles.front();
-  const int64_t element_bytes = byte_width(product.dtype);
-  return {.batch = count(product.batch, sizes),
-          .rows = count(product.rows, sizes),
-          .columns = sizes[product.columns.extent],
-          .depth = count(innermost(product.depth), sizes),
-          .taps = count(innermost(outer(product.depth)), sizes),
-          .passes = count(outer(outer(product.depth)), sizes),
-          .element_bytes = element_bytes,
-          .tile_rows = tallest.rows,
-          .tile_columns = int64_t{tallest.vectors} * product.lanes,
-          .vector_bytes = product.lanes * element_bytes,
-          .b_has_contiguous_rows = sizes[product.columns.b] == 1};
-}
+/// Some rows of some matrices of the batch, and the threads for them.
+struct Part {
+  ProductShape shape;  ///< with the part's own counts
+  Offsets addresses;   ///< of the whole product
+  int64_t first_matrix = 0, first_row = 0;
+  std::span<std::byte* const> scratch;
 
-bool has_no_terms(const ProductShape& shape) {
-  return shape.batch == 0 || shape.rows == 0 || shape.columns == 0 || shape.depth == 0 ||
-         shape.taps == 0 || shape.passes == 0;
+  int threads() const { return static_cast<int>(scratch.size()); }
+};
+
+std::byte* to_pointer(int64_t address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// A thread's scratch holds a tile of C for the columns that fill no panel, then a block of B.
@@ -39,7 +32,7 @@ int64_t edge_tile_bytes(const ProductShape& shape) {
 
 /// The part of the product that multiplies one cached piece of B.
 struct Block {
-  Offsets origin;  ///< of its first column and term, in row 0
+  Offsets origin;  ///< the addresses of its first column and term, in row 0
   Range rows;
   int64_t columns = 0, taps = 0, depth = 0;
   bool accumulate = false;
@@ -48,23 +41,21 @@ struct Block {
 /// Multiplies by register tiles, each a sum of outer products.
 class TileDriver {
  public:
-  TileDriver(const Product& product, const Frame& frame, const ProductShape& shape)
+  TileDriver(const Product& product, const Frame& frame, const Part& part)
       : product_(product),
         frame_(frame),
-        shape_(shape),
-        plan_(plan_product(shape, frame.threads())),
-        a_(frame.at(product.a)),
-        b_(frame.at(product.b)),
-        c_(frame.at(product.c)),
-        strides_(frame.sizes, shape.element_bytes),
+        part_(part),
+        shape_(part.shape),
+        plan_(plan_product(shape_, part.threads())),
+        strides_(product, frame.sizes),
         column_stride_(strides_.step({&product.columns, 1})),
         tap_stride_(strides_.step(outer(product.depth))),
         depth_stride_(strides_.step(product.depth)),
-        tasks_(shape.batch * plan_.rows.parts() * plan_.columns.parts()) {}
+        tasks_(shape_.batch * plan_.rows.parts() * plan_.columns.parts()) {}
 
   void run() const {
     parallel_for(tasks_, plan_.threads,
-                 [this](int64_t task, int thread) { run_task(task, frame_.scratch[thread]); });
+                 [this](int64_t task, int thread) { run_task(task, part_.scratch[thread]); });
   }
 
  private:
@@ -74,11 +65,12 @@ class TileDriver {
     const Range rows = plan_.rows[take_digit(task, plan_.rows.parts())];
     const Range depth = plan_.depth[take_digit(step, plan_.depth.parts())];
     const Range taps = plan_.taps[take_digit(step, plan_.taps.parts())];
-    return {.origin = strides_.offsets(product_.batch, task) +
+    return {.origin = part_.addresses +
+                      strides_.offsets(product_.batch, part_.first_matrix + task) +
                       strides_.offsets(outer(outer(product_.depth)), step) +
                       column_stride_ * columns.begin + tap_stride_ * taps.begin +
                       depth_stride_ * depth.begin,
-            .rows = rows,
+            .rows = {part_.first_row + rows.begin, rows.size},
             .columns = columns.size,
             .taps = taps.size,
             .depth = depth.size,
@@ -99,18 +91,18 @@ class TileDriver {
   }
 
   Prefetch rows_of_b(const Block& block) const {
-    const std::byte* first = b_ + block.origin.b;
+    const std::byte* first = to_pointer(block.origin.b);
     if (shape_.b_has_contiguous_rows) {
       return rows_of(first, block.depth, block.columns, depth_stride_.b);
     }
-    if (depth_stride_.b != shape_.element_bytes) return {};
+    if (depth_stride_.b != shape_.b_element_bytes) return {};
     return rows_of(first, block.columns, block.depth, column_stride_.b);
   }
 
   Prefetch rows_of(const std::byte* first, int64_t rows, int64_t length, int64_t stride) const {
     const auto into_line =
         static_cast<int64_t>(reinterpret_cast<uintptr_t>(first) % kCacheLineBytes);
-    return {first, rows, into_line + length * shape_.element_bytes, stride};
+    return {first, rows, into_line + length * shape_.b_element_bytes, stride};
   }
 
   /// The shortest tile for the rows, or for half of them if two tiles will do: 7 rows are done
@@ -123,22 +115,28 @@ class TileDriver {
     });
   }
 
+  int64_t ahead_of(const Block& block) const {
+    return plan_.streams ? block.depth * depth_stride_.b : 0;
+  }
+
   void pack(const Block& block, int64_t first_column, std::byte* panel) const {
     for (int64_t tap = 0; tap < block.taps; ++tap) {
       const PackCall call{
-          .b = b_ + block.origin.b + first_column * column_stride_.b + tap * tap_stride_.b,
+          .b = to_pointer(block.origin.b + first_column * column_stride_.b + tap * tap_stride_.b),
           .panel = panel + tap * block.depth * shape_.panel_row_bytes(),
           .depth = block.depth,
           .columns = std::min(shape_.tile_columns, block.columns - first_column),
           .b_depth_stride = depth_stride_.b,
           .b_column_stride = column_stride_.b,
-          .panel_depth_stride = shape_.panel_row_bytes()};
+          .panel_depth_stride = shape_.panel_row_bytes(),
+          .b_ahead = ahead_of(block)};
       frame_.kernel<PackFunction>(product_.pack)(&call);
     }
   }
 
   void read_in_place(TileCall& call, const Block& block) const {
-    call.b = b_ + block.origin.b;
+    call.b = to_pointer(block.origin.b);
+    call.b_ahead = ahead_of(block);
     call.b_term_stride = depth_stride_.b;
     call.b_gap = block.taps == 1 ? 0 : tap_stride_.b - block.depth * depth_stride_.b;
     call.b_panel_stride = shape_.panel_row_bytes();
@@ -147,6 +145,7 @@ class TileDriver {
   void read_packed(TileCall& call, const std::byte* panels) const {
     call.b = panels;
     call.b_copy = nullptr;
+    call.b_ahead = 0;
     call.b_term_stride = shape_.panel_row_bytes();
     call.b_gap = 0;
     call.b_panel_stride = call.terms * call.b_term_stride;
@@ -177,7 +176,7 @@ class TileDriver {
     std::byte* const packed = scratch + edge_tile_bytes(shape_);
     std::byte* const edge_panel = plan_.b_in_place ? packed : packed + panels * panel_bytes;
     // Whole panels with contiguous rows need no pass of their own: the first strip copies them.
-    bool is_packed = !shape_.b_has_contiguous_rows;
+    bool is_packed = !shape_.b_suits_tiles();
     for (int64_t i = 0; is_packed && i < panels; ++i) {
       pack(block, i * shape_.tile_columns, packed + i * panel_bytes);
     }
@@ -192,8 +191,8 @@ class TileDriver {
       Offsets row;
       for (int64_t i = 0; i < shape_.tile_rows; ++i) {
         if (i < height) row = block.origin + rows.next();
-        call.a[i] = a_ + row.a;
-        call.c[i] = c_ + row.c;
+        call.a[i] = to_pointer(row.a);
+        call.c[i] = to_pointer(row.c);
       }
 
       if (panels != 0) {
@@ -237,33 +236,33 @@ class TileDriver {
 
   const Product& product_;
   const Frame& frame_;
-  const ProductShape shape_;
+  const Part& part_;
+  const ProductShape& shape_;
   const ProductPlan plan_;
-  const std::byte *a_, *b_;
-  std::byte* c_;
   const Strides strides_;
   const Offsets column_stride_, tap_stride_, depth_stride_;
   const int64_t tasks_;
 };
 
 /// Multiplies by dot products along the depth, which saves transposing B for the sake of few rows.
-void multiply_by_dots(const Product& product, const Frame& frame, const ProductShape& shape) {
-  const DotPlan plan = plan_dots(shape, frame.threads());
-  const Strides strides(frame.sizes, shape.element_bytes);
+void multiply_by_dots(const Product& product, const Frame& frame, const Part& part) {
+  const ProductShape& shape = part.shape;
+  const DotPlan plan = plan_dots(shape, part.threads());
+  const Strides strides(product, frame.sizes);
   const Offsets column_stride = strides.step({&product.columns, 1});
   const auto multiply = [&](const Offsets& batch, int64_t first_column, int64_t groups) {
     const Offsets origin = batch + column_stride * first_column;
-    DotCall call{.b = frame.at(product.b) + origin.b,
+    DotCall call{.b = to_pointer(origin.b),
                  .groups = groups,
                  .depth = shape.depth,
                  .b_column_stride = column_stride.b};
-    Walk rows(strides, product.rows, 0);
+    Walk rows(strides, product.rows, part.first_row);
     for (int64_t first_row = 0; first_row < shape.rows; first_row += kDotRows) {
       Offsets row;
       for (int i = 0; i < kDotRows; ++i) {
         if (first_row + i < shape.rows) row = origin + rows.next();
-        call.a[i] = frame.at(product.a) + row.a;
-        call.c[i] = frame.at(product.c) + row.c;
+        call.a[i] = to_pointer(row.a);
+        call.c[i] = to_pointer(row.c);
       }
       frame.kernel<DotFunction> (*product.dots)(&call);
     }
@@ -272,7 +271,7 @@ void multiply_by_dots(const Product& product, const Frame& frame, const ProductS
   const int64_t width = dot_columns(shape.vector_bytes);
   parallel_for(shape.batch * plan.groups.parts(), plan.threads, [&](int64_t task, int) {
     const Range groups = plan.groups[take_digit(task, plan.groups.parts())];
-    const Offsets batch = strides.offsets(product.batch, task);
+    const Offsets batch = part.addresses + strides.offsets(product.batch, part.first_matrix + task);
     const int64_t end = groups.begin + groups.size;
     for (int64_t group = groups.begin; group < end; group += plan.groups_in_block) {
       multiply(batch, group * width, std::min(plan.groups_in_block, end - group));
@@ -283,22 +282,103 @@ void multiply_by_dots(const Product& product, const Frame& frame, const ProductS
   });
 }
 
+/// Whether a product with one column can be dots with one row, whose vectors are full.
+bool is_better_transposed(const Product& product, ProductShape shape,
+                          std::span<const int64_t> sizes) {
+  std::swap(shape.rows, shape.columns);
+  return product.dots && product.b_dtype == product.dtype && product.rows.size() == 1 &&
+         sizes[product.rows[0].c] == 1 && sizes[product.depth[0].b] == 1 && suits_dots(shape);
+}
+
+Product transposed(Product product) {
+  std::swap(product.a, product.b);
+  std::swap(product.rows[0], product.columns);
+  std::swap(product.columns.a, product.columns.b);
+  for (auto* axes : {&product.batch, &product.rows, &product.depth}) {
+    for (ProductAxis& axis : *axes) std::swap(axis.a, axis.b);
+  }
+  return product;
+}
+
+/// Tiles and dots round differently, so the `whole` product's shape chooses between them.
+void multiply(const Product& product, const Frame& frame, const ProductShape& whole,
+              const Part& part) {
+  if (product.dots && frame.sizes[product.depth[0].b] == 1 && suits_dots(whole)) {
+    multiply_by_dots(product, frame, part);
+  } else {
+    TileDriver(product, frame, part).run();
+  }
+}
+
 }  // namespace
 
+std::optional<ProductShape> shape_of(const Product& product, std::span<const int64_t> sizes) {
+  const Tile& tallest = product.tiles.front();
+  const int64_t element_bytes = byte_width(product.dtype);
+  const ProductShape shape{.batch = count(product.batch, sizes),
+                           .rows = count(product.rows, sizes),
+                           .columns = sizes[product.columns.extent],
+                           .depth = count(innermost(product.depth), sizes),
+                           .taps = count(innermost(outer(product.depth)), sizes),
+                           .passes = count(outer(outer(product.depth)), sizes),
+                           .element_bytes = element_bytes,
+                           .b_element_bytes = byte_width(product.b_dtype),
+                           .tile_rows = tallest.rows,
+                           .tile_columns = int64_t{tallest.vectors} * product.lanes,
+                           .vector_bytes = product.lanes * element_bytes,
+                           .b_has_contiguous_rows = sizes[product.columns.b] == 1};
+  const bool is_empty = shape.batch == 0 || shape.rows == 0 || shape.columns == 0 ||
+                        shape.depth == 0 || shape.taps == 0 || shape.passes == 0;
+  return is_empty ? std::nullopt : std::optional(shape);
+}
+
 int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
-  const ProductShape shape = shape_of(product, sizes);
-  return has_no_terms(shape) ? 0 : edge_tile_bytes(shape) + packed_block_bytes(shape);
+  const std::optional<ProductShape> shape = shape_of(product, sizes);
+  return shape ? edge_tile_bytes(*shape) + packed_block_bytes(*shape) : 0;
 }
 
 void run(const Product& product, const Frame& frame) {
-  const ProductShape shape = shape_of(product, frame.sizes);
-  if (has_no_terms(shape)) {
-    const int64_t elements = shape.batch * shape.rows * shape.columns;
-    if (elements != 0) std::memset(frame.at(product.c), 0, elements * shape.element_bytes);
-  } else if (product.dots && suits_dots(shape)) {
-    multiply_by_dots(product, frame, shape);
-  } else {
-    TileDriver(product, frame, shape).run();
+  if (const std::optional<ProductShape> shape = shape_of(product, frame.sizes)) {
+    if (shape->columns == 1 && is_better_transposed(product, *shape, frame.sizes)) {
+      run(transposed(product), frame);
+      return;
+    }
+    const auto address = [&](const Address& at) {
+      return reinterpret_cast<intptr_t>(frame.at(at));
+    };
+    const Offsets addresses{address(product.a), address(product.b), address(product.c)};
+    multiply(product, frame, *shape,
+             {.shape = *shape, .addresses = addresses, .scratch = frame.scratch});
+    return;
+  }
+  const int64_t elements = count(product.batch, frame.sizes) * count(product.rows, frame.sizes) *
+                           frame.sizes[product.columns.extent];
+  if (elements != 0) std::memset(frame.at(product.c), 0, elements * byte_width(product.dtype));
+}
+
+void run_rows(const Product& product, const Frame& frame, const Offsets& addresses, Range rows,
+              int thread) {
+  const std::optional<ProductShape> whole = shape_of(product, frame.sizes);
+  const int64_t each = count(product.rows, frame.sizes);
+  if (!whole) {
+    const Strides strides(product, frame.sizes);
+    const int64_t bytes = frame.sizes[product.columns.extent] * byte_width(product.dtype);
+    for (int64_t row = rows.begin; bytes != 0 && row < rows.begin + rows.size; ++row) {
+      const Offsets at =
+          strides.offsets(product.batch, row / each) + strides.offsets(product.rows, row % each);
+      std::memset(to_pointer(addresses.c + at.c), 0, bytes);
+    }
+    return;
+  }
+  Part part{.shape = *whole, .addresses = addresses, .scratch = frame.scratch.subspan(thread, 1)};
+  while (rows.size > 0) {
+    part.first_matrix = rows.begin / each;
+    part.first_row = rows.begin % each;
+    part.shape.rows = std::min(rows.size, each - part.first_row);
+    part.shape.batch = part.shape.rows == each ? rows.size / each : 1;
+    multiply(product, frame, *whole, part);
+    const int64_t done = part.shape.batch * part.shape.rows;
+    rows = {rows.begin + done, rows.size - done};
   }
 }
 

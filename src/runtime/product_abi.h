@@ -35,6 +35,8 @@ struct TileCall {
   const std::byte* b;
   /// Unless null, B is also written here, densely and in the order above.
   std::byte* b_copy;
+  /// Unless 0, what lies this far beyond each vector of B is fetched into the cache.
+  int64_t b_ahead;
   int64_t panels, terms;
   /// The terms come in runs of this many, such as the rows of a filter. The last may be shorter.
   int64_t run;
@@ -46,14 +48,15 @@ struct TileCall {
 
 using TileFunction = void (*)(TileCall* call);
 
-/// Copies `depth` by `columns` elements of B, at least 1 by 1, into a panel. The rest of each row's
-/// last vector is filled with values of no meaning.
+/// Copies `depth` by `columns` elements of B, at least 1 by 1, into a panel, and widens them if B
+/// has a narrower type. The rest of each row's last vector is filled with values of no meaning.
 struct PackCall {
   const std::byte* b;
   std::byte* panel;
   int64_t depth, columns;
   int64_t b_depth_stride, b_column_stride;
   int64_t panel_depth_stride;
+  int64_t b_ahead;  ///< as for a tile, but only a copy heeds it
 };
 
 using PackFunction = void (*)(const PackCall* call);

@@ -45,14 +45,14 @@ inline ProductAxes outer(ProductAxes axes) {
 /// The sizes of a call, as the addresses of a product need them.
 class Strides {
  public:
-  Strides(std::span<const int64_t> sizes, int64_t element_bytes)
-      : sizes_(sizes), element_bytes_(element_bytes) {}
+  Strides(const Product& product, std::span<const int64_t> sizes)
+      : sizes_(sizes), bytes_(byte_width(product.dtype)), b_bytes_(byte_width(product.b_dtype)) {}
 
   /// One step along the innermost of the axes.
   Offsets step(ProductAxes axes) const {
     if (axes.empty()) return {};
     const ProductAxis& axis = axes.back();
-    return Offsets{sizes_[axis.a], sizes_[axis.b], sizes_[axis.c]} * element_bytes_;
+    return {sizes_[axis.a] * bytes_, sizes_[axis.b] * b_bytes_, sizes_[axis.c] * bytes_};
   }
 
   /// From the first element to the one at a row-major position.
@@ -72,7 +72,7 @@ class Strides {
 
  private:
   std::span<const int64_t> sizes_;
-  int64_t element_bytes_;
+  int64_t bytes_, b_bytes_;  ///< of an element
 };
 
 /// Goes through the positions of some axes in order, and divides only at the end of a line.

@@ -17,9 +17,10 @@ constexpr int64_t kBlockDepth = 512;
 constexpr int64_t kBlockBytes = 128 << 10;
 /// Up to this many strips of tiles, reading B takes about as long as multiplying it.
 constexpr int64_t kFewStrips = 4;
-/// For few strips, a block stays in L1: 276 for 222 at 8 x 784 x 512. From six strips on it loses.
-constexpr int64_t kSmallBlockDepth = 128;
-constexpr int64_t kSmallBlockBytes = 32 << 10;
+/// Few strips stream a B that is not cached, in shallow and wide blocks that follow its order in
+/// memory. That reads 33 GB/s on two Zen 4 cores, where panel after panel reads 14.
+constexpr int64_t kStreamDepth = 8;
+constexpr int64_t kStreamBytes = 32 << 10;
 /// A smaller B is taken to be in L2. Few strips then read it in place (376 for 313 packed, at
 /// 16 x 192 x 512). A larger one is prefetched (292 for 234 at 32 x 384 x 1152, from memory).
 constexpr int64_t kCachedBytes = 512 << 10;
@@ -48,13 +49,16 @@ int64_t cost_of_reading_b(const ProductShape& shape) {
   return shape.b_has_contiguous_rows ? kReadCost : kTransposeCost;
 }
 
-int choose_threads(const ProductShape& shape, int64_t b_cost, int available) {
+double cycles_of(const ProductShape& shape, int64_t b_cost) {
   const int64_t vectors = ceil_div(shape.columns * shape.element_bytes, shape.vector_bytes);
   const double each =
       static_cast<double>(shape.terms()) * static_cast<double>(shape.rows + b_cost) +
       static_cast<double>(shape.rows * kReadCost);
-  const double cycles = static_cast<double>(shape.batch * vectors) * each / kMultiplyAddsPerCycle;
-  return threads_for(kThreadBias * cycles, available);
+  return static_cast<double>(shape.batch * vectors) * each / kMultiplyAddsPerCycle;
+}
+
+int choose_threads(const ProductShape& shape, int64_t b_cost, int available) {
+  return threads_for(kThreadBias * cycles_of(shape, b_cost), available);
 }
 
 /// The threads that must share each matrix of the batch for all to have equal work.
@@ -101,25 +105,32 @@ Cut::Cut(int64_t extent, int64_t parts, int64_t unit) : extent_(extent), units_e
 
 ProductPlan plan_product(const ProductShape& shape, int available_threads) {
   const int64_t panels = ceil_div(shape.columns, shape.tile_columns);
-  const double b_bytes = static_cast<double>(shape.batch * shape.columns * shape.element_bytes) *
+  const double b_bytes = static_cast<double>(shape.batch * shape.columns * shape.b_element_bytes) *
                          static_cast<double>(shape.terms());
   const bool b_is_cached = b_bytes < kCachedBytes;
-  const bool few_strips = shape.b_has_contiguous_rows && shape.rows <= kFewStrips * shape.tile_rows;
+  const int64_t strips = ceil_div(shape.rows, shape.tile_rows);
+  const bool few_strips = shape.b_has_contiguous_rows && strips <= kFewStrips;
 
   ProductPlan plan;
   plan.threads = choose_threads(shape, cost_of_reading_b(shape), available_threads);
-  plan.b_in_place = few_strips && (shape.rows <= shape.tile_rows || b_is_cached);
-  plan.prefetch = !plan.b_in_place && !b_is_cached;
+  plan.streams = few_strips && !b_is_cached && shape.taps == 1;
+  plan.b_in_place = few_strips && shape.b_suits_tiles() && (strips == 1 || b_is_cached);
+  plan.prefetch = !plan.b_in_place && !b_is_cached && !plan.streams;
 
-  const bool small_blocks = few_strips && !plan.b_in_place;
-  const int64_t block_depth = small_blocks ? kSmallBlockDepth : kBlockDepth;
+  int64_t block_depth = kBlockDepth;
+  int64_t block_bytes = kBlockBytes;
+  if (plan.streams) {
+    block_bytes = kStreamBytes;
+    const int64_t row_bytes = ceil_div(panels, plan.threads) * shape.panel_row_bytes();
+    block_depth = std::clamp(block_bytes / row_bytes, std::min(kStreamDepth * strips, kBlockDepth),
+                             kBlockDepth);
+  }
   plan.depth = Cut(shape.depth, ceil_div(shape.depth, block_depth));
   plan.taps = Cut(shape.taps,
                   shape.taps == 1 ? 1 : ceil_div(shape.taps, block_depth / plan.depth.longest()));
   const int64_t panel_bytes = plan.taps.longest() * plan.depth.longest() * shape.panel_row_bytes();
   int64_t column_parts = 1;
-  if (!plan.b_in_place) {
-    const int64_t block_bytes = small_blocks ? kSmallBlockBytes : kBlockBytes;
+  if (!plan.b_in_place || plan.streams) {
     column_parts = ceil_div(panels, std::max<int64_t>(1, block_bytes / panel_bytes));
   }
 
@@ -135,6 +146,13 @@ ProductPlan plan_product(const ProductShape& shape, int available_threads) {
   plan.rows = Cut(shape.rows, row_parts, shape.tile_rows);
   plan.columns = Cut(shape.columns, column_parts, shape.tile_columns);
   return plan;
+}
+
+double cycles_of(const ProductShape& shape) { return cycles_of(shape, cost_of_reading_b(shape)); }
+
+int64_t rows_that_repay_packing(const ProductShape& shape) {
+  const bool is_cached = shape.terms() * shape.columns * shape.element_bytes < kCachedBytes;
+  return cost_of_reading_b(shape) * (is_cached ? 12 : 32);
 }
 
 int64_t packed_block_bytes(const ProductShape& shape) {

@@ -11,11 +11,13 @@ struct ProductShape {
   int64_t batch = 1, rows = 1, columns = 1;
   /// The innermost axis of the sum, the one outside it, and all the others.
   int64_t depth = 1, taps = 1, passes = 1;
-  int64_t element_bytes = 0;
+  int64_t element_bytes = 0, b_element_bytes = 0;
   int64_t tile_rows = 0, tile_columns = 0;  ///< of the tallest tile
   int64_t vector_bytes = 0;
   bool b_has_contiguous_rows = false;
 
+  /// Whether tiles can read B as it is.
+  bool b_suits_tiles() const { return b_has_contiguous_rows && b_element_bytes == element_bytes; }
   int64_t terms() const { return passes * taps * depth; }
   int64_t panel_row_bytes() const { return tile_columns * element_bytes; }
 };
@@ -59,9 +61,16 @@ struct ProductPlan {
   bool b_in_place = false;
   /// Whether the tiles fetch the next block of B while they multiply one.
   bool prefetch = false;
+  /// Whether, instead, what first reads a row of B fetches the same row of the next block.
+  bool streams = false;
 };
 
 ProductPlan plan_product(const ProductShape& shape, int available_threads);
+
+/// An estimate, for one thread.
+double cycles_of(const ProductShape& shape);
+/// With this many rows, reading and packing B is a small share of the time.
+int64_t rows_that_repay_packing(const ProductShape& shape);
 
 /// The most that a packed block of B takes under any plan.
 int64_t packed_block_bytes(const ProductShape& shape);

@@ -45,6 +45,11 @@ struct Cost {
   shape::Size flops;
   shape::Size transcendentals;  ///< `exp`, `sqrt` and the like, which `flops` leaves out
   shape::Size bytes_accessed;
+
+  friend Cost operator+(const Cost& a, const Cost& b) {
+    return {a.flops + b.flops, a.transcendentals + b.transcendentals,
+            a.bytes_accessed + b.bytes_accessed};
+  }
 };
 
 /// Runs a loop kernel over its work items, which are independent of each other.
@@ -56,6 +61,9 @@ struct Launch {
   SizeId item_cycles = 0;    ///< an estimate, which decides how many threads pay
   SizeId scratch_bytes = 0;  ///< for each thread
   Cost cost;
+  /// Whether it runs rounds of a loop. It then leaves their number at the start of its scratch, as
+  /// an i64, and `cost` is that of one.
+  bool has_rounds = false;
 };
 
 struct Copy {
@@ -80,6 +88,7 @@ struct Tile {
 /// `c` is contiguous along the columns. Each list of axes is outermost first.
 struct Product {
   DType dtype = DType::F32;
+  DType b_dtype = DType::F32;  ///< It may be a narrower one.
   Address a, b, c;
   std::vector<ProductAxis> batch, rows, depth;
   ProductAxis columns;
@@ -88,7 +97,8 @@ struct Product {
   /// wide.
   std::vector<Tile> tiles;
   KernelId pack = 0;  ///< copies a panel of `b` into the order in which a tile reads it
-  /// For few rows, if `a` and `b` are both contiguous along their one axis of depth.
+  /// For few rows or one column, where `a` and `b` are both contiguous along their one axis of
+  /// depth.
   std::optional<KernelId> dots;
 };
 
@@ -164,6 +174,20 @@ struct Get {
 struct Step;
 using Steps = std::vector<Step>;
 
+/// Products and Launches that each make `rows` rows, and read each other only at their own row. A
+/// Launch's work items are the rows. So each thread can take a strip of rows through all of them.
+struct Chain {
+  /// A buffer that only these steps use. It has room for `rows_held` rows.
+  struct Strip {
+    BufferId buffer = 0;
+    SizeId row_bytes = 0;
+  };
+
+  SizeId rows = 0, rows_held = 0;
+  Steps steps;
+  std::vector<Strip> strips;
+};
+
 /// Runs `condition`, and then `body` if the byte at `predicate` is set, again and again.
 struct While {
   /// A carried value that the body reads from `current` and writes to `next`. The two trade memory
@@ -186,7 +210,7 @@ struct Case {
 
 struct Step {
   std::variant<Launch, Copy, Product, ArgSort, While, Case, CustomCall, DefineSize, CheckSize,
-               Compact, Put, Get>
+               Compact, Put, Get, Chain>
       action;
   std::string location;  ///< where the user wrote it, if that is known
 };

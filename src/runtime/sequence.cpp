@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "runtime/arg_sort.h"
+#include "runtime/chain.h"
 #include "runtime/compact.h"
 #include "runtime/interrupts.h"
+#include "runtime/observer.h"
 #include "runtime/product.h"
 #include "runtime/thread_pool.h"
 #include "support/overloaded.h"
@@ -56,6 +58,10 @@ class Sequence::Call {
   }
 
   void run(std::span<const Node> nodes) {
+    if (frame_.observer != nullptr) [[unlikely]] {
+      run_observed(nodes);
+      return;
+    }
     for (const Node& node : nodes) {
       if (std::holds_alternative<Launch>(node.step->action)) {
         launch(launches_[node.launch]);
@@ -126,6 +132,31 @@ class Sequence::Call {
                  });
   }
 
+  [[gnu::noinline]] void run_observed(std::span<const Node> nodes) {
+    for (const Node& node : nodes) {
+      const auto start = Observer::Clock::now();
+      run_other(node);
+      if (!node.regions.empty()) continue;
+      Observer::Run run{node.step, start, Observer::Clock::now()};
+      if (const auto* launch = std::get_if<Launch>(&node.step->action);
+          launch && launch->has_rounds) {
+        run.share = static_cast<double>(read_integer(DType::I64, frame_.scratch[0]));
+      }
+      frame_.observer->ran(run, frame_.sizes);
+    }
+  }
+
+  void run_chain(const Chain& chain, std::span<const Node> members) {
+    for (size_t i = 0; late_ != nullptr && i < chain.steps.size(); ++i) {
+      const auto& action = chain.steps[i].action;
+      const auto* launch = std::get_if<Launch>(&action);
+      late_->reserve_scratch(launch != nullptr
+                                 ? frame_.sizes[launch->scratch_bytes]
+                                 : scratch_bytes(std::get<Product>(action), frame_.sizes));
+    }
+    if (!run_in_strips(chain, frame_)) run(members);
+  }
+
   void run_other(const Node& node) {
     std::visit(Overloaded{
                    [&](const Launch&) { launch(launches_[node.launch]); },
@@ -149,6 +180,7 @@ class Sequence::Call {
                      if (!late_->get(get))
                        throw CallError("a cell holds less than is read from it");
                    },
+                   [&](const Chain& chain) { run_chain(chain, node.regions[0]); },
                    [&](const CustomCall&) { node.handler->run(frame_); },
                    [&](const While& loop) { run_loop(loop, node.regions[0], node.regions[1]); },
                    [&](const Case& choice) {
@@ -238,34 +270,35 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
   std::vector<Node> nodes;
   for (const Step& step : steps) {
     Node node{.step = &step};
-    std::visit(Overloaded{
-                   [&](const Launch& launch) {
-                     node.launch = launches_.size();
-                     LaunchSite& site =
-                         launches_.emplace_back(LaunchSite{&launch, {}, is_late(launch)});
-                     for (uint32_t i = 0; i < launch.buffers.size(); ++i) {
-                       const Address& address = launch.buffers[i];
-                       if (swap_depth[address.buffer] > 0) site.moving.push_back({i, address});
-                     }
-                     argument_count_ += launch.buffers.size() + launch.sizes.size();
-                   },
-                   [&](const Product& product) { products_.push_back(&product); },
-                   [&](const ArgSort& sort) { sorts_.push_back(&sort); },
-                   [&](const CustomCall&) { node.handler = std::make_unique<CallSite>(step); },
-                   [&](const While& loop) {
-                     count_swaps(loop, 1);
-                     node.regions.push_back(lay_out(loop.condition, swap_depth));
-                     node.regions.push_back(lay_out(loop.body, swap_depth));
-                     count_swaps(loop, -1);
-                   },
-                   [&](const Case& choice) {
-                     for (const Steps& branch : choice.branches) {
-                       node.regions.push_back(lay_out(branch, swap_depth));
-                     }
-                   },
-                   [](const auto&) {},
-               },
-               step.action);
+    std::visit(
+        Overloaded{
+            [&](const Launch& launch) {
+              node.launch = launches_.size();
+              LaunchSite& site = launches_.emplace_back(LaunchSite{&launch, {}, is_late(launch)});
+              for (uint32_t i = 0; i < launch.buffers.size(); ++i) {
+                const Address& address = launch.buffers[i];
+                if (swap_depth[address.buffer] > 0) site.moving.push_back({i, address});
+              }
+              argument_count_ += launch.buffers.size() + launch.sizes.size();
+            },
+            [&](const Product& product) { products_.push_back(&product); },
+            [&](const ArgSort& sort) { sorts_.push_back(&sort); },
+            [&](const CustomCall&) { node.handler = std::make_unique<CallSite>(step); },
+            [&](const Chain& chain) { node.regions.push_back(lay_out(chain.steps, swap_depth)); },
+            [&](const While& loop) {
+              count_swaps(loop, 1);
+              node.regions.push_back(lay_out(loop.condition, swap_depth));
+              node.regions.push_back(lay_out(loop.body, swap_depth));
+              count_swaps(loop, -1);
+            },
+            [&](const Case& choice) {
+              for (const Steps& branch : choice.branches) {
+                node.regions.push_back(lay_out(branch, swap_depth));
+              }
+            },
+            [](const auto&) {},
+        },
+        step.action);
     nodes.push_back(std::move(node));
   }
   return nodes;

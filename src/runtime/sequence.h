@@ -38,7 +38,7 @@ class Sequence {
     const Step* step = nullptr;
     uint32_t launch = 0;                      ///< of a Launch: its place in `launches_`
     std::unique_ptr<const CallSite> handler;  ///< of a CustomCall
-    /// A While's condition and body, or a Case's branches.
+    /// A While's condition and body, a Case's branches, or a Chain's steps.
     std::vector<std::vector<Node>> regions;
   };
 

@@ -16,6 +16,7 @@ fb::Address stored(const Address& address) { return {address.buffer, address.byt
 fb::ProductAxis stored(const ProductAxis& axis) { return {axis.extent, axis.a, axis.b, axis.c}; }
 fb::Tile stored(const Tile& tile) { return {tile.rows, tile.vectors, tile.kernel}; }
 fb::Swap stored(const While::Swap& swap) { return {swap.current, swap.next}; }
+fb::Strip stored(const Chain::Strip& strip) { return {strip.buffer, strip.row_bytes}; }
 fb::Buffer stored(const Buffer& buffer) {
   return {static_cast<fb::BufferKind>(buffer.kind), buffer.index, buffer.bytes};
 }
@@ -75,7 +76,7 @@ class Writer {
   Offset<fb::Launch> write(const Launch& launch) {
     return fb::CreateLaunch(out_, launch.kernel, structs(launch.buffers),
                             out_.CreateVector(launch.sizes), launch.items, launch.item_cycles,
-                            launch.scratch_bytes, write(launch.cost));
+                            launch.scratch_bytes, write(launch.cost), launch.has_rounds);
   }
 
   Offset<fb::Copy> write(const Copy& copy) {
@@ -88,7 +89,8 @@ class Writer {
                              pointer_to(stored(product.b)), pointer_to(stored(product.c)),
                              structs(product.batch), structs(product.rows), structs(product.depth),
                              pointer_to(stored(product.columns)), product.lanes,
-                             structs(product.tiles), product.pack, product.dots);
+                             structs(product.tiles), product.pack, product.dots,
+                             text(name(product.b_dtype)));
   }
 
   Offset<fb::Key> write(const ArgSort::Key& key) {
@@ -131,6 +133,11 @@ class Writer {
   }
 
   Offset<fb::Get> write(const Get& get) { return fb::CreateGet(out_, get.buffer); }
+
+  Offset<fb::Chain> write(const Chain& chain) {
+    return fb::CreateChain(out_, chain.rows, chain.rows_held, tables(chain.steps),
+                           structs(chain.strips));
+  }
 
   Offset<fb::While> write(const While& loop) {
     return fb::CreateWhile(out_, tables(loop.condition), pointer_to(stored(loop.predicate)),

@@ -97,6 +97,7 @@ class Validator {
     check(product.columns);
     check_kernel(product.pack);
     if (product.dots) check_kernel(*product.dots);
+    require(!product.dots || product.depth.size() == 1, "dot products along several axes");
     require(product.lanes > 0 && !product.tiles.empty(), "a product without tiles");
     for (const Tile& tile : product.tiles) {
       require(tile.rows > 0 && tile.rows <= kMaxTileRows && tile.vectors > 0,
@@ -155,6 +156,20 @@ class Validator {
   void check(const Get& get) {
     check_buffer(get.buffer);
     require(fault_ || program_.buffers[get.buffer].kind == Buffer::Kind::Cell, "a view of no cell");
+  }
+
+  void check(const Chain& chain) {
+    check_sizes({chain.rows, chain.rows_held});
+    check(chain.steps);
+    for (const Step& step : chain.steps) {
+      require(std::holds_alternative<Launch>(step.action) ||
+                  std::holds_alternative<Product>(step.action),
+              "a chain with a step that has no rows");
+    }
+    for (const auto& [buffer, row_bytes] : chain.strips) {
+      check_buffer(buffer);
+      check_sizes({row_bytes});
+    }
   }
 
   void check(const While& loop) {

@@ -63,6 +63,9 @@ struct Signature {
   std::vector<Parameter> parameters;
   std::vector<Requirement> requirements;  ///< checked in order
   std::vector<ArrayType> results;
+
+  /// Those of the parameters, in the order in which they first appear.
+  std::vector<std::string> symbols() const;
 };
 
 }  // namespace pliant::shape

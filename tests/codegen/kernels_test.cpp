@@ -108,12 +108,12 @@ TEST_P(Kernels, ProductsMatchTheInterpreter) {
     };
 
     const Tensor b = zeros_like(expected[0]);
-    call_with(machine, compile_pack(dtype, Packing::Transpose, target),
+    call_with(machine, compile_pack(dtype, dtype, Packing::Transpose, target),
               runtime::PackCall{transposed, b.data.get(), kDepth, kColumns, element, a_row, c_row});
     EXPECT_TRUE(tensors_match(b, expected[0]));
 
     const Tensor copied = zeros_like(expected[0]);
-    call_with(machine, compile_pack(dtype, Packing::Copy, target),
+    call_with(machine, compile_pack(dtype, dtype, Packing::Copy, target),
               runtime::PackCall{b.data.get(), copied.data.get(), kDepth, kColumns, c_row, element,
                                 c_row});
     EXPECT_TRUE(tensors_match(copied, expected[0]));
@@ -133,7 +133,7 @@ TEST_P(Kernels, ProductsMatchTheInterpreter) {
     EXPECT_TRUE(tensors_match(by_tiles, expected[1]));
 
     const Tensor by_dots = zeros_like(expected[1]);
-    call_with(machine, compile_dots(dtype, target),
+    call_with(machine, compile_dots(dtype, dtype, target),
               runtime::DotCall{.a = {a, a + a_row},
                                .c = {by_dots.data.get(), by_dots.data.get() + c_row},
                                .b = transposed,

@@ -148,7 +148,7 @@ TEST(Analysis, CountsWorkAndMemoryAtEverySize) {
   const MemoryUse use = memory_of(program);
   EXPECT_EQ(use.arguments, (n * 32 + 32 * 64) * 4);
   EXPECT_EQ(use.results, n * 4);
-  EXPECT_EQ(use.arena, n * 64 * 4);
+  EXPECT_EQ(use.arena, min(n, 1024) * 64 * 4);
   EXPECT_GT(use.code, 0);
 }
 

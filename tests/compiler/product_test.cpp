@@ -98,6 +98,28 @@ TEST(Products, OfAVectorAndAMatrix) {
   expect_right_product("k", "k, n", "dot %a, %b lhs_labels=[1] rhs_labels=[1, 0] rank=1", kRagged);
 }
 
+TEST(Products, ReadANarrowRightOperandAsItIs) {
+  for (const std::string_view dtype : {"bf16", "f16", "i8", "u8"}) {
+    for (const auto& [shape, labels] : {std::pair("k, n", "2, 1"), {"n, k", "1, 2"}}) {
+      const std::string text = fmt::format(R"(func @f(%a: f32[m, k], %b: {}[{}]) {{
+          %wide = convert %b f32
+          %c = dot %a, %wide lhs_labels=[0, 2] rhs_labels=[{}] rank=2
+          return %c
+        }})",
+                                           dtype, shape, labels);
+      const runtime::Program program = compile_text(text);
+      ASSERT_EQ(program.steps.size(), 1) << text;
+      EXPECT_EQ(name(std::get<runtime::Product>(program.steps[0].action).b_dtype), dtype);
+      EXPECT_TRUE(matches_on_every_target(text, kRagged));
+    }
+  }
+}
+
+TEST(Products, WithOneColumn) {
+  expect_right_product("m, k", "k, n", kPlain,
+                       matrix_sizes({{3, 40, 1}, {8, 17, 1}, {37, 5, 1}, {203, 515, 1}}));
+}
+
 TEST(Products, InBatches) {
   expect_right_product("3, m, k", "3, k, n",
                        "dot %a, %b lhs_labels=[0, 1, 3] rhs_labels=[0, 3, 2] rank=3", kRagged);
@@ -139,11 +161,27 @@ TEST(Convolutions, OfImages) {
   check("3", "3, 3, 3, 17", "strides=[1, 1] low=[1, 1] high=[1, 1]");
   check("5", "3, 2, 5, 65", "strides=[2, 3] low=[0, 2] high=[1, -1]");
   check("4", "2, 3, 4, 16", "strides=[1, 1] filter_dilations=[3, 2]");
-  check("6", "3, 3, 6, 8", "strides=[1, 1] low=[2, 2] high=[1, 1] input_dilations=[2, 2]");
   check("12", "3, 3, 4, 27", "strides=[1, 2] feature_groups=3");
   check("19", "1, 1, 19, 33", "strides=[2, 2]");
   // A block of the sum holds two of the filter's three rows.
   check("70", "3, 3, 70, 9", "strides=[1, 1]");
+}
+
+TEST(Convolutions, OfDilatedInputsAreAProductForEachPhase) {
+  const auto products = [](std::string_view filter, std::string_view attributes) {
+    const std::string text =
+        function_of("f32", "n, h, w, 6", fmt::format("{}, 6, 8", filter),
+                    fmt::format("convolution %a, %b {}", attributes), "where h >= 4, w >= 4");
+    EXPECT_TRUE(matches_on_every_target(text, {{{"n", 0}, {"h", 5}, {"w", 5}},
+                                               {{"n", 1}, {"h", 4}, {"w", 4}},
+                                               {{"n", 2}, {"h", 6}, {"w", 9}}}));
+    return find_all<runtime::Product>(compile_text(text).steps).size();
+  };
+  EXPECT_EQ(products("3, 3", "strides=[1, 1] low=[2, 2] high=[1, 1] input_dilations=[2, 2]"), 4);
+  EXPECT_EQ(products("4, 2", "strides=[1, 2] low=[1, 0] high=[3, 1] input_dilations=[3, 1]"), 3);
+  EXPECT_EQ(products("2, 5", "strides=[1, 1] low=[0, -1] high=[0, 2] input_dilations=[1, 2]"), 2);
+  // The other phases meet no tap.
+  EXPECT_EQ(products("1, 1", "strides=[1, 1] high=[1, 1] input_dilations=[2, 2]"), 1);
 }
 
 TEST(Convolutions, WithSymbolicFilters) {
@@ -176,7 +214,9 @@ TEST(Threads, DoNotChangeABitOfASum) {
       %columns = reduce %b, %zero axes=[0] add
       %all = reduce %t, %zero axes=[0, 1] add
       %running = cumulative %t, %zero axis=1 add
-      return %tiles, %dots, %rows, %columns, %all, %running
+      %hidden = tanh %tiles
+      %chained = dot %hidden, %t lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      return %tiles, %dots, %rows, %columns, %all, %running, %chained
     })";
   for (const shape::Bindings& sizes :
        matrix_sizes({{1, 700, 301}, {9, 1030, 203}, {67, 600, 131}, {1100, 70, 35}})) {

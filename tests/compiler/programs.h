@@ -42,6 +42,8 @@ std::vector<Action> find_all(const runtime::Steps& steps) {
     if (const auto* loop = std::get_if<runtime::While>(&step.action)) {
       search(loop->condition);
       search(loop->body);
+    } else if (const auto* chain = std::get_if<runtime::Chain>(&step.action)) {
+      search(chain->steps);
     } else if (const auto* choice = std::get_if<runtime::Case>(&step.action)) {
       for (const runtime::Steps& branch : choice->branches) search(branch);
     }

@@ -243,8 +243,8 @@ TEST(RandomPrograms, MatchWhenEachShapeIsCompiledWithAdaptiveKernels) {
 }
 
 TEST(RandomPrograms, AreValidAndUseEveryOp) {
-  std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion,
-                               ir::OpCode::Stage};  // Passes make these.
+  std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion, ir::OpCode::Stage,
+                               ir::OpCode::Chain};  // Passes make these.
   seen.insert(ir::OpCode::CustomCall);              // The interpreter cannot run one.
   // A draft's sizes are all known before it runs. late_sizes_test.cpp has these.
   seen.insert({ir::OpCode::DefineSize, ir::OpCode::CheckSize, ir::OpCode::Compact, ir::OpCode::Put,

@@ -67,7 +67,7 @@ TEST(Text, TheManualsExampleIsValid) {
 }
 
 TEST(Text, EachRowIsFoundByItsCodeAndItsName) {
-  ASSERT_EQ(op_table().back().code, OpCode::Stage);
+  ASSERT_EQ(op_table().back().code, OpCode::Chain);
   for (const OpInfo& row : op_table()) {
     EXPECT_EQ(&info(row.code), &row) << row.name;
     EXPECT_EQ(opcode_named(row.name), row.code);

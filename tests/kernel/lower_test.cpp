@@ -44,6 +44,11 @@ TEST(Lower, MergesTheLoopsOfAnElementwiseOp) {
 )");
 }
 
+TEST(Lower, MovesTheLoopThatATransposeReadsAlongNextToTheOneThatItWritesAlong) {
+  const std::string text = kernel_for("f32[70, 80, 90]", 3, "%r = transpose %x [2, 1, 0]");
+  EXPECT_THAT(text, testing::ContainsRegex("< 80\n.*< 70.*\n.*< 90"));
+}
+
 TEST(Generalizer, MakesParametersOfOnlyTheSizesThatChanged) {
   Generalizer generalizer;
   const auto sums = [&](std::string_view type) {

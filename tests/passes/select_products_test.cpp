@@ -74,8 +74,7 @@ TEST(SelectProducts, MultipliesHalvesInF32) {
   constexpr std::string_view after = R"(
     func @f(%a: bf16[n, k], %b: bf16[k, m]) {
       %x = convert %a f32
-      %y = convert %b f32
-      %wide = dot %x, %y lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      %wide = dot %x, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
       %c = convert %wide bf16
       return %c
     })";

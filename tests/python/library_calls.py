@@ -12,7 +12,13 @@ import jax.scipy.stats
 MODULES = [
     *("numpy", "numpy.linalg", "numpy.fft", "lax", "lax.linalg", "nn", "random"),
     *("scipy.special", "scipy.linalg", "scipy.signal", "scipy.fft", "scipy.ndimage"),
-    *("scipy.integrate", "scipy.cluster.vq", "scipy.sparse.linalg", "scipy.optimize", "scipy.stats"),
+    *(
+        "scipy.integrate",
+        "scipy.cluster.vq",
+        "scipy.sparse.linalg",
+        "scipy.optimize",
+        "scipy.stats",
+    ),
     *(
         f"scipy.stats.{name}"
         for name, value in vars(jax.scipy.stats).items()
@@ -179,7 +185,7 @@ SPELT_OUT = {
         "f(jnp.ones_like(p), p)": "polygamma",
     },
     "lax.linalg": {
-        "f(q)": "cholesky eigh tridiagonal hessenberg",
+        "f(q)": "cholesky eigh tridiagonal hessenberg qdwh",
         "jnp.sort(abs(f(q)[0]))": "eig",
         "f(jnp.linalg.cholesky(q).T, v)": "cholesky_update",
         "f(q / 9, v)": "householder_product",
@@ -223,7 +229,7 @@ SPELT_OUT = {
         "f(p + 1, r)": "zeta",
     },
     "scipy.linalg": {
-        "f(q)": "cho_factor cholesky det eigh inv sqrtm hessenberg",
+        "f(q)": "cho_factor cholesky det eigh inv sqrtm hessenberg polar",
         "f(q / 9)": "expm",
         "f(q / 9, q / 7)": "expm_frechet",
         "f((jnp.linalg.cholesky(q), True), a)": "cho_solve",

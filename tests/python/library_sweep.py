@@ -20,8 +20,15 @@ ORDINARY = [(7, 5), (10, 6), (13, 17), (12, 12), (20, 9), (6, 8)]
 COMPARED = [(7, 5), (12, 12), (1, 1), (0, 3)]
 SHAPES = {"v": "n", "w": "n", "i": "n", "j": "n", "u": "m", "t": "n, m, 2", "q": "n, n"}
 SHAPES |= dict.fromkeys("abprc", "n, m")
-# Why a function cannot have one program for all sizes.
-PINNED = {}
+# These have a program for each size. docs/dynamic-shapes.md says why.
+PINNED = {
+    *(f"numpy.{name}" for name in ("poly", "polydiv", "polyfit", "ravel_multi_index", "unstack")),
+    *(f"lax.{name}" for name in ("index_take", "rng_uniform", "unstack")),
+    *("lax.linalg.cholesky_update", "lax.linalg.hessenberg", "scipy.special.sph_harm_y"),
+    *(f"scipy.linalg.{name}" for name in ("convolution_matrix", "dft", "eigh_tridiagonal")),
+    *(f"scipy.linalg.{name}" for name in ("helmert", "hessenberg", "hilbert", "invhilbert")),
+    *("scipy.linalg.invpascal", "scipy.linalg.pascal"),
+}
 
 FUNCTIONS = {name: (function, calls) for name, function, calls in functions()}
 
@@ -65,7 +72,8 @@ def plain_result(apply, arrays):
 def with_gradient(apply):
     def total(*arrays):
         results = jax.tree.leaves(apply(*arrays))
-        return sum(abs(x).sum() for x in results if jnp.issubdtype(jnp.result_type(x), jnp.inexact))
+        floats = [x for x in results if jnp.issubdtype(jnp.result_type(x), jnp.inexact)]
+        return sum((x.real * (1 + x.real) + x.imag).sum() for x in floats)
 
     def both(*arrays):
         varied = [place for place, x in enumerate(arrays) if x.dtype.kind != "i"]
@@ -109,7 +117,9 @@ def check(name):
 
 def _try(name):
     warnings.simplefilter("ignore")
-    jax.config.update("jax_disable_most_optimizations", True)  # XLA's compiles take most of the time.
+    jax.config.update(
+        "jax_disable_most_optimizations", True
+    )  # XLA's compiles take most of the time.
     try:
         return name, None, check(name)
     except Exception as error:
@@ -128,7 +138,7 @@ def main():
                 print("WRONG" if fault else "PINNED", name, fault or obstacle, flush=True)
     dynamic = len(names) - len(wrong | pinned)
     print(f"right {len(names) - len(wrong)}/{len(names)}, dynamic {dynamic}/{len(names)}")
-    return int(bool(wrong) or pinned != set(PINNED) & set(names))
+    return int(bool(wrong) or pinned != PINNED & set(names))
 
 
 if __name__ == "__main__":

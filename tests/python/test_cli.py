@@ -1,5 +1,6 @@
 """The `pliant` command."""
 
+import json
 import os
 import re
 import subprocess
@@ -62,7 +63,7 @@ def identity(dtype, rank):
 
 def test_version_and_help():
     assert succeeds("--version") == f"pliant {pliant.__version__}\n"
-    assert all(name in succeeds("--help") for name in ("compile", "run", "explain", "opt"))
+    assert all(name in succeeds("--help") for name in ("compile", "run", "bench", "explain"))
 
 
 def test_compile_then_run_at_several_sizes():
@@ -313,3 +314,28 @@ def test_damaged_array_files():
     ]:
         Path("damaged").write_bytes(damaged)
         assert "damaged" in fails("run", "add.mlir", "x.npy", "damaged", "-o", "out")
+
+
+def test_bench_makes_inputs_of_the_sizes_or_reads_them():
+    table = succeeds("bench", "f.ir", "--size", "n=1000", "--seconds", "0", "--trace", "t.json")
+    assert re.search(r"peaks on \d+ threads?: [1-9]\d* GFLOP/s", table)
+    steps = [event for event in json.loads(Path("t.json").read_text())["traceEvents"][1:]]
+    assert steps
+    assert all(step["name"] in table and step["dur"] >= 0 for step in steps)
+    table = succeeds("bench", "add.mlir", "x.npy", "x.npy", "--seconds", "0", "--threads", "1")
+    assert "peaks on 1 thread:" in table
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["--size", "m=3"], 'no size "m"; the program has n'),
+        (["--size", "n=-3"], "a name and a count"),
+        (["--size", "n"], "a name and a count"),
+        (["--size", "n=3", "x.npy"], "the inputs have their sizes"),
+        (["--size", f"n={2**62}"], "bytes|large"),
+        (["--trace", "f.ir"], "input"),
+    ],
+)
+def test_bench_refuses(args, cause):
+    assert re.search(cause, fails("bench", "f.ir", *args))

@@ -30,6 +30,7 @@ Program sample() {
   program.kernels = {{"first", std::string("\0\1\2", 3)}, {"second", "code"}};
   const Step launch{Launch{1, {x, y}, {2, 3}, 4, 5, 6}, "model.py:3"};
   const Step product{Product{DType::F64,
+                             DType::BF16,
                              x,
                              y,
                              t,
@@ -43,7 +44,10 @@ Program sample() {
                              0},
                      ""};
   const Step sort{ArgSort{{{DType::F32, x}}, 0, {1}, t, 2, 3, 4}, ""};
-  const Step loop{While{{launch}, t, {product, sort}, {{2, 3}}}, ""};
+  const Step chain{Chain{1, 2, {product, launch}, {{t.buffer, 3}}}, ""};
+  Step rounds = launch;
+  std::get<Launch>(rounds.action).has_rounds = true;
+  const Step loop{While{{launch}, t, {product, sort, chain, rounds}, {{2, 3}}}, ""};
   program.steps = {{Case{x, {{loop}, {}}}, ""}, s.copy(x, y, "n")};
   return program;
 }
@@ -71,6 +75,10 @@ TEST(FileFormat, ReadsWhatItWrites) {
   EXPECT_EQ(loop.condition[0].location, "model.py:3");
   EXPECT_EQ(std::get<Product>(loop.body[0].action).dots, 0);
   EXPECT_EQ(std::get<ArgSort>(loop.body[1].action).comparator, 0);
+  const auto& chain = std::get<Chain>(loop.body[2].action);
+  EXPECT_EQ(std::get<Product>(chain.steps[0].action).b_dtype, DType::BF16);
+  EXPECT_EQ(chain.strips.at(0).row_bytes, 3);
+  EXPECT_TRUE(std::get<Launch>(loop.body[3].action).has_rounds);
 }
 
 TEST(FileFormat, NamesTheReleaseThatWroteAnotherFormat) {

@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "codegen/cpu/backend.h"
 #include "codegen/cpu/elementwise.h"
+#include "codegen/cpu/entry.h"
 #include "codegen/cpu/index_emitter.h"
 #include "codegen/cpu/node_emitter.h"
 #include "kernel/kernel.h"
@@ -20,15 +20,10 @@ using llvm::AllocaInst;
 using llvm::BasicBlock;
 using llvm::Value;
 
-/// The parameters of a `runtime::KernelFunction`.
-enum Parameter : uint8_t { kArguments, kBegin, kEnd, kScratch, kImports };
-
-llvm::FunctionType* kernel_type(llvm::LLVMContext& context) {
-  llvm::Type* pointer = llvm::PointerType::getUnqual(context);
-  llvm::Type* i64 = llvm::Type::getInt64Ty(context);
-  return llvm::FunctionType::get(llvm::Type::getVoidTy(context),
-                                 {pointer, i64, i64, pointer, pointer}, false);
-}
+/// Within a routine, short loops are written out up to this many copies of a body. Small arrays
+/// then have constant indices, which lets them stay in registers.
+constexpr int64_t kMostCopies = 64;
+constexpr int64_t kMostWrittenSteps = 8;
 
 unsigned lane_count(const Value* value) {
   const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
@@ -37,46 +32,36 @@ unsigned lane_count(const Value* value) {
 
 class LoopEmitter {
  public:
-  LoopEmitter(const kernel::Kernel& kernel, const Target& target, llvm::IRBuilder<>& builder,
-              llvm::Function& function)
+  LoopEmitter(const kernel::Kernel& kernel, const Entry& entry, std::vector<Value*> buffers,
+              size_t first_size)
       : kernel_(kernel),
         graph_(kernel.graph),
-        builder_(builder),
-        function_(function),
-        emission_{builder, target, function.getArg(kImports)},
-        indices_(builder),
-        nodes_(emission_, indices_, kernel.graph, load_buffers(), function.getArg(kScratch)) {}
-
-  void emit_kernel() {
+        builder_(entry.emission.builder),
+        function_(entry.function),
+        emission_(entry.emission),
+        indices_(builder_),
+        nodes_(emission_, indices_, kernel.graph, std::move(buffers), entry.scratch()) {
     for (size_t i = 0; i < kernel_.parameters; ++i) {
-      indices_.bind(kernel::parameter_symbol(i),
-                    argument(builder_.getInt64Ty(), kernel_.buffers + i));
+      indices_.bind(kernel::parameter_symbol(i), entry.size(first_size + i));
     }
+  }
+
+  void emit_items(Value* begin, Value* end) {
     done_ = new_block();
-    leave_if(builder_.CreateICmpSGE(function_.getArg(kBegin), function_.getArg(kEnd)));
-    locate_first_item();
+    leave_if(builder_.CreateICmpSGE(begin, end));
+    locate_first_item(begin, end);
     emit(kernel_.body);
     builder_.CreateBr(done_);
     builder_.SetInsertPoint(done_);
-    builder_.CreateRetVoid();
+  }
+
+  void emit_all_items() {
+    copies_left_ = kMostCopies;
+    emit(kernel_.body);
   }
 
  private:
   using States = std::vector<AllocaInst*>;
-
-  Value* argument(llvm::Type* type, size_t position) {
-    return builder_.CreateLoad(
-        type,
-        builder_.CreateConstGEP1_64(builder_.getInt64Ty(), function_.getArg(kArguments), position));
-  }
-
-  std::vector<Value*> load_buffers() {
-    std::vector<Value*> buffers;
-    buffers.reserve(kernel_.buffers);
-    for (size_t i = 0; i < kernel_.buffers; ++i)
-      buffers.push_back(argument(builder_.getPtrTy(), i));
-    return buffers;
-  }
 
   BasicBlock* new_block() { return BasicBlock::Create(builder_.getContext(), "", &function_); }
 
@@ -111,14 +96,13 @@ class LoopEmitter {
 
   /// Work items count the steps of the Items loops in order. Each starts at the first item's step,
   /// and from 0 the next time round.
-  void locate_first_item() {
+  void locate_first_item(Value* item, Value* end) {
     kernel::walk(
         kernel_.body, [](kernel::NodeId) {},
         [&](const Loop& loop) {
           if (loop.kind == Loop::Kind::Items) item_loops_.push_back(&loop);
         });
-    Value* item = function_.getArg(kBegin);
-    items_left_ = variable(builder_.CreateSub(function_.getArg(kEnd), item));
+    items_left_ = variable(builder_.CreateSub(end, item));
     for (size_t depth = item_loops_.size(); depth-- > 0;) {
       Value* position = item;
       if (depth > 0) {
@@ -141,9 +125,10 @@ class LoopEmitter {
   }
 
   void emit(const Loop& loop) {
+    if (try_to_write_out(loop)) return;
     Value* begin = builder_.getInt64(0);
     Value* end = indices_.scalar(graph_.extents[loop.id]);
-    if (loop.kind == Loop::Kind::Items) {
+    if (first_item_.contains(&loop)) {
       begin = get(first_item_.at(&loop));
       builder_.CreateStore(builder_.getInt64(0), first_item_.at(&loop));
     }
@@ -162,6 +147,30 @@ class LoopEmitter {
       emit_plain_loop(loop, begin, end);
     }
     if (counts_items) leave_if(builder_.CreateIsNull(get(items_left_)));
+  }
+
+  bool try_to_write_out(const Loop& loop) {
+    const std::optional<int64_t> extent = graph_.extents[loop.id].constant();
+    // A few scalars serve better than a vector that they do not fill.
+    const bool has_lanes = loop.vector && !loop.vector->masked && loop.vector->step() >= 4;
+    const int stride = has_lanes ? loop.vector->step() : 1;
+    const int64_t steps = extent.value_or(0) / stride;
+    if (steps < 1 || steps > std::min(copies_left_, kMostWrittenSteps)) return false;
+
+    const int64_t copies = std::exchange(copies_left_, copies_left_ / steps);
+    if (has_lanes) nodes_.lanes = {.count = static_cast<unsigned>(stride)};
+    const States states = start_states(loop);
+    for (int64_t step = 0; step < steps; ++step) {
+      emit_step(loop, builder_.getInt64(step * stride), states, close_preheader(), has_lanes);
+    }
+    if (has_lanes) nodes_.lanes = {};
+    for (size_t i = 0; i < states.size(); ++i) {
+      const Accumulator& state = loop.accumulators[i];
+      if (state.result)
+        nodes_.values[*state.result] = has_lanes ? total(state, get(states[i])) : get(states[i]);
+    }
+    copies_left_ = copies;
+    return true;
   }
 
   /// Repeats `step` while `goes_on` holds for the counter, which grows by `stride`.
@@ -193,7 +202,7 @@ class LoopEmitter {
     const States states = start_states(loop);
     AllocaInst* counter = variable(begin);
     BasicBlock* preheader = close_preheader();
-    const auto step = [&](Value* index) { emit_step(loop, index, states, preheader); };
+    const auto step = [&](Value* index) { emit_step(loop, index, states, preheader, false); };
     if (graph_.extents[loop.id] == 1) {
       step(begin);
     } else {
@@ -223,7 +232,7 @@ class LoopEmitter {
       nodes_.lanes = fast;
       repeat(
           counter, vector.step(), [&](Value* index) { return builder_.CreateICmpSLE(index, last); },
-          [&](Value* index) { emit_step(loop, index, fast_states, preheader); });
+          [&](Value* index) { emit_step(loop, index, fast_states, preheader, true); });
     };
     const auto run_masked = [&](Value* stop) {
       repeat(
@@ -231,7 +240,7 @@ class LoopEmitter {
           [&](Value* index) {
             nodes_.lanes = masked;
             nodes_.lanes.live = nodes_.first_lanes(builder_.CreateSub(end, index));
-            emit_step(loop, index, masked_states, preheader);
+            emit_step(loop, index, masked_states, preheader, true);
           });
     };
     if (vector.unroll > 0 && vector.interior_begin != 0) {
@@ -249,14 +258,17 @@ class LoopEmitter {
 
     for (size_t i = 0; i < loop.accumulators.size(); ++i) {
       const Accumulator& state = loop.accumulators[i];
-      Value* total = vector.unroll > 0 ? get(fast_states[i]) : get(masked_states[i]);
+      Value* lanes = vector.unroll > 0 ? get(fast_states[i]) : get(masked_states[i]);
       if (vector.unroll > 0 && vector.masked) {
-        total = combine_lanes(state, total, vector.lanes);
-        total = combine(state, total, get(masked_states[i]));
+        lanes = combine_lanes(state, lanes, vector.lanes);
+        lanes = combine(state, lanes, get(masked_states[i]));
       }
-      nodes_.values[*state.result] =
-          builder_.CreateExtractElement(combine_lanes(state, total, 1), uint64_t{0});
+      nodes_.values[*state.result] = total(state, lanes);
     }
+  }
+
+  Value* total(const Accumulator& state, Value* lanes) {
+    return builder_.CreateExtractElement(combine_lanes(state, lanes, 1), uint64_t{0});
   }
 
   States start_states(const Loop& loop) {
@@ -267,10 +279,11 @@ class LoopEmitter {
     return states;
   }
 
-  void emit_step(const Loop& loop, Value* index, const States& states, BasicBlock* preheader) {
+  void emit_step(const Loop& loop, Value* index, const States& states, BasicBlock* preheader,
+                 bool has_lanes) {
     indices_.enter(preheader);
     indices_.bind(kernel::loop_symbol(loop.id), index);
-    if (loop.vector) indices_.count_lanes_with(kernel::loop_symbol(loop.id));
+    if (has_lanes) indices_.count_lanes_with(kernel::loop_symbol(loop.id));
     for (size_t i = 0; i < states.size(); ++i) {
       if (const auto carried = loop.accumulators[i].carried)
         nodes_.values[*carried] = get(states[i]);
@@ -279,7 +292,7 @@ class LoopEmitter {
     for (size_t i = 0; i < states.size(); ++i) {
       Value* before = get(states[i]);
       Value* after = next_state(loop.accumulators[i], before);
-      if (loop.vector && nodes_.lanes.live != nullptr) {
+      if (has_lanes && nodes_.lanes.live != nullptr) {
         after = builder_.CreateSelect(nodes_.lanes.live, after, before);
       }
       builder_.CreateStore(after, states[i]);
@@ -330,15 +343,21 @@ class LoopEmitter {
   std::vector<const Loop*> item_loops_;
   std::unordered_map<const Loop*, AllocaInst*> first_item_;
   AllocaInst* items_left_ = nullptr;
+  int64_t copies_left_ = 0;
 };
 
 }  // namespace
 
+void emit_all_items(const kernel::Kernel& kernel, const Entry& entry, std::vector<Value*> buffers,
+                    size_t first_size) {
+  LoopEmitter(kernel, entry, std::move(buffers), first_size).emit_all_items();
+}
+
 std::string compile_loops(const kernel::Kernel& kernel, const Target& target) {
-  return compile_function(target, kernel_type,
-                          [&](llvm::IRBuilder<>& builder, llvm::Function& function) {
-                            LoopEmitter(kernel, target, builder, function).emit_kernel();
-                          });
+  return compile_entry(target, [&](const Entry& entry) {
+    LoopEmitter(kernel, entry, entry.buffers(kernel.buffers), kernel.buffers)
+        .emit_items(entry.begin(), entry.end());
+  });
 }
 
 }  // namespace pliant::codegen::cpu

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/cpu/backend.h"
+#include "codegen/cpu/elementwise.h"
 #include "runtime/product_abi.h"
 
 namespace pliant::codegen::cpu {
@@ -21,9 +22,14 @@ using LoopBody = llvm::function_ref<void(Value*)>;
 /// Structured control flow and byte addressing, for a function whose one argument is a struct.
 class Emitter {
  public:
-  Emitter(llvm::IRBuilder<>& builder, llvm::Function& function, DType dtype, const Target& target)
+  Emitter(llvm::IRBuilder<>& builder, llvm::Function& function, DType dtype, DType b_dtype,
+          const Target& target)
       : ir_(builder),
         function_(function),
+        emission_{builder, target, nullptr},
+        dtype_(dtype),
+        b_dtype_(b_dtype),
+        b_bytes_(byte_width(b_dtype)),
         element_bytes_(byte_width(dtype)),
         vector_bytes_(target.vector_bytes()),
         lanes_(vector_bytes_ / element_bytes_),
@@ -49,6 +55,31 @@ class Emitter {
     return ir_.CreateAlignedLoad(vector_, address, alignment());
   }
   void store(Value* value, Value* address) { ir_.CreateAlignedStore(value, address, alignment()); }
+
+  /// B may have a narrower type.
+  Value* widened(Value* stored) {
+    if (b_dtype_ == dtype_) return stored;
+    return emit_elementwise(emission_, ir::OpCode::Convert, b_dtype_, dtype_,
+                            std::array{from_memory(emission_, b_dtype_, stored)});
+  }
+  Value* load_b_element(Value* address) {
+    return widened(ir_.CreateLoad(memory_type(ir_.getContext(), b_dtype_), address));
+  }
+  Value* load_b(Value* address, Value* mask = nullptr) {
+    auto* type = llvm::FixedVectorType::get(memory_type(ir_.getContext(), b_dtype_), lanes_);
+    const llvm::Align align(b_bytes_);
+    if (mask == nullptr) return widened(ir_.CreateAlignedLoad(type, address, align));
+    return widened(
+        ir_.CreateMaskedLoad(type, address, align, mask, llvm::Constant::getNullValue(type)));
+  }
+
+  void prefetch(Value* address) {
+    Value* read = ir_.getInt32(0);
+    Value* second_level = ir_.getInt32(2);
+    Value* data = ir_.getInt32(1);
+    ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                        {address, read, second_level, data});
+  }
 
   Value* zeros() const { return llvm::Constant::getNullValue(vector_); }
   /// A mask.
@@ -119,6 +150,9 @@ class Emitter {
 
   llvm::IRBuilder<>& ir_;
   llvm::Function& function_;
+  const Emission emission_;
+  const DType dtype_, b_dtype_;
+  const int64_t b_bytes_;  ///< of an element
   const int64_t element_bytes_, vector_bytes_;
   const int lanes_;
   llvm::Type* const element_;
@@ -135,6 +169,9 @@ class TileEmitter : Emitter {
 
   void emit() {
     b_copy_ = variable(pointer_field(offsetof(TileCall, b_copy)));
+    is_first_reader_ =
+        ir_.CreateOr(ir_.CreateIsNotNull(get(b_copy_)),
+                     ir_.CreateIsNotNull(integer_field(offsetof(TileCall, b_ahead))));
     loop(integer_field(offsetof(TileCall, panels)), [&](Value* panel) {
       for (int i = 0; i < rows_ * vectors_; ++i) {
         sums_.push_back(variable(zeros()));
@@ -189,10 +226,17 @@ class TileEmitter : Emitter {
     std::vector<Value*> b_row(vectors_);
     for (int v = 0; v < vectors_; ++v) b_row[v] = load_vector(at(b, v * vector_bytes_));
     // A branch that always goes one way costs less than compiling a second kernel.
-    Value* copy = get(b_copy_);
-    branch(ir_.CreateIsNotNull(copy), [&] {
-      for (int v = 0; v < vectors_; ++v) store(b_row[v], at(copy, v * vector_bytes_));
-      advance(b_copy_, number(vectors_ * vector_bytes_));
+    branch(is_first_reader_, [&] {
+      Value* ahead = at(b, integer_field(offsetof(TileCall, b_ahead)));
+      for (int64_t at_byte = 0; at_byte < vectors_ * vector_bytes_;
+           at_byte += runtime::kCacheLineBytes) {
+        prefetch(at(ahead, at_byte));
+      }
+      Value* copy = get(b_copy_);
+      branch(ir_.CreateIsNotNull(copy), [&] {
+        for (int v = 0; v < vectors_; ++v) store(b_row[v], at(copy, v * vector_bytes_));
+        advance(b_copy_, number(vectors_ * vector_bytes_));
+      });
     });
     for (int row = 0; row < rows_; ++row) {
       Value* factor = ir_.CreateVectorSplat(lanes_, load_element(at(a[row], a_offset)));
@@ -210,13 +254,8 @@ class TileEmitter : Emitter {
     branch(ir_.CreateIsNotNull(rows), [&] {
       Value* address = pointer_field(kAddress);
       Value* bytes = integer_field(offsetof(TileCall, prefetch.row_bytes));
-      loop(bytes, number(runtime::kCacheLineBytes), [&](Value* offset) {
-        Value* read = ir_.getInt32(0);
-        Value* second_level = ir_.getInt32(2);
-        Value* data = ir_.getInt32(1);
-        ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                            {at(address, offset), read, second_level, data});
-      });
+      loop(bytes, number(runtime::kCacheLineBytes),
+           [&](Value* offset) { prefetch(at(address, offset)); });
       store(at(address, integer_field(offsetof(TileCall, prefetch.row_stride))), field(kAddress));
       store(ir_.CreateSub(rows, number(1)), field(kRows));
     });
@@ -225,6 +264,7 @@ class TileEmitter : Emitter {
   const int rows_, vectors_;
   std::vector<llvm::AllocaInst*> sums_;
   llvm::AllocaInst* b_copy_ = nullptr;
+  Value* is_first_reader_ = nullptr;
 };
 
 class DotEmitter : Emitter {
@@ -267,7 +307,7 @@ class DotEmitter : Emitter {
     std::vector<Value*> a_vectors;
     for (Value* a : a_) a_vectors.push_back(load_vector(at(a, offset)));
     for (int column = 0; column < columns_; ++column) {
-      Value* b_vector = load_vector(at(at(b, offset), column_offsets_[column]));
+      Value* b_vector = load_b(at(at(b, k, number(b_bytes_)), column_offsets_[column]));
       for (int row = 0; row < runtime::kDotRows; ++row) {
         llvm::AllocaInst* sum = sums_[row * columns_ + column];
         set(sum, ir_.CreateFMA(a_vectors[row], b_vector, get(sum)));
@@ -320,17 +360,25 @@ class PackEmitter : Emitter {
         panel_stride_(integer_field(offsetof(PackCall, panel_depth_stride))) {}
 
   void emit_copy() {
-    loop(columns_, number(lanes_), [&](Value* column) {
-      Value* live = first_lanes(min(ir_.CreateSub(columns_, column), number(lanes_)));
+    Value* ahead = integer_field(offsetof(PackCall, b_ahead));
+    const auto copy = [&](Value* column, Value* live) {
       loop(depth_, [&](Value* k) {
-        store(ir_.CreateMaskedLoad(vector_, source(k, column), alignment(), live, zeros()),
-              destination(k, column));
+        prefetch(at(source(k, column), ahead));
+        store(load_b(source(k, column), live), destination(k, column));
       });
+    };
+    loop(columns_, number(lanes_), [&](Value* column) {
+      Value* left = ir_.CreateSub(columns_, column);
+      if (emission_.target.has_cheap_masks())
+        return copy(column, first_lanes(min(left, number(lanes_))));
+      branch(
+          ir_.CreateICmpSGE(left, number(lanes_)), [&] { copy(column, nullptr); },
+          [&] { copy(column, first_lanes(left)); });
     });
   }
 
   void emit_transpose() {
-    Value* has_squares = ir_.CreateAnd(ir_.CreateICmpEQ(depth_stride_, number(element_bytes_)),
+    Value* has_squares = ir_.CreateAnd(ir_.CreateICmpEQ(depth_stride_, number(b_bytes_)),
                                        ir_.CreateICmpSGE(depth_, number(lanes_)));
     branch(has_squares, [&] { transpose_squares(); }, [&] { gather_elements(); });
   }
@@ -345,8 +393,9 @@ class PackEmitter : Emitter {
 
   void gather_elements() {
     loop(depth_, [&](Value* k) {
-      loop(columns_,
-           [&](Value* column) { store(load_element(source(k, column)), destination(k, column)); });
+      loop(columns_, [&](Value* column) {
+        store(load_b_element(source(k, column)), destination(k, column));
+      });
     });
   }
 
@@ -363,7 +412,7 @@ class PackEmitter : Emitter {
         Value* k = min(next, ir_.CreateSub(depth_, number(lanes_)));
         std::vector<Value*> square(lanes_);
         for (int i = 0; i < lanes_; ++i) {
-          square[i] = load_vector(at(starts[i], k, number(element_bytes_)));
+          square[i] = load_b(at(starts[i], k, number(b_bytes_)));
         }
         transpose(square);
         Value* to = destination(k, column);
@@ -401,7 +450,7 @@ class PackEmitter : Emitter {
   Value *b_, *panel_, *depth_, *columns_, *depth_stride_, *column_stride_, *panel_stride_;
 };
 
-std::string compile(DType dtype, const Target& target,
+std::string compile(DType dtype, DType b_dtype, const Target& target,
                     llvm::function_ref<void(const Emitter&)> emit) {
   return compile_function(
       target,
@@ -410,23 +459,24 @@ std::string compile(DType dtype, const Target& target,
                                        {llvm::PointerType::getUnqual(context)}, false);
       },
       [&](llvm::IRBuilder<>& builder, llvm::Function& function) {
-        emit(Emitter(builder, function, dtype, target));
+        emit(Emitter(builder, function, dtype, b_dtype, target));
       });
 }
 
 }  // namespace
 
 std::string compile_tile(DType dtype, int rows, int vectors, const Target& target) {
-  return compile(dtype, target,
+  return compile(dtype, dtype, target,
                  [&](const Emitter& emitter) { TileEmitter(emitter, rows, vectors).emit(); });
 }
 
-std::string compile_dots(DType dtype, const Target& target) {
-  return compile(dtype, target, [](const Emitter& emitter) { DotEmitter(emitter).emit(); });
+std::string compile_dots(DType dtype, DType b_dtype, const Target& target) {
+  return compile(dtype, b_dtype, target,
+                 [](const Emitter& emitter) { DotEmitter(emitter).emit(); });
 }
 
-std::string compile_pack(DType dtype, Packing packing, const Target& target) {
-  return compile(dtype, target, [&](const Emitter& emitter) {
+std::string compile_pack(DType dtype, DType b_dtype, Packing packing, const Target& target) {
+  return compile(dtype, b_dtype, target, [&](const Emitter& emitter) {
     PackEmitter pack(emitter);
     if (packing == Packing::Copy) {
       pack.emit_copy();

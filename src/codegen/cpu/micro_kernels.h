@@ -14,7 +14,7 @@ namespace pliant::codegen::cpu {
 std::string compile_tile(DType dtype, int rows, int vectors, const Target& target);
 
 /// Machine code for a `runtime::DotFunction`.
-std::string compile_dots(DType dtype, const Target& target);
+std::string compile_dots(DType dtype, DType b_dtype, const Target& target);
 
 enum class Packing : uint8_t {
   Copy,       ///< B must be contiguous along the columns
@@ -22,6 +22,6 @@ enum class Packing : uint8_t {
 };
 
 /// Machine code for a `runtime::PackFunction`.
-std::string compile_pack(DType dtype, Packing packing, const Target& target);
+std::string compile_pack(DType dtype, DType b_dtype, Packing packing, const Target& target);
 
 }  // namespace pliant::codegen::cpu

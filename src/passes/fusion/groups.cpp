@@ -9,6 +9,7 @@
 #include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
+#include "passes/fusion/origins.h"
 
 namespace pliant::passes::fusion {
 namespace {
@@ -23,98 +24,7 @@ constexpr size_t kMostStages = 12;
 /// threads.
 constexpr int64_t kLongestNestedRow = 4096;
 
-/// For each axis of a value, the long axis of the reading stage whose index it has, or kOther.
-using Origins = ir::Axes;
-constexpr int64_t kOther = -1;
-
 size_t long_rank(const Op& op) { return ir::long_axes(op.result()->shape()).size(); }
-
-Origins operand_origins(const Op& op, size_t operand, const Origins& origins,
-                        const shape::Facts& facts) {
-  const ir::Shape& from = op.operands[operand]->shape();
-  const ir::Shape& to = op.result()->shape();
-  if (ir::is_elementwise(op.code)) return origins;
-  Origins result(from.size(), kOther);
-  const auto keep_where = [&](const auto& is_unchanged) {
-    for (int64_t axis = 0; axis < from.size(); ++axis) {
-      if (is_unchanged(axis) && facts.prove_equal(from[axis], to[axis]))
-        result[axis] = origins[axis];
-    }
-  };
-  const auto listed = [&](int64_t axis) { return std::ranges::count(op.axes("axes"), axis) > 0; };
-  switch (op.code) {
-    case OpCode::Broadcast:
-      for (const int64_t axis : ir::long_axes(from)) result[axis] = origins[op.axes("axes")[axis]];
-      break;
-    case OpCode::Transpose:
-      for (size_t axis = 0; axis < to.size(); ++axis) {
-        result[op.axes("permutation")[axis]] = origins[axis];
-      }
-      break;
-    case OpCode::Reshape: {
-      const ir::Axes from_axes = ir::long_axes(from);
-      const ir::Axes to_axes = ir::long_axes(to);
-      for (size_t i = 0; i < std::min(from_axes.size(), to_axes.size()); ++i) {
-        if (!facts.prove_equal(from[from_axes[i]], to[to_axes[i]])) break;
-        result[from_axes[i]] = origins[to_axes[i]];
-      }
-      break;
-    }
-    case OpCode::Reduce:
-      for (int64_t axis = 0, kept = 0; axis < from.size(); ++axis) {
-        if (!listed(axis)) result[axis] = origins[kept++];
-      }
-      break;
-    case OpCode::Slice:
-      keep_where(
-          [&](int64_t i) { return op.sizes("start")[i] == 0 && op.sizes("strides")[i] == 1; });
-      break;
-    case OpCode::Pad:
-      keep_where(
-          [&](int64_t i) { return op.sizes("low")[i] == 0 && op.sizes("interior")[i] == 0; });
-      break;
-    case OpCode::Concatenate:
-      keep_where([&](int64_t axis) { return axis != op.integer("axis"); });
-      break;
-    case OpCode::Reverse:
-    case OpCode::Windows:
-      keep_where([&](int64_t axis) { return !listed(axis); });
-      break;
-    default:
-      break;
-  }
-  return result;
-}
-
-/// The stages that `stage` reads, each with the number of leading long axes that the two share.
-std::vector<std::pair<const Op*, size_t>> stages_read_by(const Op& stage, const Roots& roots,
-                                                         const shape::Facts& facts) {
-  std::vector<std::pair<const Op*, size_t>> reads;
-  std::set<std::pair<const Op*, Origins>> seen;
-  const std::function<void(const Op&, const Origins&)> follow = [&](const Op& op,
-                                                                    const Origins& origins) {
-    for (size_t i = 0; i < op.operands.size(); ++i) {
-      const Value* operand = op.operands[i];
-      const bool is_staged = roots.staged.contains(operand->op);
-      if (!is_staged && !roots.is_inlined(operand)) continue;
-      const Origins below = operand_origins(op, i, origins, facts);
-      if (!seen.emplace(operand->op, below).second) continue;
-      if (!is_staged) {
-        follow(*operand->op, below);
-        continue;
-      }
-      const ir::Axes axes = ir::long_axes(operand->shape());
-      size_t shared = 0;
-      while (shared < axes.size() && below[axes[shared]] == shared) ++shared;
-      reads.emplace_back(operand->op, shared);
-    }
-  };
-  Origins origins(stage.result()->rank(), kOther);
-  int64_t next = 0;
-  for (const int64_t axis : ir::long_axes(stage.result()->shape())) origins[axis] = next++;
-  follow(stage, origins);
-  return reads;
-}
 
 /// Whether a long reduction runs along the last axes of its input, and so along memory.
 bool reduces_last_axes(const Op& op) {
@@ -182,8 +92,10 @@ class Grouper {
  private:
   void add_stage(const Op& op) {
     std::map<size_t, size_t, std::greater<>> shared_rows;
-    for (const auto& [stage, rows] : stages_read_by(op, roots_, facts_)) {
-      size_t& least = shared_rows.try_emplace(group_of_.at(stage), rows).first->second;
+    const auto is_inlined = [&](const Value* value) { return roots_.is_inlined(value); };
+    for (const auto& [input, rows] : rows_read_by(op, is_inlined, facts_)) {
+      if (!roots_.staged.contains(input->op)) continue;
+      size_t& least = shared_rows.try_emplace(group_of_.at(input->op), rows).first->second;
       least = std::min(least, rows);
     }
     Group group{.stages = {&op}, .rows = long_rank(op)};

@@ -67,7 +67,7 @@ SingleResultRule rule_for(OpCode code) {
 
 std::optional<Values> apply_rules(Builder& builder, const Op& op) {
   if (op.code == OpCode::Case) return inline_constant_case(builder, op);
-  if (op.code == OpCode::While || op.code == OpCode::Fusion || op.code == OpCode::CustomCall ||
+  if (op.code == OpCode::While || ir::is_group(op.code) || op.code == OpCode::CustomCall ||
       ir::has_effects(op)) {
     return std::nullopt;
   }
@@ -144,7 +144,7 @@ class Sweep {
   /// Brings the op's operands and regions up to date.
   void prepare(Op& op) {
     for (Value*& operand : op.operands) operand = local_copy(resolve(operand));
-    if (op.code == OpCode::Fusion) return;
+    if (ir::is_group(op.code)) return;
     for (Block& region : op.regions) {
       run(region, is_control_flow(op));
       // Scalar regions are compared op by op.
@@ -218,7 +218,7 @@ class Sweep {
 
   void keep(std::unique_ptr<Op> op) {
     Scope& scope = scopes_.back();
-    if (!is_control_flow(*op) && op->code != OpCode::Fusion) scope.ops.insert(op.get());
+    if (!is_control_flow(*op) && !ir::is_group(op->code)) scope.ops.insert(op.get());
     scope.block->ops.push_back(std::move(op));
   }
 

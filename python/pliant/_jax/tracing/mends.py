@@ -10,6 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax._src import core
 from jax._src.lax import lax as lax_internal
+from jax.interpreters import mlir
 
 from pliant._jax.tracing import hooks
 from pliant._jax.tracing.expressions import depends_on_data, is_symbolic
@@ -27,7 +28,13 @@ def _index(value: Any) -> Any:
 
 
 # These use `len` of arrays, and `operator.index` only to validate.
-_MODULES_WITH_LEN = ("numpy.lax_numpy", "numpy.polynomial", "numpy.setops", "scipy.signal")
+_MODULES_WITH_LEN = (
+    "numpy.indexing",
+    "numpy.lax_numpy",
+    "numpy.polynomial",
+    "numpy.setops",
+    "scipy.signal",
+)
 _MODULES_WITH_INDEX = ("lax.convolution", "numpy.fft")
 
 for _name in _MODULES_WITH_LEN:
@@ -47,7 +54,9 @@ def _divide_by_positive(original: Any, s1: Any, s2: Any) -> Any:
 
 @hooks.instead_of(lax_internal._const)
 def _size_as_constant(original: Any, example: Any, val: Any) -> Any:
-    return jnp.asarray(val, jnp.result_type(example)) if type(val) is Size else original(example, val)
+    return (
+        jnp.asarray(val, jnp.result_type(example)) if type(val) is Size else original(example, val)
+    )
 
 
 @hooks.instead_of(lax_internal._check_shapelike)
@@ -57,3 +66,9 @@ def _let_window_be_empty(
     """A cumulative sum is a window as long as its array, and the program takes an empty one."""
     is_data = isinstance(obj, (tuple, list)) and depends_on_data(*obj)
     original(fun_name, arg_name, obj, non_zero_shape and not is_data)
+
+
+@hooks.instead_of(lax_internal._composite_lowering)
+def _inline_composite(_: Any, context: Any, *args: Any, jaxpr: Any, **params: Any) -> Any:
+    """JAX gives the decomposition the symbols as arguments, but does not pass them."""
+    return mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(context, *args)

@@ -200,18 +200,19 @@ def _arange(
 ) -> Any:
     given = [x for x in (start, stop, step) if x is not None]
     has_floats = any(jnp.issubdtype(jnp.result_type(x), jnp.floating) for x in given)
-    is_mixed = has_floats and any(map(is_symbolic, given))
+    gives_floats = has_floats or (dtype is not None and jnp.issubdtype(dtype, jnp.inexact))
+    is_mixed = gives_floats and any(map(is_symbolic, given))
     if not is_mixed and not any(is_traced(x) and x.ndim == 0 for x in given):
         return original(start, stop, step, dtype, **options)
     dtype = dtype or jnp.result_type(*given)
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
-    if not has_floats:
-        size = size_of(jnp.maximum(-((start - stop) // step), 0))
-    elif any(map(is_traced, given)):
+    if not any(map(is_traced, given)):
+        size = core.max_dim(0, _steps_in(start, stop, step))
+    elif has_floats:
         size = size_of(jnp.maximum(jnp.ceil((stop - start) / step), 0).astype(int))
     else:
-        size = core.max_dim(0, _steps_in(start, stop, step))
+        size = size_of(jnp.maximum(-((start - stop) // step), 0))
     steps = lax.iota(jnp.promote_types(jnp.result_type(*given), jnp.int32), size)
     return (start + step * steps).astype(dtype)
 

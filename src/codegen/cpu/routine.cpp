@@ -1,0 +1,118 @@
+#include "codegen/cpu/routine.h"
+
+#include <llvm/IR/IRBuilder.h>
+
+#include "codegen/cpu/entry.h"
+
+namespace pliant::codegen::cpu {
+namespace {
+
+using kernel::Routine;
+using llvm::BasicBlock;
+using llvm::Value;
+
+class RoutineEmitter {
+ public:
+  RoutineEmitter(const Routine& routine, const Entry& entry)
+      : routine_(routine),
+        entry_(entry),
+        builder_(entry.emission.builder),
+        homes_(entry.buffers(routine.buffers.size())),
+        buffers_(homes_) {}
+
+  void emit() {
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const int64_t bytes = routine_.buffers[i].local_bytes;
+      if (bytes == 0) continue;
+      llvm::AllocaInst* local =
+          builder_.CreateAlloca(llvm::ArrayType::get(builder_.getInt8Ty(), bytes));
+      local->setAlignment(llvm::Align(16));
+      buffers_[i] = local;
+      copy(local, homes_[i], bytes);
+    }
+    BasicBlock* before = builder_.GetInsertBlock();
+    BasicBlock* top = new_block();
+    BasicBlock* body = new_block();
+    BasicBlock* after = new_block();
+    builder_.CreateBr(top);
+
+    builder_.SetInsertPoint(top);
+    llvm::PHINode* rounds = builder_.CreatePHI(builder_.getInt64Ty(), 2);
+    rounds->addIncoming(builder_.getInt64(0), before);
+    emit(routine_.condition);
+    Value* holds = builder_.CreateIsNotNull(
+        builder_.CreateLoad(builder_.getInt8Ty(), buffers_[routine_.predicate]));
+    Value* has_time = builder_.CreateICmpSLT(rounds, builder_.getInt64(Routine::kMostRounds));
+    builder_.CreateCondBr(builder_.CreateAnd(holds, has_time), body, after);
+
+    builder_.SetInsertPoint(body);
+    emit(routine_.body);
+    rounds->addIncoming(builder_.CreateAdd(rounds, builder_.getInt64(1)),
+                        builder_.GetInsertBlock());
+    builder_.CreateBr(top);
+
+    builder_.SetInsertPoint(after);
+    builder_.CreateStore(rounds, entry_.scratch());
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const auto [bytes, is_kept] = routine_.buffers[i];
+      if (is_kept) copy(homes_[i], buffers_[i], bytes);
+    }
+  }
+
+ private:
+  BasicBlock* new_block() {
+    return BasicBlock::Create(builder_.getContext(), "", &entry_.function);
+  }
+
+  /// Kernels cannot call `memcpy`.
+  void copy(Value* to, Value* from, int64_t bytes) {
+    builder_.CreateMemCpyInline(to, llvm::Align(1), from, llvm::Align(1), builder_.getInt64(bytes));
+  }
+
+  void emit(const Routine::Steps& steps) {
+    for (const Routine::Step& step : steps) {
+      std::visit([&](const auto& action) { emit(action); }, step.action);
+    }
+  }
+
+  void emit(const Routine::Invoke& invoke) {
+    std::vector<Value*> buffers;
+    buffers.reserve(invoke.buffers.size());
+    for (const size_t buffer : invoke.buffers) buffers.push_back(buffers_[buffer]);
+    emit_all_items(*invoke.kernel, entry_, std::move(buffers), buffers_.size() + invoke.first_size);
+  }
+
+  void emit(const Routine::Move& move) { copy(buffers_[move.to], buffers_[move.from], move.bytes); }
+
+  void emit(const Routine::Choice& choice) {
+    BasicBlock* after = new_block();
+    llvm::SwitchInst* jump = builder_.CreateSwitch(
+        builder_.CreateLoad(builder_.getInt32Ty(), buffers_[choice.index]), after);
+    for (size_t i = 0; i < choice.branches.size(); ++i) {
+      BasicBlock* branch = new_block();
+      if (i + 1 == choice.branches.size()) {
+        jump->setDefaultDest(branch);
+      } else {
+        jump->addCase(builder_.getInt32(i), branch);
+      }
+      builder_.SetInsertPoint(branch);
+      emit(choice.branches[i]);
+      builder_.CreateBr(after);
+    }
+    builder_.SetInsertPoint(after);
+  }
+
+  const Routine& routine_;
+  const Entry& entry_;
+  llvm::IRBuilder<>& builder_;
+  const std::vector<Value*> homes_;
+  std::vector<Value*> buffers_;
+};
+
+}  // namespace
+
+std::string compile_routine(const Routine& routine, const Target& target) {
+  return compile_entry(target, [&](const Entry& entry) { RoutineEmitter(routine, entry).emit(); });
+}
+
+}  // namespace pliant::codegen::cpu

@@ -1,0 +1,140 @@
+#include "compiler/product_loops.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <ranges>
+
+#include "ir/indexing.h"
+#include "support/error.h"
+
+namespace pliant::compiler {
+namespace {
+
+using Axes = ProductLoops::Axes;
+using Axis = ProductLoops::Axis;
+using shape::Size;
+
+/// One axis for each label that may have several values, in the order of the labels.
+std::map<int64_t, Axis> axes_by_label(const ir::Op& dot, const shape::Facts& facts) {
+  std::map<int64_t, Axis> axes;
+  const auto add = [&](const ir::Value& operand, const ir::Axes& labels, Size Axis::* stride) {
+    const std::optional<ir::StridedView> view = ir::strided_view(&operand, facts);
+    if (!view) internal_error("the operand of a Dot has no strides");
+    for (size_t i = 0; i < labels.size(); ++i) {
+      Axis& axis = axes[labels[i]];
+      axis.extent = facts.simplify(operand.shape()[i]);
+      axis.*stride += facts.simplify(view->strides[i]);
+    }
+  };
+  add(*dot.operands[0], dot.axes("lhs_labels"), &Axis::a);
+  add(*dot.operands[1], dot.axes("rhs_labels"), &Axis::b);
+  const ir::Sizes result_strides = shape::dense_strides(dot.result()->shape());
+  for (int label = 0; label < dot.result()->rank(); ++label) {
+    axes[label].c = facts.simplify(result_strides[label]);
+  }
+  std::erase_if(axes, [](const auto& entry) { return entry.second.extent == 1; });
+  return axes;
+}
+
+/// Makes `inner` run over `outer` too, if every array continues there where `inner` ends.
+bool absorb(Axis& inner, const Axis& outer, const shape::Facts& facts) {
+  for (Size Axis::* stride : {&Axis::a, &Axis::b, &Axis::c}) {
+    if (!facts.prove_equal(outer.*stride, inner.*stride * inner.extent)) return false;
+  }
+  inner.extent *= outer.extent;
+  return true;
+}
+
+/// Merges one pair of axes, if there is one.
+bool merge_once(Axes& axes, const shape::Facts& facts) {
+  for (Axis& inner : axes) {
+    for (auto outer = axes.begin(); outer != axes.end(); ++outer) {
+      if (&*outer != &inner && absorb(inner, *outer, facts)) {
+        axes.erase(outer);
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+ProductLoops::ProductLoops(const ir::Op& dot, const shape::Facts& facts)
+    : dtype(dot.result()->dtype()) {
+  Axes kept;
+  for (const auto& [label, axis] : axes_by_label(dot, facts)) {
+    (label < dot.result()->rank() ? kept : depth).push_back(axis);
+  }
+  for (Axes* list : {&kept, &depth}) {
+    while (merge_once(*list, facts)) continue;
+  }
+
+  // The columns are the result's last axis, which only B may vary along. If both operands do, each
+  // element is a product of its own.
+  swapped = !kept.empty() && kept.back().a != 0 && kept.back().b == 0;
+  // Only B can have a narrower type.
+  if (dot.operands[swapped ? 1 : 0]->dtype() != dtype) swapped = !swapped;
+  b_dtype = dot.operands[swapped ? 0 : 1]->dtype();
+  if (swapped) {
+    for (Axes* list : {&kept, &depth}) {
+      for (Axis& axis : *list) std::swap(axis.a, axis.b);
+    }
+  }
+  if (!kept.empty() && kept.back().a == 0) {
+    columns = kept.back();
+    kept.pop_back();
+  }
+  for (const Axis& axis : kept) (axis.b == 0 ? rows : batch).push_back(axis);
+
+  // The depth goes through B in the order of its memory, but for an innermost axis that B is packed
+  // along, or else A is read along.
+  for (auto next = depth.begin(); next != depth.end(); ++next) {
+    const auto inner = std::find_if(depth.begin(), next, [&](const Axis& axis) {
+      return axis.b != 0 && divide_exactly(next->b, axis.b);
+    });
+    std::rotate(inner, next, next + 1);
+  }
+  for (Size Axis::* stride : {&Axis::a, &Axis::b}) {
+    const auto unit = std::ranges::find(depth, Size(1), stride);
+    if (unit != depth.end()) std::rotate(unit, unit + 1, depth.end());
+  }
+}
+
+Size ProductLoops::row_count() const {
+  Size count = 1;
+  for (const Axes* list : {&batch, &rows}) {
+    for (const Axis& axis : *list) count *= axis.extent;
+  }
+  return count;
+}
+
+bool ProductLoops::order_rows_by(Stride stride, const Size& width, const shape::Facts& facts) {
+  Size step = width;
+  for (Axes* list : {&rows, &batch}) {
+    for (auto place = list->rbegin(); place != list->rend(); ++place) {
+      const auto next = std::find_if(place, list->rend(), [&](const Axis& axis) {
+        return facts.prove_equal(axis.*stride, step);
+      });
+      if (next == list->rend()) return false;
+      std::swap(*place, *next);
+      step *= place->extent;
+    }
+  }
+  return true;
+}
+
+bool ProductLoops::are_rows_in_order(Stride stride, const Size& width,
+                                     const shape::Facts& facts) const {
+  Size step = width;
+  for (const Axes* list : {&rows, &batch}) {
+    for (const Axis& axis : *list | std::views::reverse) {
+      if (!facts.prove_equal(axis.*stride, step)) return false;
+      step *= axis.extent;
+    }
+  }
+  return true;
+}
+
+}  // namespace pliant::compiler

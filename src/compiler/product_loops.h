@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace pliant::compiler {
+
+/// A Dot as the loops of a `runtime::Product`.
+struct ProductLoops {
+  /// One loop, with the stride of each array along it.
+  struct Axis {
+    ir::Size extent = 1;
+    ir::Size a, b, c;
+  };
+  using Axes = std::vector<Axis>;
+  using Stride = ir::Size Axis::*;
+
+  /// For a Dot whose operands have strides.
+  ProductLoops(const ir::Op& dot, const shape::Facts& facts);
+
+  /// Of all matrices of the batch.
+  ir::Size row_count() const;
+  /// Orders the batch and the rows so that one array has its rows one after another, each `width`
+  /// elements long. Gives false if no order does.
+  bool order_rows_by(Stride stride, const ir::Size& width, const shape::Facts& facts);
+  bool are_rows_in_order(Stride stride, const ir::Size& width, const shape::Facts& facts) const;
+
+  Axes batch, rows, depth;
+  Axis columns;
+  bool swapped = false;  ///< whether A is the right operand
+  DType dtype, b_dtype;
+  /// Whether a call with one column may run it as one row, which rounds differently.
+  bool may_be_transposed = true;
+};
+
+}  // namespace pliant::compiler

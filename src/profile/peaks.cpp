@@ -1,0 +1,92 @@
+#include "profile/peaks.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "codegen/cpu/micro_kernels.h"
+#include "compiler/compiler.h"
+#include "ir/text.h"
+#include "runtime/executable.h"
+#include "runtime/mapped_code.h"
+#include "runtime/memory.h"
+#include "runtime/product_abi.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+
+namespace pliant::profile {
+namespace {
+
+/// The best of some tries, since all that disturbs a try slows it.
+template <class Work>
+double least_seconds(int tries, const Work& work) {
+  std::chrono::duration<double> least = std::chrono::hours(1);
+  for (int i = 0; i < tries; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    least = std::min<decltype(least)>(least, std::chrono::steady_clock::now() - start);
+  }
+  return least.count();
+}
+
+double peak_flops(int threads) {
+  constexpr int kRows = 6;
+  constexpr int64_t kTerms = 1 << 18;
+  const Target target = Target::native(host_isa());
+  const int vectors = target.vector_registers() / 8;
+  const std::array kernels = {
+      runtime::Kernel{"", codegen::cpu::compile_tile(DType::F32, kRows, vectors, target)}};
+  const runtime::MappedCode code(kernels);
+  const auto tile = reinterpret_cast<runtime::TileFunction>(const_cast<void*>(code.entries()[0]));
+  const double seconds = least_seconds(20, [&] {
+    runtime::parallel_for(threads, threads, [&](int64_t, int) {
+      // With no strides, every term reads the same few bytes.
+      alignas(64) std::array<std::byte, 256> zeros{};
+      runtime::TileCall call{.b = zeros.data(), .panels = 1, .terms = kTerms, .run = kTerms};
+      call.a.fill(zeros.data());
+      call.c.fill(zeros.data());
+      tile(&call);
+    });
+  });
+  return 2.0 * threads * kTerms * kRows * vectors * (target.vector_bytes() / 4) / seconds;
+}
+
+/// Each thread reads its own four rows side by side, `repeats` times.
+double peak_bytes(int threads, int64_t bytes, int64_t repeats) {
+  static const runtime::Executable sum(compiler::compile(ir::parse(R"(
+    func @sum(%x: i32[rows, 4, length], %repeats: i32[repeats]) {
+      %zero = constant i32 0
+      %again = broadcast %x [rows, repeats, 4, length] axes=[0, 2, 3]
+      %salt = broadcast %repeats [rows, repeats, length] axes=[1]
+      %mixed = reduce %again, %zero axes=[2] xor
+      %terms = or %mixed, %salt
+      %sums = reduce %terms, %zero axes=[2] add
+      return %sums
+    })")));
+  const Tensor rows{DType::I32,
+                    {threads, 4, bytes / threads / 16},
+                    runtime::allocate(bytes, runtime::Lifetime::Call)};
+  if (!rows.data) fail(ErrorKind::Memory, "cannot allocate {} bytes to time the memory", bytes);
+  std::memset(rows.data.get(), 1, bytes);
+  const std::array arguments = {rows, Tensor::zeros(DType::I32, {repeats})};
+  return static_cast<double>(bytes * repeats) / least_seconds(6, [&] { sum.run(arguments); });
+}
+
+}  // namespace
+
+Peaks machine_peaks() {
+  static std::mutex mutex;
+  static std::map<int, Peaks> known;
+  const std::scoped_lock lock(mutex);
+  const int threads = runtime::thread_count();
+  if (!known.contains(threads)) {
+    known[threads] = {threads, peak_flops(threads), peak_bytes(threads, threads * (256 << 10), 512),
+                      peak_bytes(threads, 512 << 20, 1)};
+  }
+  return known[threads];
+}
+
+}  // namespace pliant::profile

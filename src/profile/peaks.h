@@ -1,0 +1,16 @@
+#pragma once
+
+namespace pliant::profile {
+
+/// What all threads together reach, each second.
+struct Peaks {
+  int threads = 1;
+  double flops = 0;         ///< f32, by a register tile whose operands are in L1
+  double cache_bytes = 0;   ///< read from 256 KiB for each thread
+  double memory_bytes = 0;  ///< read from 512 MiB
+};
+
+/// Takes about half a second, and is then remembered for this number of threads.
+Peaks machine_peaks();
+
+}  // namespace pliant::profile

@@ -1,0 +1,140 @@
+#include "profile/profile.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "compiler/analysis.h"
+#include "compiler/explain.h"
+#include "runtime/observer.h"
+#include "runtime/size_solver.h"
+#include "runtime/thread_pool.h"
+
+namespace pliant::profile {
+namespace {
+
+using Clock = runtime::Observer::Clock;
+using runtime::Step;
+
+double seconds_between(Clock::time_point start, Clock::time_point end) {
+  return std::chrono::duration<double>(end - start).count();
+}
+
+shape::Bindings symbols_of_call(const runtime::Program& program,
+                                std::span<const Tensor> arguments) {
+  const std::vector<std::string> names = program.signature.symbols();
+  std::vector<shape::Size> symbols;
+  for (const std::string& name : names) symbols.push_back(shape::Size::symbol(name));
+  const std::vector<int64_t> values =
+      runtime::SizeSolver(program.signature, symbols).solve(arguments);
+  shape::Bindings bindings;
+  for (size_t i = 0; i < names.size(); ++i) bindings[names[i]] = values[i];
+  return bindings;
+}
+
+/// Each thread keeps its own totals.
+class Recorder : public runtime::Observer {
+ public:
+  struct alignas(128) Log {
+    std::unordered_map<const Step*, StepTotals> totals;
+    std::vector<Run> runs;
+  };
+
+  Recorder(const runtime::Program& program, shape::Bindings symbols)
+      : logs(runtime::thread_count()), program_(program), symbols_(std::move(symbols)) {}
+
+  void ran(const Run& run, std::span<const int64_t> sizes) override {
+    Log& log = logs[run.thread];
+    StepTotals& totals = log.totals[run.step];
+    if (!is_counting) {
+      totals.seconds += seconds_between(run.start, run.end) / run.threads;
+      if (log.runs.size() < kMostEvents) log.runs.push_back(run);
+      return;
+    }
+    if (const auto* definition = std::get_if<runtime::DefineSize>(&run.step->action)) {
+      symbols_[to_string(program_.sizes[definition->symbol])] = sizes[definition->symbol];
+    }
+    const runtime::Cost cost = compiler::cost_of(*run.step, program_);
+    const auto work = [&](const shape::Size& size) {
+      return run.share * static_cast<double>(evaluate(size, symbols_));
+    };
+    totals.runs += run.share;
+    totals.flops += work(cost.flops) + work(cost.transcendentals);
+    totals.bytes += work(cost.bytes_accessed);
+  }
+
+  /// Counting the work takes long enough to disturb the caches, so it has a call of its own.
+  bool is_counting = true;
+  std::vector<Log> logs;
+
+ private:
+  const runtime::Program& program_;
+  shape::Bindings symbols_;
+};
+
+class Summary {
+ public:
+  Summary(Profile& profile, const runtime::Program& program, const shape::Bindings& symbols)
+      : profile_(profile), program_(program), symbols_(symbols) {}
+
+  size_t position_of(const Step* step) {
+    const auto [entry, is_new] = positions_.try_emplace(step, profile_.steps.size());
+    if (is_new)
+      profile_.steps.push_back({compiler::title_of(*step, program_, symbols_), step->location});
+    return entry->second;
+  }
+
+ private:
+  Profile& profile_;
+  const runtime::Program& program_;
+  const shape::Bindings& symbols_;
+  std::unordered_map<const Step*, size_t> positions_;
+};
+
+}  // namespace
+
+Profile measure(const runtime::Executable& executable, std::span<const Tensor> arguments,
+                double seconds, void (*check_interrupt)()) {
+  const runtime::Program& program = executable.program();
+  const shape::Bindings symbols = symbols_of_call(program, arguments);
+  Recorder recorder(program, symbols);
+  Clock::time_point start;
+  const auto call = [&](runtime::Observer* observer) {
+    if (check_interrupt != nullptr) check_interrupt();
+    start = Clock::now();
+    executable.run(arguments, {}, {.check_interrupt = check_interrupt, .observer = observer});
+    return seconds_between(start, Clock::now());
+  };
+  call(nullptr);
+  call(&recorder);
+  recorder.is_counting = false;
+
+  std::vector<double> times;
+  for (double spent = 0; times.empty() || spent < seconds;) {
+    spent += times.emplace_back(call(nullptr));
+    for (Recorder::Log& log : recorder.logs) log.runs.clear();
+    spent += call(&recorder);
+  }
+  std::ranges::sort(times);
+
+  Profile profile{program.name, static_cast<int>(times.size()), times[times.size() / 2]};
+  Summary summary(profile, program, symbols);
+  for (const Recorder::Log& log : recorder.logs) {
+    for (const runtime::Observer::Run& run : log.runs) {
+      profile.events.push_back({summary.position_of(run.step), run.thread,
+                                seconds_between(start, run.start),
+                                seconds_between(run.start, run.end)});
+    }
+    for (const auto& [step, part] : log.totals) {
+      const size_t position = summary.position_of(step);
+      StepTotals& totals = profile.steps[position];
+      totals.runs += part.runs;
+      totals.seconds += part.seconds / profile.calls;
+      totals.flops += part.flops;
+      totals.bytes += part.bytes;
+    }
+  }
+  return profile;
+}
+
+}  // namespace pliant::profile

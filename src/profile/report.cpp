@@ -1,0 +1,73 @@
+#include "profile/report.h"
+
+#include <flatbuffers/util.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace pliant::profile {
+namespace {
+
+std::vector<StepTotals> merged(const std::vector<StepTotals>& steps) {
+  std::vector<StepTotals> rows;
+  std::map<std::pair<std::string, std::string>, size_t> positions;
+  for (const StepTotals& step : steps) {
+    const auto [entry, is_new] = positions.try_emplace({step.name, step.location}, rows.size());
+    if (is_new) rows.push_back({step.name, step.location});
+    StepTotals& row = rows[entry->second];
+    row.runs += step.runs;
+    row.seconds += step.seconds;
+    row.flops += step.flops;
+    row.bytes += step.bytes;
+  }
+  std::ranges::sort(rows, std::greater(), &StepTotals::seconds);
+  return rows;
+}
+
+std::string json(std::string_view text) {
+  std::string quoted;
+  const bool is_text = flatbuffers::EscapeString(text.data(), text.size(), &quoted, false, false);
+  return is_text ? quoted : R"("?")";
+}
+
+}  // namespace
+
+std::string to_table(const Profile& profile, const Peaks& peaks) {
+  const std::vector<StepTotals> rows = merged(profile.steps);
+  double total = 0;
+  for (const StepTotals& row : rows) total += row.seconds;
+  std::string text = fmt::format(
+      "{}: {:.3f} ms a call, the median of {}\n"
+      "peaks on {} thread{}: {:.0f} GFLOP/s in f32, {:.0f} GB/s from the cache, {:.0f} GB/s from "
+      "memory\n\n{:>9} {:>6} {:>7} {:>8} {:>5} {:>7} {:>7}  step\n",
+      profile.name, 1e3 * profile.seconds, profile.calls, peaks.threads,
+      peaks.threads == 1 ? "" : "s", 1e-9 * peaks.flops, 1e-9 * peaks.cache_bytes,
+      1e-9 * peaks.memory_bytes, "ms", "share", "runs", "GFLOP/s", "peak", "GB/s", "memory");
+  for (const StepTotals& row : rows) {
+    const double seconds = std::max(row.seconds, 1e-9);
+    text += fmt::format("{:9.3f} {:5.1f}% {:7.0f} {:8.1f} {:4.0f}% {:7.1f} {:6.0f}%  {}{}{}\n",
+                        1e3 * seconds, 100 * seconds / std::max(total, seconds), row.runs,
+                        1e-9 * row.flops / seconds, 100 * row.flops / seconds / peaks.flops,
+                        1e-9 * row.bytes / seconds, 100 * row.bytes / seconds / peaks.memory_bytes,
+                        row.name, row.location.empty() ? "" : "  # ", row.location);
+  }
+  return text;
+}
+
+std::string to_trace(const Profile& profile) {
+  std::vector<std::string> events = {fmt::format(
+      R"({{"ph":"M","name":"process_name","pid":1,"args":{{"name":{}}}}})", json(profile.name))};
+  for (const Event& event : profile.events) {
+    const StepTotals& step = profile.steps[event.step];
+    events.push_back(fmt::format(
+        R"({{"ph":"X","name":{},"pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"source":{}}}}})",
+        json(step.name), event.thread + 1, 1e6 * event.start, 1e6 * event.seconds,
+        json(step.location)));
+  }
+  return fmt::format("{{\"traceEvents\":[\n{}\n]}}\n", fmt::join(events, ",\n"));
+}
+
+}  // namespace pliant::profile
