@@ -73,7 +73,7 @@ class Executable:
         if self._accepted_tree is None or tree != self._accepted_tree:
             self._check_paths(self._interface.argument_paths, leaf_paths(args, kwargs))
             self._accepted_tree = tree
-        return leaves
+        return list(leaves)
 
     def _run(self, leaves: list[Any]) -> Any:
         return self._build_result(self._program.call(leaves, x64_enabled()))

@@ -30,7 +30,8 @@ class Interface:
         """The quickest way from the program's results to the function's."""
         if any(self.disguises) or self._holds_constants:
             return lambda arrays: self.assemble(self.undisguised(arrays))
-        return self.result_tree.unflatten
+        unflatten: Callable[[list[jax.Array]], Any] = self.result_tree.unflatten
+        return unflatten
 
     def undisguised(self, arrays: Sequence[jax.Array]) -> list[Any]:
         return [

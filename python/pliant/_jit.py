@@ -232,7 +232,7 @@ def jit(
     constraints: Iterable[str] = (),
     **options: Unpack[_JitOptions],
 ) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
-    """Like `jax.jit`, but one trace and one compile serve every size, even one that depends on data.
+    """Like `jax.jit`, but one trace and compile serve every size, even one that depends on data.
 
     Args:
         fun: The function. Without it, `jit` gives a decorator.

@@ -9,7 +9,7 @@ class Options:
     def drop_donated_results(self) -> bool: ...
     def set(self, name: str, value: str, /) -> None: ...
 
-class BrokenGuard(ValueError):  # noqa: N818
+class BrokenGuard(ValueError):
     origin: str
 
 class Declarations:

@@ -77,7 +77,8 @@ def _spec_of(aval: Aval) -> str:
 
 
 def _respell(aval: Aval, spec: str, scope: jax.export.SymbolicScope) -> Aval:
-    return aval.update(shape=jax.export.symbolic_shape(spec, scope=scope))
+    respelt: Aval = aval.update(shape=jax.export.symbolic_shape(spec, scope=scope))
+    return respelt
 
 
 def check_constraints(constraints: Iterable[str]) -> tuple[str, ...]:

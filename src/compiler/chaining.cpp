@@ -150,14 +150,16 @@ class Grouper {
       is_wide |= width && width->constant().value_or(kNarrowRow) >= kNarrowRow;
       if (op->code == OpCode::Cumulative || !is_whole_row(*op, *axes)) return false;
     }
-    // A kernel on its own can write its result over such an operand.
-    const auto is_replaced = [&](const Value* operand) {
-      return overwritten_.contains(operand) &&
+    return is_wide && starts_as(fusion.result()) == nullptr && !may_replace_input(fusion, fusion);
+  }
+
+  /// A kernel on its own can write its result over such an input, which a Chain cannot.
+  bool may_replace_input(const Op& fusion, const Op& reader) const {
+    return std::ranges::any_of(bases_read_by(reader), [&](const Value* input) {
+      return overwritten_.contains(input) &&
              std::ranges::any_of(fusion.results,
-                                 [&](const auto& result) { return result->type == operand->type; });
-    };
-    return is_wide && starts_as(fusion.result()) == nullptr &&
-           std::ranges::none_of(fusion.operands, is_replaced);
+                                 [&](const auto& result) { return result->type == input->type; });
+    });
   }
 
   /// The parts of a concatenation may have a kernel each.
@@ -168,7 +170,9 @@ class Grouper {
   }
 
   bool can_follow(const Op& fusion, const Group& group) const {
-    if (!works_by_rows(fusion, group.rows)) return false;
+    if (!works_by_rows(fusion, group.rows) || may_replace_input(fusion, *group.members.back())) {
+      return false;
+    }
     const ir::Block& body = fusion.regions[0];
     ValueSet from_group;
     for (size_t i = 0; i < fusion.operands.size(); ++i) {

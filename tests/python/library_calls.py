@@ -156,7 +156,9 @@ SPELT_OUT = {
         "f(a, cpu=jnp.sin, default=jnp.cos)": "platform_dependent",
         "f(a, jnp.stack([b.T, -b.T]), jnp.array([1, n - 1]))": "ragged_dot",
         "f(a, jnp.stack([b.T, -b.T]), jnp.array([1, n - 1]), "
-        "lax.RaggedDotDimensionNumbers((((1,), (1,)), ((), ())), (0,), (0,)))": "ragged_dot_general",
+        "lax.RaggedDotDimensionNumbers((((1,), (1,)), ((), ())), (0,), (0,)))": (
+            "ragged_dot_general"
+        ),
         "f(a, 0.0, lambda x, y: x + y, (0,))": "reduce",
         "f(a, 5, 7)": "reduce_precision",
         "f(a, 0.0, lax.add, (2, 3), (2, 1), 'SAME')": "reduce_window",
@@ -167,9 +169,8 @@ SPELT_OUT = {
         "f(a, jnp.arange(n)[::-1, None], b, lax.ScatterDimensionNumbers((1,), (0,), (0,)))": (
             "scatter scatter_add scatter_max scatter_min scatter_mul scatter_sub"
         ),
-        "f(v, i[:, None], jnp.sin, lax.ScatterDimensionNumbers((), (0,), (0,)), update_shape=(n,))": (
-            "scatter_apply"
-        ),
+        "f(v, i[:, None], jnp.sin, lax.ScatterDimensionNumbers((), (0,), (0,)), "
+        "update_shape=(n,))": "scatter_apply",
         "f(a > 0, a, b)": "select select_n",
         "f(a, (1, 0), (n, m - 1), (2, 1))": "slice",
         "f(a, 1, n - 1)": "slice_in_dim",

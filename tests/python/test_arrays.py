@@ -18,6 +18,7 @@ flip = pliant.jit(lambda x: x[::-1], shapes=("n, m",))
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_element_type_passes_both_ways(dtype):
+    flip = pliant.jit(lambda x: x[::-1], shapes=("n, m",))
     x = (np.arange(15).reshape(5, 3) % 4).astype(dtype)
     with jax.enable_x64(True), counting(traces=1):
         np.testing.assert_array_equal(flip(x), x[::-1], strict=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ def rows_of(profile):
 
 
 def test_a_step_has_its_source_line_runs_and_rate(tmp_path):
-    product_line = line_after(3)
+    product_line = Path(line_after(3)).name
 
     def step(x, w):
         return jnp.tanh(x @ w), None

@@ -319,7 +319,7 @@ def test_damaged_array_files():
 def test_bench_makes_inputs_of_the_sizes_or_reads_them():
     table = succeeds("bench", "f.ir", "--size", "n=1000", "--seconds", "0", "--trace", "t.json")
     assert re.search(r"peaks on \d+ threads?: [1-9]\d* GFLOP/s", table)
-    steps = [event for event in json.loads(Path("t.json").read_text())["traceEvents"][1:]]
+    steps = json.loads(Path("t.json").read_text())["traceEvents"][1:]
     assert steps
     assert all(step["name"] in table and step["dur"] >= 0 for step in steps)
     table = succeeds("bench", "add.mlir", "x.npy", "x.npy", "--seconds", "0", "--threads", "1")

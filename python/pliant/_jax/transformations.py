@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import core, debugging, mesh
+from jax._src import config, core, debugging, mesh
 from jax._src.interpreters import ad, batching, mlir
 
 from pliant import _native
@@ -25,12 +25,12 @@ outside_transformations = core.eval_context
 
 def must_inline(leaves: Sequence[Any]) -> bool:
     """Whether the function has to become part of the trace around its call."""
-    types = [leaf.aval for leaf in leaves if isinstance(leaf, core.Tracer)]
+    types: list[Any] = [leaf.aval for leaf in leaves if isinstance(leaf, core.Tracer)]
     return (
         is_tracing()
         or bool(core.get_axis_env().axis_names())
         or not mesh.get_abstract_mesh().empty
-        or jax.config.jax_disable_jit
+        or config.disable_jit.value
         or not all(isinstance(aval, core.ShapedArray) for aval in types)
         or any(is_symbolic(size) for aval in types for size in aval.shape)
     )

@@ -25,9 +25,7 @@ def _notice_sizes(original: Any, *args: Any) -> None:
     try:
         original(*args)
     except TypeError as error:
-        first, second = (jax.tree.flatten(avals.unflatten()) for avals in args[-2:])
-        kinds = [[(aval.dtype, aval.ndim) for aval in avals] for avals, _ in (first, second)]
-        if first[1] != second[1] or kinds[0] != kinds[1]:
+        if not jaxprs.differ_only_in_sizes(*args[-2:]):
             raise
         raise _SizesDifferError(*error.args) from None
 

@@ -66,9 +66,9 @@ def user_line() -> str:
     for frame in _frames():
         if _classify(module_of(frame)) is Caller.USER:
             return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        if frame.f_code is mlir.jaxpr_subcomp.__code__ and (equation := frame.f_locals.get("eqn")):
-            if origin := source_info_util.user_frame(equation.source_info.traceback):
-                return f"{origin.file_name}:{origin.start_line}"
+        equation = frame.f_code is mlir.jaxpr_subcomp.__code__ and frame.f_locals.get("eqn")
+        if equation and (origin := source_info_util.user_frame(equation.source_info.traceback)):
+            return f"{origin.file_name}:{origin.start_line}"
     return "an unknown line"
 
 

@@ -113,12 +113,12 @@ def _equal_for_jax(session: Session, a: Dim, b: Dim, caller: Caller, frame: Fram
         return known
     is_data = depends_on_data(difference)
     is_about_empty = not is_symbolic(b) and b == 0
-    if has_remainder(difference) or (
+    needs_the_truth = has_remainder(difference) or (
         caller is Caller.JAX_LIBRARY and not (is_data and is_about_empty)
-    ):
-        if not is_data or not is_symbolic(b):
-            settled = _settle(difference, "==")
-            return session.answer(a, "==", b) if settled is None else settled
+    )
+    if needs_the_truth and (not is_data or not is_symbolic(b)):
+        settled = _settle(difference, "==")
+        return session.answer(a, "==", b) if settled is None else settled
     if not is_data and session.value_of(difference) != 0:
         return False
     place = outside(frame, "jax._src.core", "jax._src.util")
@@ -146,8 +146,10 @@ def _is_equal_nearby(difference: Dim, session: Session) -> bool:
     """Whether two sizes seem to be one that is spelt in two ways, rather than equal by chance."""
     if is_linear(difference):
         return False
-    for move in (lambda n: n + 1, lambda n: 2 * n, lambda n: max(n - 1, 1)):
-        values = {name: move(session.values[name]) for name in symbols_of(difference)}
+    for factor, step in ((1, 1), (2, 0), (1, -1)):
+        values = {
+            name: max(factor * session.values[name] + step, 1) for name in symbols_of(difference)
+        }
         try:
             if evaluate(difference, values) == 0:
                 return True
@@ -172,7 +174,10 @@ def _equate_broadcast_sizes(original: Any, *shapes: Any, name: str) -> Any:
     for sizes in zip(*shapes, strict=False):
         long = [size for size in sizes if is_symbolic(size) or size != 1]
         for size in long[1:]:
-            if all(getattr(x, "scope", session.scope) is session.scope for x in (long[0], size)):
-                if depends_on_data(long[0] - size) or session.value_of(long[0] - size) == 0:
-                    session.try_to_equate(long[0], size)
+            if any(
+                getattr(x, "scope", session.scope) is not session.scope for x in (long[0], size)
+            ):
+                continue
+            if depends_on_data(long[0] - size) or session.value_of(long[0] - size) == 0:
+                session.try_to_equate(long[0], size)
     return original(*shapes, name=name)

@@ -81,7 +81,7 @@ def _define_for_batch(
 ) -> tuple[list[Any], list[Any]]:
     count = counts[0]
     if dims[0] is not None:
-        largest = count.max(initial=jnp.iinfo(count.dtype).min)
+        largest = count.max(initial=np.iinfo(count.dtype).min)
         largest = jnp.where(core.dimension_as_value(axis.size) > 0, largest, 0)
         if not is_bound:
             reason = "a size that depends on data must be the same all over a batch of `vmap`"
@@ -130,7 +130,7 @@ def size_of(count: Any, guess: int = 1) -> Dim:
 def _staged(value: Any) -> Any:
     """Looks through differentiation, which changes no value."""
     while isinstance(value, core.Tracer) and hasattr(type(value), "primal"):
-        value = value.primal  # type: ignore[attr-defined]
+        value = value.primal
     return value
 
 

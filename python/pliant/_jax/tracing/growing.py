@@ -28,9 +28,7 @@ def _notice_growth(original: Any, name: str, body: Any, before: Any, after: Any)
     try:
         original(name, body, before, after)
     except TypeError as error:
-        old, new = (jax.tree.flatten(avals.unflatten()) for avals in (before, after))
-        kinds = [[(aval.dtype, aval.ndim) for aval in avals] for avals, _ in (old, new)]
-        if old[1] != new[1] or kinds[0] != kinds[1]:
+        if not jaxprs.differ_only_in_sizes(before, after):
             raise
         raise _CarryGrowsError(*error.args) from None
 
@@ -78,7 +76,7 @@ def _name(lengths: Sequence[_Length]) -> list[str]:
 def _trace_step(
     step: Callable[..., list[Any]], init: list[Any]
 ) -> tuple[jaxprs.Jaxpr, list[_Length], list[str]]:
-    """Makes symbols of the axes that change until no other does. It settles weak types in `init`."""
+    """Makes symbols of the axes that change until no other does. Settles weak types in `init`."""
     avals, lengths, names = list(map(jax.typeof, init)), list[_Length](), list[str]()
     may_share = True
     while True:
@@ -116,8 +114,8 @@ def _trace_step(
 
 def _growing_while(cond_fun: Any, body_fun: Any, init_val: Any) -> Any:
     """The loop carries the sizes of the arrays that grow, and those arrays live in cells."""
-    leaves, tree = jax.tree.flatten(init_val)
-    init = list(map(jnp.asarray, leaves))
+    tree: Any = jax.tree.structure(init_val)
+    init = list(map(jnp.asarray, jax.tree.leaves(init_val)))
     body, lengths, names = _trace_step(
         lambda *leaves: tree.flatten_up_to(body_fun(tree.unflatten(leaves))), init
     )

@@ -1,7 +1,7 @@
 """Small tools for jaxprs."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 from jax._src import core, debugging
@@ -46,7 +46,7 @@ def replaced(values: Sequence[Any], places: Sequence[int], others: Iterable[Any]
 
 
 def pruned(jaxpr: Jaxpr, used_results: Sequence[bool]) -> tuple[Jaxpr, list[bool]]:
-    """Gives a jaxpr with only the used results and the arguments that it needs, and which those are."""
+    """Keeps only the used results and the arguments that they need, and says which those are."""
     open_jaxpr, used = pe.dce_jaxpr(pe.convert_constvars_jaxpr(jaxpr.jaxpr), list(used_results))
     count = len(jaxpr.consts)
     consts = [const for const, is_used in zip(jaxpr.consts, used, strict=False) if is_used]
@@ -69,7 +69,7 @@ def _without_prints(value: Any) -> Any:
         return tuple(map(_without_prints, value))
     if not isinstance(value, (core.ClosedJaxpr, core.Jaxpr)) or not _prints(value):
         return value
-    jaxpr = getattr(value, "jaxpr", value)
+    jaxpr: Any = getattr(value, "jaxpr", value)
     equations = [
         equation.replace(
             params={name: _without_prints(param) for name, param in equation.params.items()},
@@ -79,7 +79,7 @@ def _without_prints(value: Any) -> Any:
         if equation.primitive not in (debugging.debug_callback_p, debugging.debug_print_p)
     ]
     silent = jaxpr.replace(eqns=equations, effects=_other_effects(jaxpr))
-    return silent if jaxpr is value else value.replace(jaxpr=silent)
+    return silent if jaxpr is value else cast(Any, value).replace(jaxpr=silent)
 
 
 def _prints(holder: Any) -> bool:
@@ -104,3 +104,9 @@ def transpose(
     avals = [args[place].aval for place in linear]
     gradients = jax.linear_transpose(linear_part, *avals)([cotangents[place] for place in used])
     return replaced([None] * len(args), linear, gradients)
+
+
+def differ_only_in_sizes(*flat_trees: Any) -> bool:
+    """Whether JAX's flattened trees of types agree in structure, element types and ranks."""
+    trees = (jax.tree.flatten(types.unflatten()) for types in flat_trees)
+    return len({(tree, *((x.dtype, x.ndim) for x in leaves)) for leaves, tree in trees}) == 1

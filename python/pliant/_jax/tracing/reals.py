@@ -57,10 +57,8 @@ def _arithmetic(name: str, is_reflected: bool = False) -> Callable[["Real", Any]
 def _on_value(function: Callable[..., Any], is_reflected: bool = False) -> Callable[..., Any]:
     def apply(self: "Real", *others: Any) -> Any:
         is_array = any(isinstance(other, (jax.Array, np.ndarray)) for other in others)
-        if is_array or (others and depends_on_data(*_sizes_in(self.formula))):
-            value = self.__jax_array__()
-        else:
-            value = self._pinned()
+        stays_traced = is_array or (others and depends_on_data(*_sizes_in(self.formula)))
+        value = self.__jax_array__() if stays_traced else self._pinned()
         return function(*others, value) if is_reflected else function(value, *others)
 
     return apply
@@ -78,9 +76,9 @@ class Real:
         formulas = [
             x.formula if type(x) is Real else x if is_symbolic(x) else float(x) for x in operands
         ]
-        if name == "truediv" and is_symbolic(divisor := formulas[1]):
-            if not depends_on_data(divisor) and not divisor:
-                raise ZeroDivisionError("division by zero")
+        divides_by_size = name == "truediv" and is_symbolic(formulas[1])
+        if divides_by_size and not depends_on_data(formulas[1]) and not formulas[1]:
+            raise ZeroDivisionError("division by zero")
         return Real((name, *formulas))
 
     def __jax_array__(self) -> jax.Array:
@@ -150,7 +148,9 @@ def _lower(context: Any, *, formula: Formula) -> list[Any]:
             return _OPERATIONS[formula[0]][1](*map(emit, formula[1:]))
         if is_symbolic(formula):
             return hlo.convert(wide, emit_size(formula, np.int64))
-        return hlo.constant(ir.DenseElementsAttr.get(np.array(formula, np.float64)))
+        return hlo.constant(
+            ir.DenseElementsAttr.get_splat(wide, ir.FloatAttr.get(wide.element_type, formula))
+        )
 
     narrow = ir.RankedTensorType.get((), mlir.dtype_to_ir_type(context.avals_out[0].dtype))
     return [hlo.convert(narrow, emit(formula))]

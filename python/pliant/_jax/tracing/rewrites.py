@@ -27,7 +27,7 @@ def _search(
     """JAX computes the number of halvings with NumPy."""
     if not has_size(sorted_arr.shape):
         return original(sorted_arr, query, side, dtype, unrolled)
-    is_before = (
+    is_before: Any = (
         lax_internal._sort_le_comparator if side == "left" else lax_internal._sort_lt_comparator
     )
 
@@ -46,8 +46,8 @@ def _search(
 def _largest_shuffled(rounds: int) -> int:
     """The most elements that JAX shuffles with this many rounds of sorting."""
 
-    def rounds_for(size: int) -> float:
-        return float(np.ceil(3 * np.log(size) / np.log(np.iinfo(np.uint32).max)))
+    def rounds_for(size: int) -> int:
+        return int(np.ceil(3 * np.log(size) / np.log(np.iinfo(np.uint32).max)))
 
     return bisect.bisect_right(range(1, 2**62), rounds, key=rounds_for)
 
@@ -104,7 +104,7 @@ def _linspace(
         return original(start, stop, num, endpoint, retstep, dtype, axis, **options)
     dtype = original(start, stop, 0, dtype=dtype).dtype
     ends = original(start, stop, 2, dtype=dtypes.to_inexact_dtype(dtype))
-    real = jnp.finfo(ends.dtype).dtype
+    real = np.zeros((), ends.dtype).real.dtype
     places = jnp.expand_dims(lax.iota(np.int32, num), range(1, ends.ndim))
     gaps = jnp.maximum(num - 1 if endpoint else num, 1)
     step = (places.astype(real) / gaps.astype(real)).astype(ends.dtype)

@@ -49,7 +49,7 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[["Size", Any], Any]
         if isinstance(other, (float, np.floating)):
             return comparisons.compare_with_float(session, test, self, float(other), caller, frame)
         if isinstance(other, (jax.Array, np.ndarray)):
-            return test(self.__jax_array__(), other)
+            return test(_DimExpr.__jax_array__(self), other)
         return NotImplemented
 
     return compare
@@ -77,7 +77,7 @@ def _arithmetic(name: str, is_reflected: bool = False) -> Callable[["Size", Any]
 def _on_number(function: Callable[..., Any], is_reflected: bool = False) -> Callable[..., Any]:
     def apply(self: "Size", other: Any) -> Any:
         is_array = isinstance(other, jax.Array) or depends_on_data(self)
-        number = self.__jax_array__() if is_array else self._number(find_caller()[0])
+        number = _DimExpr.__jax_array__(self) if is_array else self._number(find_caller()[0])
         return function(other, number) if is_reflected else function(number, other)
 
     return apply
@@ -166,7 +166,7 @@ class Size(_DimExpr):
         if self._is_users_and_known(find_caller()):
             advice = "compare it with `==` or `<`, and pass it to a jitted function as it is"
             return hash(current().pin(self, "the size is a key or a static argument", advice))
-        return _DimExpr.__hash__(self)
+        return int(_DimExpr.__hash__(self))
 
     def _text(self, caller: tuple[Caller, FrameType], spec: str = "") -> str:
         if self._is_users_and_known(caller):
