@@ -44,6 +44,8 @@ constexpr std::array kPipeline = {
     Pass{"expand_types", plain<passes::expand_types>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"simplify_loops", plain<passes::simplify_loops>, kOptional},
+    Pass{"batch_products", plain<passes::batch_products>, kOptional},
+    Pass{"shrink_products", plain<passes::shrink_products>, kOptional},
     Pass{"decompose", plain<passes::decompose>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"select_products", plain<passes::select_products>},

@@ -64,6 +64,23 @@ std::vector<int> tile_heights(const Axes& rows, int vectors, const shape::Facts&
   return heights;
 }
 
+/// One or two rows have enough sums only in a tile that is wider than `vectors`.
+std::vector<int> flat_tile_heights(const ProductLoops& loops, int vectors, int lanes,
+                                   const shape::Facts& facts) {
+  std::vector<int> heights;
+  if (loops.columns.b != 1 || loops.rows.size() > 1) return heights;
+  const shape::Interval count = row_count(loops.rows, facts);
+  const int64_t columns = facts.bounds(loops.columns.extent).high.value_or(INT64_MAX);
+  for (const int height : {2, 1}) {
+    const int wide = runtime::kLeastSums / height;
+    if (wide > vectors && columns >= int64_t{wide} * lanes && count.low.value_or(0) <= height &&
+        count.high.value_or(height) >= height) {
+      heights.push_back(height);
+    }
+  }
+  return heights;
+}
+
 bool may_suit_dots(const ProductLoops& loops, const shape::Facts& facts) {
   if (loops.depth.size() != 1 || loops.depth[0].a != 1) return false;
   if (loops.may_be_transposed && !loops.columns.extent.is_constant() &&
@@ -137,6 +154,10 @@ runtime::Product lower_product(const ProductLoops& loops, const ProductAddresses
   product.lanes = lanes;
   for (const int rows : tile_heights(loops.rows, vectors, facts, target, shapes_change)) {
     product.tiles.push_back(request_tile(product.dtype, rows, vectors, target, tables));
+  }
+  for (const int rows : flat_tile_heights(loops, vectors, lanes, facts)) {
+    product.tiles.push_back(
+        request_tile(product.dtype, rows, runtime::kLeastSums / rows, target, tables));
   }
   // Unknown columns may be few, or end early in their last panel.
   const int tallest = static_cast<int>(product.tiles.front().rows);

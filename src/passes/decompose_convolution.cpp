@@ -5,6 +5,7 @@
 
 #include "ir/indexing.h"
 #include "passes/axes.h"
+#include "passes/trial.h"
 
 namespace pliant::passes {
 namespace {
@@ -175,18 +176,10 @@ Value* decompose_convolution(Builder& builder, const ir::Op& op) {
                                 .batch_groups = op.integer("batch_groups"),
                                 .shape = op.result()->shape()};
   // The phases' slices take more proof than the convolution did.
-  ir::Block trial;
-  Builder prober = builder.in(trial);
-  bool is_proved = true;
-  prober.on_obligation = [&](const shape::Constraint& obligation) {
-    is_proved = is_proved && builder.facts().prove(obligation);
-  };
-  Value* result = axis_with_phases(convolution) ? emit(prober, convolution) : nullptr;
-  if (result != nullptr && is_proved) {
-    std::ranges::move(trial.ops, std::back_inserter(builder.block().ops));
-  } else {
-    result = emit_product(builder, convolution);
-  }
+  Value* result = emit_if_proved(builder, [&](Builder& trial) {
+    return axis_with_phases(convolution) ? emit(trial, convolution) : nullptr;
+  });
+  if (result == nullptr) result = emit_product(builder, convolution);
   return builder.convert(result, op.result()->dtype());
 }
 

@@ -19,6 +19,14 @@ void simplify(ir::Function& function);
 /// same in every step out of it.
 void simplify_loops(ir::Function& function);
 
+/// Where a While adds a shallow product to a carried sum in each step, as the gradient of a scan
+/// does, collects the operands of some steps and multiplies them at once.
+void batch_products(ir::Function& function);
+
+/// Spares multiplications: slices the operands of a product instead of its result, and multiplies a
+/// table before its rows are gathered if it has far fewer than that gives.
+void shrink_products(ir::Function& function);
+
 /// Rewrites Convolution, ReduceWindow, Sort and TopK as the smaller ops that have kernels.
 void decompose(ir::Function& function);
 

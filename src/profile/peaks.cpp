@@ -20,6 +20,9 @@
 namespace pliant::profile {
 namespace {
 
+/// No power of two, which would put all rows into the same banks.
+constexpr int64_t kMemoryBytes = 500'000'000;
+
 /// The best of some tries, since all that disturbs a try slows it.
 template <class Work>
 double least_seconds(int tries, const Work& work) {
@@ -60,10 +63,10 @@ double peak_bytes(int threads, int64_t bytes, int64_t repeats) {
     func @sum(%x: i32[rows, 4, length], %repeats: i32[repeats]) {
       %zero = constant i32 0
       %again = broadcast %x [rows, repeats, 4, length] axes=[0, 2, 3]
-      %salt = broadcast %repeats [rows, repeats, length] axes=[1]
-      %mixed = reduce %again, %zero axes=[2] xor
-      %terms = or %mixed, %salt
-      %sums = reduce %terms, %zero axes=[2] add
+      %salt = broadcast %repeats [rows, repeats, 4, length] axes=[1]
+      %terms = or %again, %salt
+      %mixed = reduce %terms, %zero axes=[2] xor
+      %sums = reduce %mixed, %zero axes=[2] add
       return %sums
     })")));
   const Tensor rows{DType::I32,
@@ -84,7 +87,7 @@ Peaks machine_peaks() {
   const int threads = runtime::thread_count();
   if (!known.contains(threads)) {
     known[threads] = {threads, peak_flops(threads), peak_bytes(threads, threads * (256 << 10), 512),
-                      peak_bytes(threads, 512 << 20, 1)};
+                      peak_bytes(threads, kMemoryBytes, 1)};
   }
   return known[threads];
 }

@@ -4,26 +4,12 @@
 #include <cstring>
 
 #include "runtime/product_abi.h"
-#include "runtime/product_axes.h"
-#include "runtime/product_plan.h"
+#include "runtime/product_part.h"
+#include "runtime/product_stream.h"
 #include "runtime/thread_pool.h"
 
 namespace pliant::runtime {
 namespace {
-
-/// Some rows of some matrices of the batch, and the threads for them.
-struct Part {
-  ProductShape shape;  ///< with the part's own counts
-  Offsets addresses;   ///< of the whole product
-  int64_t first_matrix = 0, first_row = 0;
-  std::span<std::byte* const> scratch;
-
-  int threads() const { return static_cast<int>(scratch.size()); }
-};
-
-std::byte* to_pointer(int64_t address) {
-  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
 
 /// A thread's scratch holds a tile of C for the columns that fill no panel, then a block of B.
 int64_t edge_tile_bytes(const ProductShape& shape) {
@@ -41,7 +27,7 @@ struct Block {
 /// Multiplies by register tiles, each a sum of outer products.
 class TileDriver {
  public:
-  TileDriver(const Product& product, const Frame& frame, const Part& part)
+  TileDriver(const Product& product, const Frame& frame, const ProductPart& part)
       : product_(product),
         frame_(frame),
         part_(part),
@@ -110,9 +96,7 @@ class TileDriver {
   const Tile& tile_for(int64_t rows) const {
     if (rows >= 2 * shape_.tile_rows) return product_.tiles.front();
     if (rows > shape_.tile_rows) rows = (rows + 1) / 2;
-    return *std::find_if(product_.tiles.rbegin(), product_.tiles.rend(), [&](const Tile& tile) {
-      return tile.rows >= rows && tile.vectors == product_.tiles.front().vectors;
-    });
+    return shortest_tile(product_, shape_, rows);
   }
 
   int64_t ahead_of(const Block& block) const {
@@ -236,7 +220,7 @@ class TileDriver {
 
   const Product& product_;
   const Frame& frame_;
-  const Part& part_;
+  const ProductPart& part_;
   const ProductShape& shape_;
   const ProductPlan plan_;
   const Strides strides_;
@@ -245,7 +229,7 @@ class TileDriver {
 };
 
 /// Multiplies by dot products along the depth, which saves transposing B for the sake of few rows.
-void multiply_by_dots(const Product& product, const Frame& frame, const Part& part) {
+void multiply_by_dots(const Product& product, const Frame& frame, const ProductPart& part) {
   const ProductShape& shape = part.shape;
   const DotPlan plan = plan_dots(shape, part.threads());
   const Strides strides(product, frame.sizes);
@@ -300,23 +284,37 @@ Product transposed(Product product) {
   return product;
 }
 
-/// Tiles and dots round differently, so the `whole` product's shape chooses between them.
+/// The drivers round differently, so the `whole` product's shape chooses between them.
 void multiply(const Product& product, const Frame& frame, const ProductShape& whole,
-              const Part& part) {
+              const ProductPart& part) {
   if (product.dots && frame.sizes[product.depth[0].b] == 1 && suits_dots(whole)) {
     multiply_by_dots(product, frame, part);
+  } else if (suits_streams(whole)) {
+    multiply_by_streams(product, frame, part);
   } else {
     TileDriver(product, frame, part).run();
   }
 }
 
+/// The widest tile that covers the rows and leaves few columns over, or else the tallest.
+const Tile& leading_tile(const Product& product, int64_t rows, int64_t columns) {
+  const Tile* leading = &product.tiles.front();
+  for (const Tile& tile : product.tiles) {
+    if (tile.rows < rows || tile.vectors <= leading->vectors) continue;
+    const int64_t width = int64_t{tile.vectors} * product.lanes;
+    if (columns % width * 8 <= columns) leading = &tile;
+  }
+  return *leading;
+}
+
 }  // namespace
 
 std::optional<ProductShape> shape_of(const Product& product, std::span<const int64_t> sizes) {
-  const Tile& tallest = product.tiles.front();
+  const int64_t rows = count(product.rows, sizes);
+  const Tile& tallest = leading_tile(product, rows, sizes[product.columns.extent]);
   const int64_t element_bytes = byte_width(product.dtype);
   const ProductShape shape{.batch = count(product.batch, sizes),
-                           .rows = count(product.rows, sizes),
+                           .rows = rows,
                            .columns = sizes[product.columns.extent],
                            .depth = count(innermost(product.depth), sizes),
                            .taps = count(innermost(outer(product.depth)), sizes),
@@ -334,7 +332,9 @@ std::optional<ProductShape> shape_of(const Product& product, std::span<const int
 
 int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
   const std::optional<ProductShape> shape = shape_of(product, sizes);
-  return shape ? edge_tile_bytes(*shape) + packed_block_bytes(*shape) : 0;
+  if (!shape) return 0;
+  if (suits_streams(*shape)) return stream_scratch_bytes(*shape);
+  return edge_tile_bytes(*shape) + packed_block_bytes(*shape);
 }
 
 void run(const Product& product, const Frame& frame) {
@@ -370,7 +370,8 @@ void run_rows(const Product& product, const Frame& frame, const Offsets& address
     }
     return;
   }
-  Part part{.shape = *whole, .addresses = addresses, .scratch = frame.scratch.subspan(thread, 1)};
+  ProductPart part{
+      .shape = *whole, .addresses = addresses, .scratch = frame.scratch.subspan(thread, 1)};
   while (rows.size > 0) {
     part.first_matrix = rows.begin / each;
     part.first_row = rows.begin % each;

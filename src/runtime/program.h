@@ -93,8 +93,8 @@ struct Product {
   std::vector<ProductAxis> batch, rows, depth;
   ProductAxis columns;
   uint32_t lanes = 0;
-  /// Tallest first and equally wide, but for a last that may be as tall as the first and one vector
-  /// wide.
+  /// Tallest first and equally wide. Wider ones for one or two rows may follow, and last one that
+  /// is as tall as the first and one vector wide.
   std::vector<Tile> tiles;
   KernelId pack = 0;  ///< copies a panel of `b` into the order in which a tile reads it
   /// For few rows or one column, where `a` and `b` are both contiguous along their one axis of

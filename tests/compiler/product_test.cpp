@@ -115,6 +115,11 @@ TEST(Products, ReadANarrowRightOperandAsItIs) {
   }
 }
 
+TEST(Products, OfFewRowsWithAMatrixThatIsStreamed) {
+  expect_right_product("m, k", "k, n", kPlain,
+                       matrix_sizes({{1, 512, 256}, {2, 259, 521}, {4, 2051, 67}, {1, 17, 8191}}));
+}
+
 TEST(Products, WithOneColumn) {
   expect_right_product("m, k", "k, n", kPlain,
                        matrix_sizes({{3, 40, 1}, {8, 17, 1}, {37, 5, 1}, {203, 515, 1}}));

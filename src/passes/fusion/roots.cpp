@@ -38,6 +38,7 @@ struct Weight {
 struct Readers {
   std::vector<uint64_t> paths;  ///< a hash for each stage, and each way it indexes the value
   bool repeats = false;
+  bool is_serial = false;  ///< whether one is a Scatter, which threads cannot share
   size_t last_position = 0;
 };
 
@@ -187,6 +188,7 @@ class RootChooser {
     if (is_single(op.result())) {
       return readers.paths.size() > 1 && weight.instructions > kCheapScalar;
     }
+    if (readers.is_serial && weight.instructions > kCheapScalar) return true;
     const auto exceeds = [&](int cheap) {
       return weight.instructions > cheap || weight.reads_several;
     };
@@ -206,6 +208,7 @@ class RootChooser {
       if (!roots_.is_inlined(op.operands[i])) continue;
       Readers& below = readers_[op.operands[i]->op];
       below.repeats |= readers.repeats || repeats(op, i);
+      below.is_serial |= readers.is_serial || op.code == OpCode::Scatter;
       below.last_position = std::max(below.last_position, readers.last_position);
       const bool reindexes = !ir::is_elementwise(op.code) && !is_single(op.operands[i]);
       const size_t part = op.code == OpCode::Concatenate ? i : 0;

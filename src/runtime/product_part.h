@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "runtime/product_axes.h"
+#include "runtime/product_plan.h"
+
+/// What the drivers of matrix products share.
+namespace pliant::runtime {
+
+/// Some rows of some matrices of the batch, and the threads for them.
+struct ProductPart {
+  ProductShape shape;  ///< with the part's own counts
+  Offsets addresses;   ///< of the whole product
+  int64_t first_matrix = 0, first_row = 0;
+  std::span<std::byte* const> scratch;
+
+  int threads() const { return static_cast<int>(scratch.size()); }
+};
+
+inline std::byte* to_pointer(int64_t address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// The shortest tile of the shape's width that covers `rows`, at most `shape.tile_rows`.
+inline const Tile& shortest_tile(const Product& product, const ProductShape& shape, int64_t rows) {
+  return *std::find_if(product.tiles.rbegin(), product.tiles.rend(), [&](const Tile& tile) {
+    return tile.rows >= rows && int64_t{tile.vectors} * product.lanes == shape.tile_columns;
+  });
+}
+
+}  // namespace pliant::runtime
