@@ -12,7 +12,7 @@ from pliant import _native
 from pliant._executable import Executable
 from pliant._history import History, Labels
 from pliant._jax import staging
-from pliant._jax.arrays import Aval, aval_of, stored_shape
+from pliant._jax.arrays import Aval, aval_of, connect, stored_shape
 from pliant._jax.tracing.guards import Guard, Lessons, Pin
 from pliant._retries import Attempts, Outcome
 from pliant._shapes import Signature, symbolic_signature
@@ -63,6 +63,7 @@ class Versions:
     ) -> None:
         """Without `specs`, the calls decide. `novelty` says what sets this form apart."""
         self.job, self.shared, self.names = job, shared, tuple(names)
+        connect()
         self.dispatcher = _native.Dispatcher(staging.x64_enabled())
         self._specs, self._novelty, self.hints = specs, novelty, hints
         self.callee: Any = None  # for `_nesting`

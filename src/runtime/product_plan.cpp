@@ -15,10 +15,14 @@ constexpr int64_t kBlockDepth = 512;
 /// A block of B, which stays in L2 beside the next. Twice this gains nothing, and a quarter loses
 /// (259 for 352 at 128 x 96 x 50000).
 constexpr int64_t kBlockBytes = 128 << 10;
+/// CPUs with narrower vectors have smaller caches. Blocks of half the depth and bytes gain up to 7%
+/// on Zen 1.
+constexpr int64_t kWideVectorBytes = 64;
 /// Up to this many strips of tiles, reading B takes about as long as multiplying it.
 constexpr int64_t kFewStrips = 4;
-/// Few strips stream a B that is not cached, in shallow and wide blocks that follow its order in
-/// memory. That reads 33 GB/s on two Zen 4 cores, where panel after panel reads 14.
+/// So many strips stream a B that is not cached, in shallow and wide blocks that follow its order
+/// in memory. That reads 33 GB/s on two Zen 4 cores, where panel after panel reads 14.
+constexpr int64_t kStreamStrips = 2;
 constexpr int64_t kStreamDepth = 8;
 constexpr int64_t kStreamBytes = 32 << 10;
 /// A smaller B is taken to be in L2. Few strips then read it in place (376 for 313 packed, at
@@ -113,17 +117,17 @@ ProductPlan plan_product(const ProductShape& shape, int available_threads) {
 
   ProductPlan plan;
   plan.threads = choose_threads(shape, cost_of_reading_b(shape), available_threads);
-  plan.streams = few_strips && !b_is_cached && shape.taps == 1;
+  plan.streams = few_strips && strips <= kStreamStrips && !b_is_cached && shape.taps == 1;
   plan.b_in_place = few_strips && shape.b_suits_tiles() && (strips == 1 || b_is_cached);
   plan.prefetch = !plan.b_in_place && !b_is_cached && !plan.streams;
 
-  int64_t block_depth = kBlockDepth;
-  int64_t block_bytes = kBlockBytes;
+  const int64_t shrinking = shape.vector_bytes < kWideVectorBytes ? 2 : 1;
+  int64_t block_depth = kBlockDepth / shrinking;
+  int64_t block_bytes = kBlockBytes / shrinking;
   if (plan.streams) {
     block_bytes = kStreamBytes;
     const int64_t row_bytes = ceil_div(panels, plan.threads) * shape.panel_row_bytes();
-    block_depth = std::clamp(block_bytes / row_bytes, std::min(kStreamDepth * strips, kBlockDepth),
-                             kBlockDepth);
+    block_depth = std::clamp(block_bytes / row_bytes, kStreamDepth * strips, block_depth);
   }
   plan.depth = Cut(shape.depth, ceil_div(shape.depth, block_depth));
   plan.taps = Cut(shape.taps,
@@ -152,7 +156,7 @@ double cycles_of(const ProductShape& shape) { return cycles_of(shape, cost_of_re
 
 int64_t rows_that_repay_packing(const ProductShape& shape) {
   const bool is_cached = shape.terms() * shape.columns * shape.element_bytes < kCachedBytes;
-  return cost_of_reading_b(shape) * (is_cached ? 12 : 32);
+  return cost_of_reading_b(shape) * (is_cached ? 12 : 64);
 }
 
 int64_t packed_block_bytes(const ProductShape& shape) {

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import ADD, line_after, normal
+from helpers import ADD, line_after, normal, run_python
 
 import pliant
 
@@ -48,6 +48,11 @@ def test_nothing_is_donated():
     x = jnp.ones(10)
     pliant.bench(pliant.jit(lambda x: x + 1, donate_argnums=0), x)
     np.testing.assert_array_equal(x, np.ones(10))
+
+
+def test_it_can_be_the_first_call_of_a_process():
+    script = "import pliant; print(pliant.bench(pliant.jit(lambda x: -x), 1.0).seconds > 0)"
+    assert run_python(script) == "True\n"
 
 
 def test_bad_input():

@@ -210,23 +210,25 @@ class TileEmitter : Emitter {
       Value* run = min(get(terms_left), integer_field(offsetof(TileCall, run)));
       Value* terms_after = advance(terms_left, ir_.CreateNeg(run));
       llvm::AllocaInst* left_in_run = variable(run);
-      repeat([&] {
-        emit_step(a, get(a_offset), get(b));
-        advance(a_offset, a_stride);
-        advance(b, b_stride);
-        return advance(left_in_run, number(-1));
-      });
+      const auto emit_run = [&](bool is_first_reader) {
+        repeat([&] {
+          emit_step(a, get(a_offset), get(b), is_first_reader);
+          advance(a_offset, a_stride);
+          advance(b, b_stride);
+          return advance(left_in_run, number(-1));
+        });
+      };
+      branch(is_first_reader_, [&] { emit_run(true); }, [&] { emit_run(false); });
       advance(a_offset, integer_field(offsetof(TileCall, a_gap)));
       advance(b, integer_field(offsetof(TileCall, b_gap)));
       return terms_after;
     });
   }
 
-  void emit_step(const std::vector<Value*>& a, Value* a_offset, Value* b) {
+  void emit_step(const std::vector<Value*>& a, Value* a_offset, Value* b, bool is_first_reader) {
     std::vector<Value*> b_row(vectors_);
     for (int v = 0; v < vectors_; ++v) b_row[v] = load_vector(at(b, v * vector_bytes_));
-    // A branch that always goes one way costs less than compiling a second kernel.
-    branch(is_first_reader_, [&] {
+    if (is_first_reader) {
       Value* ahead = at(b, integer_field(offsetof(TileCall, b_ahead)));
       for (int64_t at_byte = 0; at_byte < vectors_ * vector_bytes_;
            at_byte += runtime::kCacheLineBytes) {
@@ -237,7 +239,7 @@ class TileEmitter : Emitter {
         for (int v = 0; v < vectors_; ++v) store(b_row[v], at(copy, v * vector_bytes_));
         advance(b_copy_, number(vectors_ * vector_bytes_));
       });
-    });
+    }
     for (int row = 0; row < rows_; ++row) {
       Value* factor = ir_.CreateVectorSplat(lanes_, load_element(at(a[row], a_offset)));
       for (int v = 0; v < vectors_; ++v) {

@@ -1,0 +1,135 @@
+"""Races real models over a stream of texts of mixed lengths, against other compilers and runtimes.
+
+Each engine has a process of its own, all the cores and an empty cache. The engines take turns at
+each text, and must agree. The first pass counts all tracing and compiling, and the second is warm.
+
+Needs `pip install '.[examples,benchmarks]'`. Exits 1 unless Pliant leads on all-MiniLM-L6-v2.
+"""
+
+import argparse
+import contextlib
+import itertools
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from rivals import ENGINES, MODELS, MiniLm
+
+SHORTEST, LONGEST = 6, 256
+
+loaded = {}
+
+
+def make_stream(count):
+    rng = np.random.default_rng(0)
+    lengths = np.exp(rng.uniform(np.log(SHORTEST), np.log(LONGEST), count)).round().astype(int)
+    return [rng.integers(1000, 30000, length, np.int32) for length in lengths]
+
+
+def load(model, engine, folder):
+    os.environ.update(PLIANT_CACHE_DIR=folder, TORCHINDUCTOR_CACHE_DIR=folder)
+    loaded["call"] = ENGINES[engine](MODELS[model], folder)
+
+
+def run(tokens):
+    start = time.perf_counter()
+    result = np.asarray(loaded["call"](tokens))
+    return time.perf_counter() - start, result
+
+
+@contextlib.contextmanager
+def process_for(model, engine):
+    """Gives a `run` in a process that is stopped between calls, as idle threads would spin."""
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as pool:
+        pid = pool.submit(os.getpid).result()
+        pool.submit(load, model, engine, folder).result()
+
+        def run_there(tokens):
+            os.kill(pid, signal.SIGCONT)
+            outcome = pool.submit(run, tokens).result()
+            os.kill(pid, signal.SIGSTOP)
+            return outcome
+
+        try:
+            yield run_there
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+def race(model, engines, stream):
+    """Gives the seconds of the first pass and of a second one, for each engine that runs."""
+    with contextlib.ExitStack() as stack:
+        runs = {engine: stack.enter_context(process_for(model, engine)) for engine in engines}
+        times = {engine: [0, 0] for engine in engines}
+        for which, tokens in itertools.product(range(2), stream):
+            results = {}
+            for engine in list(times):
+                try:
+                    seconds, results[engine] = runs[engine](tokens)
+                except Exception as error:
+                    print(f"{engine} does not run {model}: {str(error)[:600]}", flush=True)
+                    del times[engine]
+                    continue
+                times[engine][which] += seconds
+            bound = 1e-4 * abs(results["Pliant"]).max()
+            for engine, result in results.items():
+                np.testing.assert_allclose(result, results["Pliant"], 0, bound, err_msg=engine)
+    return times
+
+
+def plot(times, path):
+    from matplotlib import pyplot
+
+    pyplot.rcParams["svg.fonttype"] = "none"
+    figure, grid = pyplot.subplots(len(times), 2, figsize=(9, 2.2 * len(times)), squeeze=False)
+    for row, (model, engines) in zip(grid, times.items(), strict=True):
+        colours = ["tab:orange" if engine == "Pliant" else "silver" for engine in engines]
+        columns = zip(*engines.values(), strict=True)
+        for axes, seconds, title in zip(row, columns, ("first pass", "warm pass"), strict=True):
+            axes.bar_label(axes.barh(list(engines), seconds, color=colours), fmt=" %.2f s")
+            axes.set(title=f"{model}, {title}", xticks=[], xlim=(0, 1.25 * max(seconds)))
+            axes.invert_yaxis()
+            axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.tight_layout()
+    figure.savefig(path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=MODELS, help="default: each")
+    parser.add_argument("--rivals", default="", help="a regular expression on their names")
+    parser.add_argument("--texts", type=int, default=48)
+    parser.add_argument("--plot", help="an image file to write")
+    options = parser.parse_args()
+    engines = [name for name in ENGINES if name == "Pliant" or re.search(options.rivals, name)]
+    stream = make_stream(options.texts)
+    lengths = [len(tokens) for tokens in stream]
+    print(f"{len(stream)} texts of {len(set(lengths))} lengths, {sum(lengths)} tokens in all")
+
+    times = {}
+    for model in [options.model] if options.model else MODELS:
+        times[model] = race(model, engines, stream)
+        our_first, our_warm = times[model]["Pliant"]
+        print(f"\n{model:18} first pass, s         warm pass, s")
+        for engine, (first, warm) in times[model].items():
+            print(
+                f"{engine:18}{first:8.2f} {first / our_first:5.2f}x"
+                f"{warm:15.3f} {warm / our_warm:5.2f}x",
+                flush=True,
+            )
+    if options.plot:
+        plot(times, options.plot)
+    ours, *rivals = times.get(MiniLm.name, {"Pliant": ()}).values()
+    return 0 if all(np.less(ours, theirs).all() for theirs in rivals) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,157 @@
+"""Real models under each engine. `ENGINES[name](model)` gives a function from tokens to a vector.
+
+An engine loads its weights at once. Whatever it does to make the model fast waits for the first
+call, so that the first pass counts it.
+"""
+
+import functools
+import json
+import os
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+
+import embed
+import generate
+
+THREADS = len(os.sched_getaffinity(0))
+LONGEST = 512
+
+
+class MiniLm:
+    """The embedding of a sentence."""
+
+    name = "all-MiniLM-L6-v2"
+
+    def in_jax(self):
+        config = json.loads(Path(hf_hub_download(embed.MODEL, "config.json")).read_text())
+        return embed.make_model(config), embed.load_weights()
+
+    def in_torch(self):
+        import transformers
+
+        bert = transformers.AutoModel.from_pretrained(embed.MODEL, add_pooling_layer=False)
+        return bert, lambda ids: self.pool(bert(ids).last_hidden_state[0])
+
+    def in_onnx(self, folder):
+        def run(session, ids):
+            inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+            return self.pool(session.run(None, inputs)[0][0])
+
+        return hf_hub_download(embed.ONNX_MODEL, "onnx/model.onnx"), run
+
+    @staticmethod
+    def pool(states):
+        mean = states.mean(0)
+        return mean / (mean @ mean) ** 0.5
+
+
+class DistilGpt2:
+    """The logits of the token that follows a prompt."""
+
+    name = "distilgpt2"
+
+    def in_jax(self):
+        model, weights = generate.load_model()
+
+        def logits(weights, tokens, is_text=None):
+            states, _ = model.predict(weights, tokens, model.empty_cache())
+            return weights["wte.weight"] @ states[-1 if is_text is None else is_text.sum() - 1]
+
+        return logits, weights
+
+    def in_torch(self):
+        import transformers
+
+        gpt = transformers.AutoModelForCausalLM.from_pretrained(generate.MODEL)
+        return gpt, lambda ids: gpt(ids, use_cache=False, logits_to_keep=1).logits[0, 0]
+
+    def in_onnx(self, folder):
+        """Published exports compute logits for every token, so this makes one that does not."""
+        import torch
+
+        whole = torch.nn.Module()
+        whole.gpt, whole.forward = self.in_torch()
+        path, length = Path(folder) / "model.onnx", torch.export.Dim("n", min=2, max=LONGEST)
+        ids = torch.ones((1, 9), dtype=torch.int64)
+        torch.onnx.export(whole.eval(), (ids,), path, dynamic_shapes=({1: length},), verbose=False)
+        return path, lambda session, ids: session.run(None, {"ids": ids})[0]
+
+
+def with_pliant(model, folder):
+    import pliant
+
+    function, weights = model.in_jax()
+    jitted = pliant.jit(function, shapes=(None, "n"), constraints=(f"n <= {LONGEST}",))
+    return functools.partial(jitted, weights)
+
+
+def with_jax(model, folder):
+    function, weights = model.in_jax()
+    return functools.partial(jax.jit(function), weights)
+
+
+def with_padded_jax(model, folder):
+    jitted = with_jax(model, folder)
+
+    def call(tokens):
+        length = 1 << (len(tokens) - 1).bit_length()
+        return jitted(np.pad(tokens, (0, length - len(tokens))), np.arange(length) < len(tokens))
+
+    return call
+
+
+def with_onnx_runtime(model, folder):
+    import onnxruntime
+
+    path, run = model.in_onnx(folder)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = functools.cache(lambda: onnxruntime.InferenceSession(path, options))
+    return lambda tokens: run(session(), tokens[None].astype(np.int64))
+
+
+def with_torch(model, folder):
+    import torch
+
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    compiled = torch.compile(model.in_torch()[1], dynamic=True)
+    return lambda tokens: compiled(torch.from_numpy(tokens[None].astype(np.int64)))
+
+
+def with_iree(model, folder):
+    from iree import compiler, runtime
+
+    function, weights = model.in_jax()
+
+    @functools.cache
+    def compiled():
+        shape = jax.export.symbolic_shape("n", constraints=(f"n <= {LONGEST}",))
+        closed = jax.jit(functools.partial(function, weights))
+        exported = jax.export.export(closed)(jax.ShapeDtypeStruct(shape, np.int32))
+        code = compiler.compile_str(
+            exported.mlir_module_serialized,
+            target_backends=["llvm-cpu"],
+            extra_args=["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3"],
+        )
+        runtime.flags.parse_flags(f"--task_topology_group_count={THREADS}")
+        return runtime.load_vm_flatbuffer(code, driver="local-task").main
+
+    return lambda tokens: compiled()(tokens)
+
+
+MODELS = {model.name: model for model in (MiniLm(), DistilGpt2())}
+ENGINES = {
+    "Pliant": with_pliant,
+    "jax.jit": with_jax,
+    "jax.jit, padded": with_padded_jax,
+    "ONNX Runtime": with_onnx_runtime,
+    "torch.compile": with_torch,
+    "IREE": with_iree,
+}

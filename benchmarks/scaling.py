@@ -1,0 +1,97 @@
+"""How an encoder's memory grows with its input, and its compile time with its depth.
+
+Each figure comes from a new process with an empty cache. Exits 1 unless both grow linearly.
+"""
+
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import pliant
+
+WIDTH, HEAD = 384, 64
+# Growth by a factor of f may cost this much more than f.
+SLACK = 1.15
+
+
+def make_layers(depth):
+    """No two have the same sizes or constants, so that none can reuse another's kernels."""
+    rng = np.random.default_rng(0)
+
+    def dense(rows, columns):
+        return jnp.asarray(rng.standard_normal((rows, columns), np.float32) * rows**-0.5)
+
+    hidden = [WIDTH + 16 * index for index in range(depth)]
+    return [(dense(WIDTH, 3 * WIDTH), dense(WIDTH, size), dense(size, WIDTH)) for size in hidden]
+
+
+def encoder(layers, x):
+    for index, (project, up, down) in enumerate(layers):
+        x = jax.nn.standardize(x, epsilon=1e-5 * (1 + index))
+        q, k, v = jnp.unstack((x @ project).reshape(-1, 3, WIDTH // HEAD, HEAD), axis=1)
+        scores = jnp.einsum("qhd,khd->hqk", q, k) / (8 + index)
+        x += jnp.einsum("hqk,khd->qhd", jax.nn.softmax(scores), v).reshape(x.shape)
+        x += jax.nn.gelu(x @ up) @ down
+    return x.mean(0)
+
+
+def compiled(engine, layers, x):
+    if engine == "XLA":
+        return jax.jit(encoder).lower(layers, x).compile()
+    jitted = pliant.jit(encoder, shapes=(None, "n, _"))
+    jitted(layers, x[:2])
+    return jitted
+
+
+def mebibytes(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def peak_of_a_call(engine, length):
+    layers, x = make_layers(2), jnp.ones((length, WIDTH))
+    call = compiled(engine, layers, x)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = mebibytes("VmRSS")
+    call(layers, x).block_until_ready()
+    return mebibytes("VmHWM") - before
+
+
+def seconds_to_compile(engine, depth):
+    layers, x = make_layers(depth), jnp.ones((64, WIDTH))
+    compiled(engine, [], x)
+    start = time.perf_counter()
+    compiled(engine, layers, x)
+    return time.perf_counter() - start
+
+
+def in_new_process(measure, *args):
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["PLIANT_CACHE_DIR"] = cache
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(measure, *args).result()
+
+
+def grows_linearly(title, measure, sizes):
+    print(f"{title:36}{'Pliant':>10}{'XLA':>10}")
+    ours = []
+    for size in sizes:
+        ours.append(in_new_process(measure, "Pliant", size))
+        print(f"{size:36}{ours[-1]:10.2f}{in_new_process(measure, 'XLA', size):10.2f}", flush=True)
+    return ours[-1] / ours[0] <= SLACK * sizes[-1] / sizes[0]
+
+
+if __name__ == "__main__":
+    memory = grows_linearly(
+        "MiB that a call adds, by tokens", peak_of_a_call, [1024, 2048, 4096, 8192]
+    )
+    depth = grows_linearly("seconds to compile, by layers", seconds_to_compile, [6, 60])
+    sys.exit(0 if memory and depth else 1)
