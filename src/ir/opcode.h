@@ -92,7 +92,7 @@ enum class OpCode : uint8_t {
   // Products and reductions.
   /// (lhs, rhs) {lhs_labels, rhs_labels, rank}: an einsum. Each operand axis has a label. A label
   /// below `rank` is that axis of the result; any other is on both operands, and is summed over.
-  /// Operands and result have one element type.
+  /// Operands and result have one element type, but for an operand that `widens_in_dot`.
   Dot,
   /// (x, filter) {strides: Sizes, low: Sizes, high: Sizes, input_dilations: Sizes,
   /// filter_dilations: Sizes, feature_groups, batch_groups}, in one element type. `x` and the

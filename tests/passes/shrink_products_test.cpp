@@ -53,9 +53,8 @@ std::string messages(std::string_view table, std::string_view rows) {
 
 TEST(ShrinkProducts, MultipliesAShortTableBeforeItsRowsAreGathered) {
   const std::string after = fmt::format(R"({0} {{
-      %all = slice %table start=[0, 0] shape=[4, 16]
       %upper = slice %w start=[0, 0] shape=[16, 3]
-      %products = dot %all, %upper {2}
+      %products = dot %table, %upper {2}
       %picked = gather %products, %i {1} slice=[1, 3]
       %lower = slice %w start=[16, 0] shape=[2, 3]
       %rest = dot %own, %lower {2}

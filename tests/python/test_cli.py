@@ -333,7 +333,7 @@ def test_bench_makes_inputs_of_the_sizes_or_reads_them():
         (["--size", "n=-3"], "a name and a count"),
         (["--size", "n"], "a name and a count"),
         (["--size", "n=3", "x.npy"], "the inputs have their sizes"),
-        (["--size", f"n={2**62}"], "bytes|large"),
+        (["--size", f"n={2**62}"], "fits 64 bits"),
         (["--trace", "f.ir"], "input"),
     ],
 )
