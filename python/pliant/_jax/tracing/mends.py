@@ -10,6 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax._src import core
 from jax._src.lax import lax as lax_internal
+from jax._src.scipy import fft
 from jax.interpreters import mlir
 
 from pliant._jax.tracing import hooks
@@ -72,3 +73,13 @@ def _let_window_be_empty(
 def _inline_composite(_: Any, context: Any, *args: Any, jaxpr: Any, **params: Any) -> Any:
     """JAX gives the decomposition the symbols as arguments, but does not pass them."""
     return mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(context, *args)
+
+
+@hooks.instead_of(fft._dct_deinterleave)
+def _deinterleave_by_index(original: Any, x: Any, axis: int) -> Any:
+    """JAX halves the length as a float."""
+    length = x.shape[axis]
+    if type(length) is not Size:
+        return original(x, axis)
+    places = jnp.arange(length)
+    return jnp.take(x, jnp.where(places % 2, length - 1 - places // 2, places // 2), axis)
