@@ -34,6 +34,7 @@ if(NOT PLIANT_RUNTIME_ONLY)
   # The kernel cache tells one build of Pliant from another by this id.
   target_link_options(pliant_compiler INTERFACE LINKER:--build-id)
   pliant_layer(profile USES compiler)
+  pliant_layer(tune HOT USES profile)
   include(cmake/FrontDoors.cmake)
 endif()
 

@@ -7,7 +7,7 @@ NEWEST_PYTHON ?= python3.13
 PACKAGES := clang-22 lld-22 llvm-22-dev libclang-rt-22-dev clang-tidy-22 clang-format-22 ccache \
             cmake ninja-build git python3-dev python3-venv libxxhash-dev libfmt-dev libcli11-dev \
             libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev libzstd-dev \
-            zlib1g-dev libzip-dev libprotozero-dev liblapack3 qemu-user
+            zlib1g-dev libzip-dev libprotozero-dev nlohmann-json3-dev liblapack3 qemu-user
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CONFIGURE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPLIANT_TESTS=ON \
              -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \

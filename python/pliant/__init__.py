@@ -6,21 +6,28 @@ from pliant._executable import Executable, compile, load
 from pliant._jax import calls as _calls
 from pliant._jit import Jitted, jit
 from pliant._report import Stats, explain, stats
+from pliant._size_profile import SizeProfile, record_sizes
 from pliant._threads import set_thread_cap, thread_count
+from pliant._tune import export_tunings, import_tunings, tune
 
 __all__ = [
     "Executable",
     "Jitted",
     "Profile",
+    "SizeProfile",
     "Stats",
     "bench",
     "compile",
     "explain",
+    "export_tunings",
+    "import_tunings",
     "jit",
     "load",
+    "record_sizes",
     "set_thread_cap",
     "stats",
     "thread_count",
+    "tune",
 ]
 __version__ = _native.version()
 

@@ -7,7 +7,7 @@ from typing import Any
 from pliant import _native
 from pliant._executable import Executable
 from pliant._jax.staging import x64_enabled
-from pliant._jit import Jitted
+from pliant._jit import Jitted, check_subject
 
 _SECONDS = 1.0
 
@@ -36,13 +36,9 @@ def bench(subject: Jitted | Executable, /, *args: Any, **kwargs: Any) -> Profile
 
     Nothing is donated. Effects such as `jax.debug.print` happen in each call.
     """
+    check_subject(subject, "bench")
     if isinstance(subject, Jitted):
         executable, leaves = subject._program_for(args, kwargs)
-    elif isinstance(subject, Executable):
-        executable, leaves = subject, subject._leaves_of(args, kwargs)
     else:
-        raise TypeError(
-            "pliant.bench takes a function from pliant.jit or an Executable, "
-            f"not {type(subject).__name__}"
-        )
+        executable, leaves = subject, subject._leaves_of(args, kwargs)
     return Profile(executable._program.measure(leaves, x64_enabled(), _SECONDS))

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsBytes
 
 import jax
 from jax.tree_util import PyTreeDef
@@ -94,8 +94,14 @@ def _bare_or_tuple(results: list[jax.Array]) -> Any:
 def parse_options(compiler_options: Mapping[str, object] | None) -> _native.Options:
     options = _native.Options()
     for name, value in dict(compiler_options or {}).items():
-        options.set(str(name), value.name if isinstance(value, enum.Enum) else str(value))
+        options.set(str(name), _option_text(value))
     return options
+
+
+def _option_text(value: object) -> str:
+    if isinstance(value, SupportsBytes):
+        return bytes(value).decode(errors="replace")
+    return value.name if isinstance(value, enum.Enum) else str(value)
 
 
 def compile(

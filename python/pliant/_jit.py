@@ -202,6 +202,14 @@ class Jitted:
         return "; ".join(changes) or "a static argument is left out"
 
 
+def check_subject(subject: object, caller: str) -> None:
+    if not isinstance(subject, (Jitted, Executable)):
+        raise TypeError(
+            f"pliant.{caller} takes a function from pliant.jit or an Executable, "
+            f"not {type(subject).__name__}"
+        )
+
+
 class _JitOptions(TypedDict, total=False):
     strict: bool
     static_argnums: int | Sequence[int] | None

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from pliant import _native, _tracing
 from pliant._executable import Executable
-from pliant._jit import Jitted
+from pliant._jit import Jitted, check_subject
 from pliant._retries import Outcome
 
 
@@ -33,13 +33,9 @@ def stats() -> Stats:
 
 def explain(subject: Jitted | Executable) -> str:
     """Describes sizes, requirements, kernels and memory, and why a function was traced again."""
+    check_subject(subject, "explain")
     if isinstance(subject, Executable):
         return subject._program.explain()
-    if not isinstance(subject, Jitted):
-        raise TypeError(
-            "pliant.explain takes a function from pliant.jit or an Executable, "
-            f"not {type(subject).__name__}"
-        )
     traces = subject._log
     if not traces:
         return f"{subject._name} has not been traced yet: call it, or its compile method, first\n"

@@ -49,6 +49,13 @@ class Shared:
     log: list[Version] = field(default_factory=list)
     lock: threading.RLock = field(default_factory=threading.RLock)
     has_warned: bool = False
+    profile: _native.SizeProfile | None = None
+
+    def record_in(self, profile: _native.SizeProfile | None) -> None:
+        with self.lock:
+            self.profile = profile
+            for version in self.log:
+                version.executable._program.record_in(profile)
 
 
 class Versions:
@@ -189,6 +196,7 @@ class Versions:
         log = self.shared.log
         reason = self._reason_to_trace(declared, values, answers)
         executable = Executable(outcome.compiled.program, outcome.compiled.interface)
+        executable._program.record_in(self.shared.profile)
         log.append(Version(len(log), executable, outcome, declared, reason))
         self._versions.append(log[-1])
         if len(self._versions) >= _TRACES_BEFORE_WARNING and not self.shared.has_warned:

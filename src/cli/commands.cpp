@@ -8,48 +8,23 @@
 
 #include "cli/arguments.h"
 #include "cli/array_files.h"
-#include "cli/samples.h"
+#include "cli/request_files.h"
 #include "compiler/compiler.h"
 #include "compiler/explain.h"
-#include "import/import.h"
 #include "ir/text.h"
-#include "ir/verifier.h"
 #include "profile/report.h"
+#include "profile/samples.h"
 #include "runtime/executable.h"
 #include "runtime/file_format.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tune/generate.h"
+#include "tune/sizes.h"
 
 namespace pliant::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string read_source(const Request& request) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string bytes = read_file(request.source == "-" ? "/dev/stdin" : request.source);
-  if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
-  return bytes;
-}
-
-void check_is_no_input(const fs::path& output, const Request& request) {
-  const auto is_output = [&](const std::string& input) {
-    std::error_code ignored;
-    return fs::is_regular_file(input, ignored) && fs::equivalent(input, output, ignored);
-  };
-  if (is_output(request.source) || std::ranges::any_of(request.inputs, is_output)) {
-    fail("{} is an input, and would be overwritten: choose another output", output.string());
-  }
-}
-
-void write_output(const Request& request, std::string_view bytes) {
-  if (request.output == "-") {
-    fmt::print("{}", bytes);
-    return;
-  }
-  check_is_no_input(request.output, request);
-  write_file(request.output, bytes);
-}
 
 void write_results(const Request& request, std::span<const NamedArray> results) {
   const std::vector<FileContents> files = to_files(request.output, results);
@@ -64,48 +39,40 @@ void write_results(const Request& request, std::span<const NamedArray> results) 
   write_files(files);
 }
 
-/// Pliant's IR starts with `func @`, where MLIR has `module` or `func.func`.
-bool is_ir_text(std::string_view text) {
-  size_t start = text.find_first_not_of(" \t\r\n");
-  while (start != std::string_view::npos && text[start] == '#') {
-    start = text.find_first_not_of(" \t\r\n", text.find('\n', start));
-  }
-  return start != std::string_view::npos && text.substr(start).starts_with("func ");
-}
-
-/// Calls `read`, and puts the file's name before what it has to say against the contents.
-template <class Read>
-auto naming_the_file(const Request& request, const Read& read) {
-  try {
-    return read();
-  } catch (const UserError& error) {
-    fail(error.kind(), "{}: {}", request.source, error.what());
-  }
-}
-
-ir::Function read_function(std::string_view bytes, const Request& request) {
-  if (runtime::is_serialized_program(bytes)) {
-    fail("{} is compiled already: give the module that it came from", request.source);
-  }
-  if (!is_ir_text(bytes)) return importer::import_module(bytes, {.source_name = request.source});
-  return naming_the_file(request, [&] {
-    ir::Function function = ir::parse(bytes);
-    ir::verify(function);
-    return function;
-  });
+compiler::Options options_with_profile(const Request& request) {
+  compiler::Options options = request.options;
+  if (request.profile.empty()) return options;
+  options.fdo_profile = read_file(request.profile);
+  if (options.fdo_profile.empty()) fail("the profile {} is empty", request.profile);
+  return options;
 }
 
 runtime::Program load_or_compile(const Request& request) {
   const std::string bytes = read_source(request);
   if (!runtime::is_serialized_program(bytes)) {
-    return compiler::compile(read_function(bytes, request), request.options);
+    return tune::generate({read_function(bytes, request), options_with_profile(request)});
   }
   if (request.has_named_options)
     fail("{} is compiled already, so --option does not apply", request.source);
   if (request.options.isa || request.options.vector_bits) {
     fail("{} is compiled already, so --isa and --vector-bits do not apply", request.source);
   }
-  return naming_the_file(request, [&] { return runtime::deserialize(bytes); });
+  return naming_the_file(request.source, [&] { return runtime::deserialize(bytes); });
+}
+
+shape::Bindings sizes_to_bench(const shape::Signature& signature, const Request& request) {
+  constexpr int64_t kUsualSize = 256;
+  const tune::Calls calls = tune::parse_sizes(request.sizes);
+  check_names(calls, signature);
+  shape::Bindings sizes;
+  for (const std::string& symbol : signature.symbols()) sizes[symbol] = kUsualSize;
+  for (const auto& [name, spans] : calls.sizes) {
+    if (spans.size() != 1 || spans[0].low != spans[0].high || spans[0].low < 0) {
+      fail("bench times one call, so --size takes a name and a count, as in {}=100", name);
+    }
+    sizes[name] = spans[0].low;
+  }
+  return sizes;
 }
 
 std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names) {
@@ -129,8 +96,8 @@ std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names)
 
 void compile(const Request& request) {
   ir::Function function = read_function(read_source(request), request);
-  write_output(request,
-               runtime::serialize(compiler::compile(std::move(function), request.options)));
+  write_output(request, runtime::serialize(
+                            tune::generate({std::move(function), options_with_profile(request)})));
 }
 
 void run(const Request& request) {
@@ -162,9 +129,11 @@ void bench(const Request& request) {
   const runtime::Executable executable(load_or_compile(request));
   const shape::Signature& signature = executable.program().signature;
   const std::vector<Tensor> arguments = request.inputs.empty()
-                                            ? sample_arguments(signature, request.sizes)
+                                            ? profile::Samples(signature, /*has_negatives=*/false)
+                                                  .at(sizes_to_bench(signature, request))
                                             : read_arguments(request.inputs, signature.parameters);
-  const profile::Profile measured = profile::measure(executable, arguments, request.seconds);
+  const profile::Profile measured =
+      profile::measure(executable, arguments, request.seconds.value_or(1));
   fmt::print("{}", profile::to_table(measured, profile::machine_peaks()));
   if (!request.trace.empty()) write_file(request.trace, profile::to_trace(measured));
 }

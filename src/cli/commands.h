@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,13 +19,18 @@ struct Request {
   compiler::Options options;
   bool has_named_options = false;
   std::vector<std::string> sizes;  ///< as `name=value`
-  std::string trace;
-  double seconds = 1;
+  std::string trace, profile, plot;
+  std::optional<double> seconds;
+  uint64_t seed = 0;
+  bool searches_at_random = false;
 };
 
 void compile(const Request& request);
 void run(const Request& request);
 void bench(const Request& request);
+void tune_module(const Request& request);
+void export_tunings(const Request& request);
+void import_tunings(const Request& request);
 void explain(const Request& request);
 void optimize(const Request& request);
 

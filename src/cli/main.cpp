@@ -55,11 +55,42 @@ void add_target_options(CLI::App* command, compiler::Options& options) {
       "128, 256 or 512 (default: the instruction set's own)");
 }
 
-void add_run_options(CLI::App* command, Request& request) {
-  command->add_option("inputs", request.inputs, "The arguments, as .npy and .npz files");
+void add_machine_options(CLI::App* command, Request& request) {
   command->add_option_function<int>("--threads", runtime::set_thread_cap, "The most threads to use")
       ->check(CLI::Range(1, 1 << 16));
   add_target_options(command, request.options);
+}
+
+void add_run_options(CLI::App* command, Request& request) {
+  command->add_option("inputs", request.inputs, "The arguments, as .npy and .npz files");
+  add_machine_options(command, request);
+}
+
+void add_tuning_commands(CLI::App& app, Request& request) {
+  CLI::App* command = add_command(app, request, tune_module, "tune",
+                                  "Compile with the best schedules for ranges of sizes");
+  command->add_option("-o,--output", request.output, "The .pliant file to write")->required();
+  command
+      ->add_option("--size", request.sizes,
+                   "As m=1:4096, m=128 or, with weights, m=1*9,16:64*1 (default: 1:4096)")
+      ->allow_extra_args(false);
+  command->add_option("--profile", request.profile, "Recorded sizes, instead of --size");
+  command->add_option("--seconds", request.seconds, "How long to search (default: 60)");
+  command->add_option("--seed", request.seed, "Of the sizes and schedules that are tried");
+  command->add_option("--plot", request.plot, "An SVG file for the speeds before and after");
+  command->add_flag("--random-search", request.searches_at_random, "Do without the cost model");
+  add_machine_options(command, request);
+
+  CLI::App* cache = app.add_subcommand("cache", "Move tuning results between machines");
+  cache->require_subcommand(1);
+  command = cache->add_subcommand("export", "Write the cache's tuning results");
+  command->add_option("file", request.output, "A JSON file, or - for the standard output")
+      ->required();
+  command->callback([&request] { export_tunings(request); });
+  command = cache->add_subcommand("import", "Add tuning results to the cache");
+  command->add_option("file", request.source, "What export wrote, or - for the standard input")
+      ->required();
+  command->callback([&request] { import_tunings(request); });
 }
 
 void parse_and_run(int argc, char** argv) {
@@ -70,6 +101,8 @@ void parse_and_run(int argc, char** argv) {
 
   CLI::App* command = add_command(app, request, compile, "compile", "Compile to a .pliant file");
   command->add_option("-o,--output", request.output, "The file to write")->required();
+  command->add_option("--profile", request.profile,
+                      "Recorded sizes, which steer the choice of tuned variants");
   add_target_options(command, request.options);
 
   command = add_command(app, request, run, "run", "Run a .pliant file or a module");
@@ -86,6 +119,8 @@ void parse_and_run(int argc, char** argv) {
   command->add_option("--trace", request.trace, "A file for one call as a Perfetto trace");
   add_run_options(command, request);
 
+  add_tuning_commands(app, request);
+
   command = add_command(app, request, explain, "explain", "Show sizes, kernels and memory");
   add_target_options(command, request.options);
 
@@ -100,7 +135,8 @@ void parse_and_run(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) fail("name a command: compile, run, bench, explain or opt");
+    if (app.get_subcommands().empty())
+      fail("name a command: compile, run, bench, tune, cache, explain or opt");
   } catch (const CLI::Success& asked) {
     app.exit(asked);
   }

@@ -124,9 +124,7 @@ Size call_bytes(const runtime::CustomCall& call, std::span<const Size> sizes) {
 }  // namespace
 
 Cost cost_of(const kernel::Call& call, const shape::Facts& facts) {
-  std::map<std::string, Size, std::less<>> values;
-  for (size_t i = 0; i < call.sizes.size(); ++i)
-    values[kernel::parameter_symbol(i)] = call.sizes[i];
+  const auto values = call.parameters();
   try {
     const KernelCounter counter(*call.kernel);
     Cost cost{counter.flops.substitute(values), counter.transcendentals.substitute(values)};

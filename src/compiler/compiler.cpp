@@ -115,44 +115,82 @@ void verify_after(const Pass& pass, const ir::Function& function) {
 
 std::span<const Pass> pipeline() { return kPipeline; }
 
-runtime::Program compile(ir::Function function, const Options& options) {
+Compilation::Compilation(ir::Function function, Options options)
+    : options_(std::move(options)),
+      target_(options_.target()),
+      function_(std::move(function)),
+      dump_(options_.dump, function_.name) {
   const Debug debug = debug_level();
-  const Target target = options.target();
-
-  run_phase("verify", debug, [&] { ir::verify(function); });
-  check_call_targets(function);
-  if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", ir::print(function));
-  const Dump dump(options.dump, function.name);
-  const auto text = [&] { return ir::print(function); };
-  dump.write("before_optimizations", text);
+  run_phase("verify", debug, [&] { ir::verify(function_); });
+  check_call_targets(function_);
+  if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", ir::print(function_));
+  const auto text = [&] { return ir::print(function_); };
+  dump_.write("before_optimizations", text);
   for (size_t position = 0; position < kPipeline.size(); ++position) {
     const Pass& pass = kPipeline[position];
-    if (pass.is_optional && options.run_backend_only) continue;
-    run_phase(pass.name, debug, [&] { pass.run(function, options); });
-    dump.write_after_pass(position, pass.name, text);
-    if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", ir::print(function));
-    if (debug >= Debug::Times) verify_after(pass, function);
+    if (pass.is_optional && options_.run_backend_only) continue;
+    run_phase(pass.name, debug, [&] { pass.run(function_, options_); });
+    dump_.write_after_pass(position, pass.name, text);
+    if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", ir::print(function_));
+    if (debug >= Debug::Times) verify_after(pass, function_);
   }
-  dump.write("after_optimizations", text);
+  dump_.write("after_optimizations", text);
+}
 
+ResultKey Compilation::key_of(const Site& site) const {
+  return {machine_name(target_) + (options_.naive_schedules ? "/naive" : ""), site.kind,
+          site.structure};
+}
+
+Chooser Compilation::choices_from(const Results& results) const {
+  return [this, &results](const Site& site) {
+    const auto found = results.find(key_of(site));
+    return found == results.end() ? std::vector<Choice>() : choices_of(found->second, site);
+  };
+}
+
+Chooser Compilation::cached_choices() const {
+  std::shared_ptr<const Results> results = cached_results(cache_directory());
+  if (!results || options_.optimization_level < 2) return {};
+  return [this, results = std::move(results)](const Site& site) {
+    return choices_from(*results)(site);
+  };
+}
+
+runtime::Program Compilation::generate(const Chooser& chooser) const {
+  runtime::Program program = generate(chooser, cache_directory());
+  if (debug_level() >= Debug::Ir) fmt::print(stderr, "{}\n", explain(program));
+  dump_.write("plan", [&] { return explain(program); });
+  return program;
+}
+
+runtime::Program Compilation::generate_trial(const Chooser& chooser) const {
+  return generate(chooser, {});
+}
+
+runtime::Program Compilation::generate(const Chooser& chooser,
+                                       const std::filesystem::path& cache) const {
+  const std::scoped_lock lock(mutex_);
+  const Debug debug = debug_level();
+  const Scheduling scheduling{options_.adaptive_kernels ? generalizer() : nullptr, chooser,
+                              options_.naive_schedules};
   Plan planned;
-  run_phase("plan", debug, [&] {
-    planned = plan(function, target, options.adaptive_kernels ? generalizer() : nullptr);
-  });
-  if (options.deduplicate_hlo) merge_equal_constants(planned.program);
-  limit_memory(planned.program, options);
+  run_phase("plan", debug, [&] { planned = plan(function_, target_, scheduling); });
+  if (options_.deduplicate_hlo) merge_equal_constants(planned.program);
+  limit_memory(planned.program, options_);
   if (debug >= Debug::Kernels) {
     for (size_t i = 0; i < planned.kernels.size(); ++i) {
       fmt::print(stderr, "kernel{} {}\n{}\n", i, planned.kernels[i].name, planned.kernels[i].key);
     }
   }
-
-  run_phase("generate", debug, [&] {
-    planned.program.kernels = kernel_cache().get(planned.kernels, target, cache_directory());
-  });
-  if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", explain(planned.program));
-  dump.write("plan", [&] { return explain(planned.program); });
+  run_phase("generate", debug,
+            [&] { planned.program.kernels = kernel_cache().get(planned.kernels, target_, cache); });
   return std::move(planned.program);
+}
+
+runtime::Program compile(ir::Function function, const Options& options) {
+  const Compilation compilation(std::move(function), options);
+  return compilation.generate(compilation.cached_choices());
 }
 
 Stats stats() { return kernel_cache().stats(); }

@@ -1,16 +1,50 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <string_view>
 
+#include "compiler/dump.h"
 #include "compiler/options.h"
+#include "compiler/tuning/results.h"
 #include "ir/ir.h"
 #include "runtime/program.h"
 
 namespace pliant::compiler {
 
-/// Compiles once, for every size that the function's requirements allow. Thread-safe.
+/// A function that has been through the passes, and can become a program with any schedules.
+/// Thread-safe.
+class Compilation {
+ public:
+  Compilation(ir::Function function, Options options);
+
+  const Options& options() const { return options_; }
+  shape::Signature signature() const { return function_.signature(); }
+
+  /// Where tuning results for this site are kept.
+  ResultKey key_of(const Site& site) const;
+  /// The chooser refers to this compilation and to `results`.
+  Chooser choices_from(const Results& results) const;
+  /// Those in the cache. It is empty if there are none, or if the options ask for a quick compile.
+  Chooser cached_choices() const;
+
+  runtime::Program generate(const Chooser& chooser) const;
+  /// The same, but leaves no dump and no kernel on the disk.
+  runtime::Program generate_trial(const Chooser& chooser) const;
+
+ private:
+  runtime::Program generate(const Chooser& chooser, const std::filesystem::path& cache) const;
+
+  const Options options_;
+  const Target target_;
+  ir::Function function_;
+  const Dump dump_;
+  mutable std::mutex mutex_;  ///< The function's facts remember what they have proved.
+};
+
+/// Compiles once, for every size that the function's requirements allow, with the tuning results
+/// in the cache. Thread-safe.
 runtime::Program compile(ir::Function function, const Options& options = {});
 
 struct Pass {

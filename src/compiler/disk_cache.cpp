@@ -1,9 +1,12 @@
 #include "compiler/disk_cache.h"
 
+#include <dirent.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 
 #include "support/error.h"
@@ -63,13 +66,32 @@ std::optional<std::string> DiskCache::find(const std::string& name) const {
   }
 }
 
-void DiskCache::store(const std::string& name, std::string_view contents) const {
-  if (!folder_) return;
+bool DiskCache::store(const std::string& name, std::string_view contents) const {
+  if (!folder_) return false;
   try {
     write_file(*folder_ / name, checksum_line(name, contents).append(contents));
+    return true;
   } catch (const UserError&) {
-    return;  // A full or read-only disk only costs making the entry again.
+    return false;  // A full or read-only disk only costs making the entry again.
   }
+}
+
+bool DiskCache::update(
+    const std::string& name,
+    const std::function<std::string(const std::optional<std::string>&)>& change) const {
+  if (!folder_) return false;
+  // The lock goes when the folder is closed, or the process is killed.
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(folder_->c_str()), closedir);
+  return folder && flock(dirfd(folder.get()), LOCK_EX) == 0 && store(name, change(find(name)));
+}
+
+std::optional<std::string> DiskCache::stamp(const fs::path& directory, std::string_view section,
+                                            const std::string& name) {
+  struct stat status = {};
+  if (directory.empty() || stat((directory / section / name).c_str(), &status) != 0)
+    return std::nullopt;
+  return fmt::format("{} {} {} {}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
 }  // namespace pliant::compiler

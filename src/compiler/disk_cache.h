@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,7 +22,15 @@ class DiskCache {
   DiskCache(const std::filesystem::path& directory, std::string_view section);
 
   std::optional<std::string> find(const std::string& name) const;
-  void store(const std::string& name, std::string_view contents) const;
+  /// Gives whether it was written.
+  bool store(const std::string& name, std::string_view contents) const;
+  /// Replaces an entry by what `change` makes of it, while no other update runs.
+  bool update(const std::string& name,
+              const std::function<std::string(const std::optional<std::string>&)>& change) const;
+
+  /// Differs after each `store` of the entry. It makes no folder, and takes one system call.
+  static std::optional<std::string> stamp(const std::filesystem::path& directory,
+                                          std::string_view section, const std::string& name);
 
  private:
   std::optional<std::filesystem::path> folder_;

@@ -58,6 +58,7 @@ class Report {
     heading("Steps");
     write(program.steps);
     write_kernels();
+    write_variants();
     write_work();
     write_memory();
   }
@@ -145,9 +146,9 @@ class Report {
   }
 
   void write(const runtime::Launch& launch, const std::string& where) {
-    const Size& items = size(launch.items);
+    const Size& items = size(launch.schedules.usual.items);
     const Size& scratch = size(launch.scratch_bytes);
-    line("{} on {}{}{}{}", kernel(launch.kernel),
+    line("{} on {}{}{}{}", kernel(launch.schedules.usual.kernel),
          listed(launch.buffers, [&](const Address& at) { return address(at); }),
          items == 1 ? "" : fmt::format("; {} items", items),
          scratch == 0 ? "" : fmt::format("; {} bytes of scratch a thread", scratch), where);
@@ -244,6 +245,13 @@ class Report {
     }
   }
 
+  void write_variants() {
+    const std::string variants = explain_variants(program_);
+    if (variants.empty()) return;
+    heading("Tuned variants");
+    text_ += variants;
+  }
+
   void write_work() {
     heading("Work, with each loop run once");
     try {
@@ -251,6 +259,15 @@ class Report {
       line("flops: {}", cost.flops);
       line("transcendentals: {}", cost.transcendentals);
       line("bytes accessed: {}", cost.bytes_accessed);
+      ++depth_;
+      walk(program_.steps, [&](const runtime::Step& step) {
+        if (!std::holds_alternative<runtime::Launch>(step.action) &&
+            !std::holds_alternative<runtime::Product>(step.action))
+          return;
+        const runtime::Cost part = cost_of(step, program_);
+        line("{}: {} flops, {} bytes", title_of(step, program_, {}),
+             part.flops + part.transcendentals, part.bytes_accessed);
+      });
     } catch (const UserError&) {
       line("too much to count");
     }
@@ -279,6 +296,34 @@ class Report {
 
 std::string explain(const runtime::Program& program) { return Report(program).take(); }
 
+std::string explain_variants(const Program& program) {
+  const auto condition = [&](const runtime::SizeRange& range) {
+    const Size& size = program.sizes[range.size];
+    if (range.low == range.high) return fmt::format("{} == {}", size, range.low);
+    return fmt::format("{} <= {} <= {}", range.low, size, range.high);
+  };
+  std::vector<std::string> parts;
+  walk(program.steps, [&](const runtime::Step& step) {
+    std::string text;
+    std::visit(
+        [&](const auto& action) {
+          if constexpr (requires { action.schedules; }) {
+            for (const auto& variant : action.schedules.variants) {
+              text +=
+                  fmt::format("    {}: {}\n",
+                              variant.where.empty() ? "always" : listed(variant.where, condition),
+                              variant.name);
+            }
+          }
+        },
+        step.action);
+    if (text.empty()) return;
+    text = fmt::format("  {}\n{}", title_of(step, program, {}), text);
+    if (std::ranges::count(parts, text) == 0) parts.push_back(text);
+  });
+  return fmt::to_string(fmt::join(parts, ""));
+}
+
 std::string title_of(const runtime::Step& step, const Program& program,
                      const shape::Bindings& symbols) {
   const std::map<std::string, Size, std::less<>> values(symbols.begin(), symbols.end());
@@ -291,7 +336,8 @@ std::string title_of(const runtime::Step& step, const Program& program,
   return std::visit(
       Overloaded{
           [&](const runtime::Launch& launch) {
-            return fmt::format("kernel{} [{}]", launch.kernel, program.kernels[launch.kernel].name);
+            const runtime::KernelId kernel = launch.schedules.usual.kernel;
+            return fmt::format("kernel{} [{}]", kernel, program.kernels[kernel].name);
           },
           [&](const runtime::Product& product) {
             const Size batch = extent(product.batch);
@@ -305,6 +351,9 @@ std::string title_of(const runtime::Step& step, const Program& program,
                                size(sort.count));
           },
           [](const runtime::CustomCall& call) { return "call " + call.target; },
+          [&](const runtime::Chain& chain) {
+            return fmt::format("strips of {} rows", size(chain.rows));
+          },
           [](const runtime::Copy&) { return std::string("copy"); },
           [](const runtime::Compact&) { return std::string("find what is set"); },
           [](const runtime::Put& put) { return std::string(put.appends ? "append" : "copy"); },

@@ -10,7 +10,10 @@ namespace pliant::compiler {
 /// lines, and the memory that a call needs, all in terms of the symbolic sizes.
 std::string explain(const runtime::Program& program);
 
-/// A few words for a step that has none within it, with these values for the symbols.
+/// The part of that report on tuned variants. Empty if there is none.
+std::string explain_variants(const runtime::Program& program);
+
+/// A few words for a step, with these values for the symbols.
 std::string title_of(const runtime::Step& step, const runtime::Program& program,
                      const shape::Bindings& symbols);
 

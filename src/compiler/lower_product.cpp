@@ -21,9 +21,11 @@ constexpr int64_t kManyRows = 128;
 using Axes = ProductLoops::Axes;
 using Axis = ProductLoops::Axis;
 
-int tallest_tile(int vectors, const Target& target) {
+int tallest_tile(int vectors, int wanted, const Target& target) {
+  const int registers = target.vector_registers();
+  if (wanted != 0) return std::clamp((registers - 1) / vectors - 1, 1, wanted);
   // A quarter of the registers hold the operands.
-  return std::min(runtime::kMaxTileRows, target.vector_registers() * 3 / 4 / vectors);
+  return std::min(runtime::kMaxTileRows, registers * 3 / 4 / vectors);
 }
 
 /// The width of a tile: the widest that there are registers for, unless the columns are known and a
@@ -43,9 +45,8 @@ shape::Interval row_count(const Axes& rows, const shape::Facts& facts) {
 }
 
 /// The heights of the tiles that these rows can need, tallest first.
-std::vector<int> tile_heights(const Axes& rows, int vectors, const shape::Facts& facts,
-                              const Target& target, bool shapes_change) {
-  const int tallest = tallest_tile(vectors, target);
+std::vector<int> tile_heights(const Axes& rows, int tallest, int vectors, const shape::Facts& facts,
+                              bool shapes_change) {
   const int shortest = std::min(tallest, (runtime::kLeastSums + vectors - 1) / vectors);
   shape::Interval count = row_count(rows, facts);
   if (shapes_change) count.high.reset();
@@ -105,10 +106,13 @@ runtime::KernelId request_dots(const runtime::Product& product, const Target& ta
                         }});
 }
 
-runtime::Tile request_tile(DType dtype, int rows, int vectors, const Target& target,
+runtime::Tile request_tile(DType dtype, int rows, int vectors, int unroll, const Target& target,
                            ProgramTables& tables) {
-  const std::string key = fmt::format("product tile {} {}x{}", name(dtype), rows, vectors);
-  const auto generate = [=] { return codegen::cpu::compile_tile(dtype, rows, vectors, target); };
+  const std::string key = fmt::format("product tile {} {}x{}{}", name(dtype), rows, vectors,
+                                      unroll > 1 ? fmt::format(" by {} terms", unroll) : "");
+  const auto generate = [=] {
+    return codegen::cpu::compile_tile(dtype, rows, vectors, target, unroll);
+  };
   return {.rows = static_cast<uint32_t>(rows),
           .vectors = static_cast<uint32_t>(vectors),
           .kernel = tables.kernel({key, key, generate})};
@@ -127,7 +131,7 @@ runtime::KernelId request_pack(const runtime::Product& product, Packing packing,
 
 runtime::Product lower_product(const ProductLoops& loops, const ProductAddresses& addresses,
                                const shape::Facts& facts, const Target& target,
-                               ProgramTables& tables, bool shapes_change) {
+                               ProgramTables& tables) {
   const auto lower = [&](const Axis& axis) {
     return runtime::ProductAxis{tables.size(axis.extent), tables.size(axis.a), tables.size(axis.b),
                                 tables.size(axis.c)};
@@ -143,32 +147,42 @@ runtime::Product lower_product(const ProductLoops& loops, const ProductAddresses
   for (const Axis& axis : loops.rows) product.rows.push_back(lower(axis));
   for (const Axis& axis : loops.depth) product.depth.push_back(lower(axis));
   product.columns = lower(loops.columns);
+  product.lanes = target.vector_bytes() / byte_width(product.dtype);
+  const Packing packing = loops.columns.b == 1 ? Packing::Copy : Packing::Transpose;
+  product.pack = request_pack(product, packing, target, tables);
+  if (may_suit_dots(loops, facts)) product.dots = request_dots(product, target, tables);
+  return product;
+}
 
-  const int lanes = target.vector_bytes() / byte_width(product.dtype);
+runtime::ProductSchedule schedule_product(const ProductLoops& loops, const ProductChoices& choices,
+                                          const shape::Facts& facts, const Target& target,
+                                          ProgramTables& tables, bool shapes_change) {
+  const int lanes = target.vector_bytes() / byte_width(loops.dtype);
   shape::Interval columns = facts.bounds(loops.columns.extent);
   // A power of two is more likely the width of a layer than the length of an input.
   if (shapes_change && columns.high > lanes && !std::has_single_bit<uint64_t>(*columns.high)) {
     columns.high.reset();
   }
-  const int vectors = tile_vectors(columns.high, lanes, target);
-  product.lanes = lanes;
-  for (const int rows : tile_heights(loops.rows, vectors, facts, target, shapes_change)) {
-    product.tiles.push_back(request_tile(product.dtype, rows, vectors, target, tables));
-  }
-  for (const int rows : flat_tile_heights(loops, vectors, lanes, facts)) {
-    product.tiles.push_back(
-        request_tile(product.dtype, rows, runtime::kLeastSums / rows, target, tables));
+  const int vectors =
+      choices.tile_vectors != 0 ? choices.tile_vectors : tile_vectors(columns.high, lanes, target);
+
+  runtime::ProductSchedule schedule{.blocking = choices.blocking};
+  const auto add = [&](int rows, int width) {
+    schedule.tiles.push_back(
+        request_tile(loops.dtype, rows, width, std::max(choices.unroll, 1), target, tables));
+  };
+  const int most_rows = tallest_tile(vectors, choices.tile_rows, target);
+  for (const int rows : tile_heights(loops.rows, most_rows, vectors, facts, shapes_change))
+    add(rows, vectors);
+  if (choices.tile_vectors == 0) {
+    for (const int rows : flat_tile_heights(loops, vectors, lanes, facts))
+      add(rows, runtime::kLeastSums / rows);
   }
   // Unknown columns may be few, or end early in their last panel.
-  const int tallest = static_cast<int>(product.tiles.front().rows);
+  const int tallest = static_cast<int>(schedule.tiles.front().rows);
   const bool are_known = columns.high && (columns.low == columns.high);
-  if (!are_known && tallest * vectors >= 2 * runtime::kLeastSums) {
-    product.tiles.push_back(request_tile(product.dtype, tallest, 1, target, tables));
-  }
-  const Packing packing = loops.columns.b == 1 ? Packing::Copy : Packing::Transpose;
-  product.pack = request_pack(product, packing, target, tables);
-  if (may_suit_dots(loops, facts)) product.dots = request_dots(product, target, tables);
-  return product;
+  if (!are_known && tallest * vectors >= 2 * runtime::kLeastSums) add(tallest, 1);
+  return schedule;
 }
 
 }  // namespace pliant::compiler

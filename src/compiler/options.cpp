@@ -53,14 +53,19 @@ int parse_level(Text name, Text text) {
   refuse(name, "O0, O1, O2 or O3", text);
 }
 
-/// The level that an effort stands for.
-int parse_effort(Text name, Text text) {
+double parse_effort(Text name, Text text) {
   double effort = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), effort);
   const bool is_in_range = effort >= -1 && effort <= 1;
   if (error != std::errc() || end != text.end() || !is_in_range) {
     refuse(name, "a number from -1 to 1", text);
   }
+  return effort;
+}
+
+/// The level that an effort stands for.
+int parse_effort_as_level(Text name, Text text) {
+  const double effort = parse_effort(name, text);
   if (effort < 0) return effort <= -0.5 ? 0 : 1;
   return effort < 0.5 ? kUsualLevel : 3;
 }
@@ -99,6 +104,11 @@ void assign_dump(Options& options, Text name, Text value) {
   options.dump.*field = parse(name, value);
 }
 
+void set_effort(Options& options, Text name, Text value) {
+  options.optimization_level = parse_effort_as_level(name, value);
+  options.searches = parse_effort(name, value) == 1;
+}
+
 constexpr auto kTable = std::to_array<OptionInfo>({
     {"isa", "avx2, avx512 or neon", assign<&Options::isa, parse_isa>},
     {"vector_bits", "128, 256 or 512", assign<&Options::vector_bits, parse_vector_bits>},
@@ -106,14 +116,18 @@ constexpr auto kTable = std::to_array<OptionInfo>({
      assign<&Options::adaptive_kernels, parse_truth>},
     {"optimization_level", "O0 compiles fastest, O3 runs fastest",
      assign<&Options::optimization_level, parse_level>},
-    {"exec_time_optimization_effort", "optimization_level as a number from -1 to 1",
-     assign<&Options::optimization_level, parse_effort>},
+    {"exec_time_optimization_effort",
+     "optimization_level as a number from -1 to 1; 1 also tunes briefly", set_effort},
+    {"fdo_profile", "the text of a profile of sizes, which steers the choice of tuned variants",
+     assign<&Options::fdo_profile, parse_text>},
+    {"naive_schedules", "assume nothing about the CPU, and leave all to tuning",
+     assign<&Options::naive_schedules, parse_truth>},
     {"device_memory_size", "the most bytes that the arrays of a call may take",
      assign<&Options::device_memory_size, parse_bytes>},
     {"memory_fitting_level", "O0 to O3: how hard to try to fit device_memory_size",
      assign<&Options::memory_fitting_level, parse_level>},
     {"memory_fitting_effort", "memory_fitting_level as a number from -1 to 1",
-     assign<&Options::memory_fitting_level, parse_effort>},
+     assign<&Options::memory_fitting_level, parse_effort_as_level>},
     {"deduplicate_hlo", "store equal constants once",
      assign<&Options::deduplicate_hlo, parse_truth>},
     {"alias_passthrough_params", "return an unchanged argument without a copy",

@@ -34,7 +34,12 @@ struct Options {
   bool alias_passthrough_params = false;
   bool run_backend_only = false;
   bool drop_donated_results = false;
+  bool naive_schedules = false;
   DumpOptions dump;
+
+  /// For `tune::generate`.
+  bool searches = false;
+  std::string fdo_profile;
 
   /// Sets an option as `compiler_options=` and the command line name it. Throws a UserError for an
   /// unknown name or value. A truth value is `true` or `false`, a level `O0` to `O3`, 0 to 3 or the

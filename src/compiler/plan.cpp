@@ -47,8 +47,8 @@ std::string source_lines(const Task& task) {
 class StepWriter {
  public:
   StepWriter(const BufferAssignment& assignment, const shape::Facts& facts, const Target& target,
-             kernel::Generalizer* generalizer)
-      : storages_(assignment.storages), facts_(facts), target_(target), generalizer_(generalizer) {
+             const Scheduling& scheduling)
+      : storages_(assignment.storages), facts_(facts), target_(target), scheduling_(scheduling) {
     const std::vector<Lifetime> stages = find_stage_lifetimes(assignment);
     const std::vector<uint32_t> arenas = assign_slots(stages, facts);
     for (size_t i = 0; i < stages.size(); ++i) arenas_[stages[i].storage] = arenas[i];
@@ -96,6 +96,26 @@ class StepWriter {
         {call.name, kernel::print(*call.kernel), [loops = call.kernel, target = target_] {
            return codegen::cpu::compile_loops(*loops, target);
          }});
+  }
+
+  /// `make` turns settings into a schedule.
+  template <class Make>
+  auto schedules(SiteKind kind, const std::function<Site()>& find_site, const Make& make) {
+    Settings usual = scheduling_.is_naive ? naive_settings(kind) : usual_settings(kind);
+    std::vector<Choice> choices;
+    if (scheduling_.chooser)
+      choices = simplify(scheduling_.chooser(sites_.emplace_back(find_site())), facts_);
+    while (!choices.empty() && choices.back().settings == usual) choices.pop_back();
+    if (!choices.empty() && choices.back().where.empty()) usual = choices.back().settings;
+
+    runtime::Schedules<decltype(make(usual))> made{make(usual)};
+    for (const auto& [where, settings] : choices) {
+      made.variants.push_back({.schedule = make(settings), .name = describe(kind, settings)});
+      for (const auto& [size, low, high] : where) {
+        made.variants.back().where.push_back({tables_.size(size), low, high});
+      }
+    }
+    return made;
   }
 
   void append(const Task& task, Steps& steps) {
@@ -165,16 +185,25 @@ class StepWriter {
       item_axes = axes_of_rows(fusion.result()->shape(), chain_->size("rows")).value_or(0);
       if (item_axes == 0) fail("chain: a fusion has other rows");
     }
-    return entry->second = kernel::lower(fusion, facts_, target_, generalizer_, item_axes);
+    return entry->second =
+               kernel::lower(fusion, facts_, target_, scheduling_.generalizer, item_axes);
+  }
+
+  runtime::LaunchSchedule schedule(const kernel::Call& usual, const LoopChoices& choices) {
+    const kernel::Call call = kernel::reschedule(usual, choices.code, target_);
+    return {request_kernel(call), tables_.size(call.items), tables_.size(call.item_cycles),
+            choices.thread_cycles};
   }
 
   void append_launches(const Task& task, Steps& steps) {
     for (const kernel::Call& call : calls_of(*task.op)) {
-      steps.push_back({runtime::Launch{.kernel = request_kernel(call),
+      const auto site = [&] { return site_of(call, chain_ != nullptr); };
+      const auto make = [&](const Settings& settings) {
+        return schedule(call, loop_choices(settings));
+      };
+      steps.push_back({runtime::Launch{.schedules = schedules(SiteKind::Loops, site, make),
                                        .buffers = addresses(places_for(call, task)),
                                        .sizes = sizes(call.sizes),
-                                       .items = tables_.size(call.items),
-                                       .item_cycles = tables_.size(call.item_cycles),
                                        .scratch_bytes = tables_.size(call.scratch_bytes),
                                        .cost = cost_of(call, facts_)}});
     }
@@ -185,30 +214,41 @@ class StepWriter {
     const auto generate = [routine = loop.routine, target = target_] {
       return codegen::cpu::compile_routine(routine, target);
     };
-    return {.kernel = tables_.kernel({"rounds of a loop", kernel::print(loop.routine), generate}),
-            .buffers = addresses(loop.buffers),
-            .sizes = sizes(loop.sizes),
-            .items = tables_.size(1),
-            .item_cycles = tables_.size(0),
-            .scratch_bytes = tables_.size(loop.scratch_bytes),
-            .cost = loop.cost,
-            .has_rounds = true};
+    const runtime::KernelId kernel =
+        tables_.kernel({"rounds of a loop", kernel::print(loop.routine), generate});
+    return {
+        .schedules = {{.kernel = kernel, .items = tables_.size(1), .item_cycles = tables_.size(0)}},
+        .buffers = addresses(loop.buffers),
+        .sizes = sizes(loop.sizes),
+        .scratch_bytes = tables_.size(loop.scratch_bytes),
+        .cost = loop.cost,
+        .has_rounds = true};
   }
 
   runtime::Product product(const Task& task) {
     const ir::Op& dot = *task.op;
-    return lower_product(
-        chain_ != nullptr ? loops_in_chain(dot, facts_) : ProductLoops(dot, facts_),
-        {address(task.operands[0]), address(task.operands[1]), address(task.results[0])}, facts_,
-        target_, tables_, generalizer_ != nullptr);
+    const ProductLoops loops =
+        chain_ != nullptr ? loops_in_chain(dot, facts_) : ProductLoops(dot, facts_);
+    runtime::Product product = lower_product(
+        loops, {address(task.operands[0]), address(task.operands[1]), address(task.results[0])},
+        facts_, target_, tables_);
+    const auto site = [&] { return site_of(loops, chain_ != nullptr); };
+    product.schedules = schedules(SiteKind::Product, site, [&](const Settings& settings) {
+      return schedule_product(loops, product_choices(settings), facts_, target_, tables_,
+                              scheduling_.generalizer != nullptr);
+    });
+    return product;
   }
 
   runtime::Chain chain(const Task& task) {
     chain_ = task.op;
+    sites_.clear();
     runtime::Chain chain = {.rows = tables_.size(task.op->size("rows")),
                             .rows_held = tables_.size(rows_held_by(*task.op)),
                             .steps = write(task.regions[0])};
     chain_ = nullptr;
+    const auto site = [&] { return site_of_chain(task.op->size("rows"), sites_); };
+    chain.schedules = schedules(SiteKind::Chain, site, chain_schedule);
     for (const auto& [storage, row_bytes] : task.strips) {
       chain.strips.push_back({buffer(storage), tables_.size(row_bytes)});
     }
@@ -306,8 +346,9 @@ class StepWriter {
   const std::vector<Storage>& storages_;
   const shape::Facts& facts_;
   Target target_;
-  kernel::Generalizer* generalizer_;
+  const Scheduling& scheduling_;
   const ir::Op* chain_ = nullptr;  ///< the one whose members are being written
+  std::vector<Site> sites_;        ///< since the last chain began
   std::unordered_map<shape::Stage, uint32_t> arenas_;
   std::unordered_map<const ir::Op*, std::vector<kernel::Call>> calls_;
   ProgramTables tables_;
@@ -318,7 +359,7 @@ class StepWriter {
 
 }  // namespace
 
-Plan plan(const ir::Function& function, const Target& target, kernel::Generalizer* generalizer) {
+Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling) {
   BufferAssignment assignment = assign_buffers(function);
   const std::vector<Lifetime> lifetimes = find_lifetimes(assignment);
   const std::vector<uint32_t> slots = assign_slots(lifetimes, function.facts);
@@ -326,7 +367,7 @@ Plan plan(const ir::Function& function, const Target& target, kernel::Generalize
     assignment.storages[lifetimes[i].storage].index = slots[i];
   }
 
-  StepWriter writer(assignment, function.facts, target, generalizer);
+  StepWriter writer(assignment, function.facts, target, scheduling);
   Steps steps = writer.write(assignment.tasks);
   return {.program = {.name = function.name,
                       .target = target,

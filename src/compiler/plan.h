@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "compiler/program_tables.h"
+#include "compiler/tuning/site.h"
 #include "ir/ir.h"
 #include "kernel/lower.h"
 #include "runtime/program.h"
@@ -15,9 +16,13 @@ struct Plan {
   std::vector<KernelRequest> kernels;  ///< by KernelId
 };
 
-/// The memory and the steps of a function that `passes::fuse` has grouped into kernels. With a
-/// `generalizer`, the kernels are chosen to serve other shapes too.
-Plan plan(const ir::Function& function, const Target& target,
-          kernel::Generalizer* generalizer = nullptr);
+struct Scheduling {
+  kernel::Generalizer* generalizer = nullptr;  ///< has the kernels serve other shapes too
+  Chooser chooser;                             ///< may be empty
+  bool is_naive = false;                       ///< whether what is not chosen has naive settings
+};
+
+/// The memory and the steps of a function that `passes::fuse` has grouped into kernels.
+Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling = {});
 
 }  // namespace pliant::compiler

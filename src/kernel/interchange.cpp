@@ -16,7 +16,8 @@ bool is_at_least(const Size& size, int64_t least) {
 
 }  // namespace
 
-void follow_transposed_reads(Body& outline, const Graph& graph, const Dependence& dependence) {
+void order_loops(Body& outline, const Graph& graph, const Dependence& dependence,
+                 Choices::Order order) {
   std::vector<Loop*> nest;
   for (Body* body = &outline; body->size() == 1;) {
     auto* loop = std::get_if<Loop>(&body->front().action);
@@ -28,10 +29,10 @@ void follow_transposed_reads(Body& outline, const Graph& graph, const Dependence
   const auto has_inner_loop = [](const Node& node) {
     return node.loop != kNoLoop || (node.kind == Node::Kind::Store && node.number == kScratch);
   };
-  if (nest.size() < 2 || !is_at_least(graph.extents[nest.back()->id], kManyRows) ||
-      std::ranges::any_of(graph.nodes, has_inner_loop)) {
+  if (nest.size() < 2 || std::ranges::any_of(graph.nodes, has_inner_loop)) return;
+  if (order == Choices::Order::Swapped) std::swap(nest.rbegin()[0]->id, nest.rbegin()[1]->id);
+  if (order != Choices::Order::ByReads || !is_at_least(graph.extents[nest.back()->id], kManyRows))
     return;
-  }
   for (auto along = nest.begin(); along != nest.end() - 1; ++along) {
     const auto is_transposed = [&](const Node& node) {
       if (node.kind != Node::Kind::Load) return false;

@@ -58,6 +58,7 @@ struct Statement {
 struct Kernel {
   Graph graph;
   Body body;
+  Body outline;  ///< the loops and stores that `body` was made from, for other schedules
   size_t buffers = 0;
   size_t parameters = 0;
 };

@@ -63,6 +63,19 @@ void drop_single_steps(Body& outline, const Graph& graph) {
   outline = std::move(kept);
 }
 
+/// Schedules the kernel's outline, and makes that the call's kernel.
+void complete(Call& call, Kernel kernel, const Choices& choices, const Target& target) {
+  const Dependence dependence(kernel.graph);
+  Body outline = kernel.outline;
+  order_loops(outline, kernel.graph, dependence, choices.order);
+  kernel.body = place_nodes(outline, kernel.graph, dependence);
+  const Work work = schedule(kernel, dependence, target, choices);
+  const Substitution values = call.parameters();
+  call.items = work.items.substitute(values);
+  call.item_cycles = work.item_cycles.substitute(values);
+  call.kernel = std::make_shared<const Kernel>(std::move(kernel));
+}
+
 class Lowering {
  public:
   Lowering(const ir::Op* fusion, const shape::Facts& facts, const Target& target,
@@ -101,17 +114,9 @@ class Lowering {
     if (generalizer_ != nullptr) {
       for (const int64_t value : generalizer_->generalize(kernel)) call.sizes.emplace_back(value);
     }
-    const Dependence dependence(kernel.graph);
-    follow_transposed_reads(kernel.body, kernel.graph, dependence);
-    kernel.body = place_nodes(kernel.body, kernel.graph, dependence);
-    const Work work = schedule(kernel, dependence, target_);
-
-    Substitution values;
-    for (size_t i = 0; i < call.sizes.size(); ++i) values[parameter_symbol(i)] = call.sizes[i];
-    call.items = work.items.substitute(values);
-    call.item_cycles = work.item_cycles.substitute(values);
     call.name = fusion_ != nullptr ? describe(fusion_->regions[0]) : "comparator";
-    call.kernel = std::make_shared<const Kernel>(std::move(kernel));
+    kernel.outline = std::move(kernel.body);
+    complete(call, std::move(kernel), {}, target_);
     calls.push_back(std::move(call));
   }
 
@@ -155,6 +160,17 @@ const ir::Op* staged_op(const ir::Op& fusion, size_t result) {
 }
 
 }  // namespace
+
+Substitution Call::parameters() const {
+  Substitution values;
+  for (size_t i = 0; i < sizes.size(); ++i) values[parameter_symbol(i)] = sizes[i];
+  return values;
+}
+
+Call reschedule(Call call, const Choices& choices, const Target& target) {
+  if (choices != Choices()) complete(call, *call.kernel, choices, target);
+  return call;
+}
 
 std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, const Target& target,
                         Generalizer* generalizer, size_t item_axes) {

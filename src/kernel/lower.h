@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "ir/ir.h"
+#include "kernel/choices.h"
 #include "support/target.h"
 
 /// From fused groups to loop nests with a schedule.
@@ -27,6 +29,9 @@ struct Call {
   ir::Size items;
   ir::Size item_cycles;
   ir::Size scratch_bytes;  ///< for each thread
+
+  /// What each parameter of the kernel stands for.
+  std::map<std::string, ir::Size, std::less<>> parameters() const;
 };
 
 /// The calls that compute a Fusion's results, in order. Without a `generalizer`, fixed sizes stay
@@ -34,6 +39,9 @@ struct Call {
 /// long axes of the rows, in order.
 std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, const Target& target,
                         Generalizer* generalizer = nullptr, size_t item_axes = 0);
+
+/// The same call under another schedule.
+Call reschedule(Call call, const Choices& choices, const Target& target);
 
 /// If the Fusion only updates a part of its result, the operand that the result must hold before
 /// the calls run. They never read that operand itself, so the two may be the same memory.

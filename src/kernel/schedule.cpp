@@ -22,8 +22,9 @@ constexpr double kOuterLoopHandicap = 1.1;
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const Dependence& dependence, const Target& target)
-      : graph_(graph), dependence_(dependence), target_(target) {}
+  Scheduler(const Graph& graph, const Dependence& dependence, const Target& target,
+            const Choices& choices)
+      : graph_(graph), dependence_(dependence), target_(target), choices_(choices) {}
 
   /// Vectorizes each nest of `body` in its cheapest way, and gives the cost.
   double vectorize(Body& body) const {
@@ -66,10 +67,21 @@ class Scheduler {
     const Lanes lanes{loop.id, lane_count(loop)};
     const double here = std::ceil(extent / lanes.count) * cost(loop.body, lanes) +
                         kLaneCombineCost * static_cast<double>(loop.accumulators.size());
-    if (here * kOuterLoopHandicap >= inside) return inside;
+    if (!takes_lanes(loop, here * kOuterLoopHandicap < inside)) return inside;
     walk(loop.body, [](NodeId) {}, [](Loop& inner) { inner.vector.reset(); });
     loop.vector = vectorization(loop, lanes);
     return here;
+  }
+
+  /// The loops within it have made their choice.
+  bool takes_lanes(const Loop& loop, bool is_cheaper) const {
+    using enum Choices::VectorAxis;
+    if (choices_.vector_axis == ByCost) return is_cheaper;
+    bool are_taken = false;
+    walk(
+        loop.body, [](NodeId) {},
+        [&](const Loop& inner) { are_taken |= inner.vector.has_value(); });
+    return choices_.vector_axis == Outer || (choices_.vector_axis == Inner && !are_taken);
   }
 
   double typical_extent(const Loop& loop) const {
@@ -98,8 +110,8 @@ class Scheduler {
       }
     });
     const auto steps = static_cast<uint64_t>(typical_extent(loop));
-    return static_cast<int>(
-        std::min<uint64_t>(target_.vector_bytes() / width, std::bit_ceil(steps)));
+    const int most = std::max(2, target_.vector_bytes() / width / (choices_.half_vectors ? 2 : 1));
+    return static_cast<int>(std::min<uint64_t>(most, std::bit_ceil(steps)));
   }
 
   double cost(const Body& body, Lanes lanes) const {
@@ -160,6 +172,7 @@ class Scheduler {
     const int level = target_.optimization_level;
     if (level < 2) vector.unroll = 1;
     if (level > 2 && instructions <= 48) vector.unroll = std::min(2 * vector.unroll, 4);
+    if (choices_.unroll != 0) vector.unroll = choices_.unroll;
     const Size& extent = graph_.extents[loop.id];
     if (extent.is_constant() && extent.offset() < vector.lanes) vector.unroll = 0;
     const auto is_whole = [&] { return divide_exactly(extent, vector.step()).has_value(); };
@@ -173,9 +186,10 @@ class Scheduler {
     // One body takes half as long to compile as two.
     const bool needs_no_fast_body =
         vector.unroll == 1 && vector.assumed.empty() && !shuffles && target_.has_cheap_masks();
-    if (vector.masked && (level < 2 || (level == 2 && needs_no_fast_body))) {
-      vector.unroll = 0;
-    }
+    const bool has_one_body = choices_.tail == Choices::Tail::ByCost
+                                  ? level < 2 || (level == 2 && needs_no_fast_body)
+                                  : choices_.tail == Choices::Tail::Masked;
+    if (vector.masked && has_one_body) vector.unroll = 0;
     return vector;
   }
 
@@ -236,12 +250,14 @@ class Scheduler {
   const Graph& graph_;
   const Dependence& dependence_;
   const Target& target_;
+  const Choices& choices_;
 };
 
 }  // namespace
 
-Work schedule(Kernel& kernel, const Dependence& dependence, const Target& target) {
-  const Scheduler scheduler(kernel.graph, dependence, target);
+Work schedule(Kernel& kernel, const Dependence& dependence, const Target& target,
+              const Choices& choices) {
+  const Scheduler scheduler(kernel.graph, dependence, target, choices);
   scheduler.vectorize(kernel.body);
 
   Work work;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel/choices.h"
 #include "kernel/kernel.h"
 #include "support/target.h"
 
@@ -12,6 +13,7 @@ struct Work {
 
 /// Chooses by cost the loop of each nest that gets the lanes, how far it is unrolled, and the loops
 /// that threads share.
-Work schedule(Kernel& kernel, const Dependence& dependence, const Target& target);
+Work schedule(Kernel& kernel, const Dependence& dependence, const Target& target,
+              const Choices& choices);
 
 }  // namespace pliant::kernel

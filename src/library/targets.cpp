@@ -39,29 +39,15 @@ void next_random_state(std::span<const Tensor> /*operands*/, std::span<const Ten
                     results[0].elements<uint64_t>().begin());
 }
 
-void refuse_callbacks(const runtime::Steps& steps) {
-  for (const auto& [action, location] : steps) {
-    if (const auto* call = std::get_if<runtime::CustomCall>(&action)) {
-      if (call->target != kCallbackTarget) continue;
-      fail(ErrorKind::Unsupported, "a program with a host callback{}{} cannot be saved",
-           location.empty() ? "" : " at ", location);
-    } else if (const auto* loop = std::get_if<runtime::While>(&action)) {
-      refuse_callbacks(loop->condition);
-      refuse_callbacks(loop->body);
-    } else if (const auto* choice = std::get_if<runtime::Case>(&action)) {
-      for (const runtime::Steps& branch : choice->branches) refuse_callbacks(branch);
-    }
-  }
-}
-
 }  // namespace
 
 void set_host(const Host* host) { current_host = host; }
 
-bool has_target(std::string_view target) {
-  return target == kFftTarget || target == kRandomStateTarget || is_linear_algebra(target) ||
-         host_has(target);
+bool is_own_target(std::string_view target) {
+  return target == kFftTarget || target == kRandomStateTarget || is_linear_algebra(target);
 }
+
+bool has_target(std::string_view target) { return is_own_target(target) || host_has(target); }
 
 runtime::Handler make_handler(const runtime::CustomCall& call) {
   if (call.target == kFftTarget) return make_fft_handler(decode_config(call.config));
@@ -71,6 +57,13 @@ runtime::Handler make_handler(const runtime::CustomCall& call) {
   return current_host.load()->make_handler(call);
 }
 
-void check_can_be_saved(const runtime::Program& program) { refuse_callbacks(program.steps); }
+void check_can_be_saved(const runtime::Program& program) {
+  walk(program.steps, [](const runtime::Step& step) {
+    const auto* call = std::get_if<runtime::CustomCall>(&step.action);
+    if (call == nullptr || call->target != kCallbackTarget) return;
+    fail(ErrorKind::Unsupported, "a program with a host callback{}{} cannot be saved",
+         step.location.empty() ? "" : " at ", step.location);
+  });
+}
 
 }  // namespace pliant::library

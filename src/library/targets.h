@@ -30,6 +30,7 @@ class Host {
 /// The host must live as long as the process.
 void set_host(const Host* host);
 
+bool is_own_target(std::string_view target);
 bool has_target(std::string_view target);
 /// Throws a UserError if nobody has the target, or if what it needs cannot be loaded.
 runtime::Handler make_handler(const runtime::CustomCall& call);

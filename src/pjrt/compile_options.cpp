@@ -70,7 +70,6 @@ constexpr int64_t kLevelO2 = 29;
 
 constexpr std::string_view kOneDevice = "Pliant has one device";
 constexpr std::string_view kOneProcess = "Pliant runs in one process";
-constexpr std::string_view kNoProfiles = "Pliant does not read profiles";
 
 void refuse_if(bool is_set, std::string_view field, std::string_view reason) {
   if (is_set) fail(ErrorKind::Unsupported, "the option {} cannot be set: {}", field, reason);
@@ -186,7 +185,7 @@ bool read_build_options(std::string_view message, CompileOptions& options) {
       case BuildField::Environments:
         return refuse_if(!field.bytes().empty(), "comp_envs", "Pliant has no such environments");
       case BuildField::FdoProfile:
-        return refuse_if(!field.bytes().empty(), "fdo_profile", kNoProfiles);
+        return options.compiler.set("fdo_profile", field.bytes());
       case BuildField::MemorySize:
         return options.compiler.set("device_memory_size", fmt::to_string(field.integer()));
       case BuildField::MeshShape:
@@ -262,7 +261,8 @@ CompileOptions CompileOptions::parse(std::string_view message) {
         options.is_portable = field.flag();
         return;
       case CompileField::ProfileVersion:
-        return require_at_most(0, "profile_version", field.integer(), kNoProfiles);
+        return require_at_most(0, "profile_version", field.integer(),
+                               "a profile of Pliant's states its own version");
       case CompileField::MultiSliceConfig:
         return refuse_if(!field.bytes().empty(), "serialized_multi_slice_config", kOneDevice);
       case CompileField::Overrides:

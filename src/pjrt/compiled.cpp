@@ -14,6 +14,7 @@
 #include "pjrt/proto.h"
 #include "runtime/file_format.h"
 #include "support/hash.h"
+#include "tune/generate.h"
 
 namespace pliant::pjrt {
 namespace {
@@ -158,7 +159,7 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module,
   apply_option("argument_layouts", parsed.argument_layouts, arguments, description.arguments);
   apply_option("result_layout", parsed.result_layout, results, description.results);
   apply_layouts(function, layouts_of(description.arguments), layouts_of(description.results));
-  return std::make_shared<const Compiled>(compiler::compile(std::move(function), parsed.compiler),
+  return std::make_shared<const Compiled>(tune::generate({std::move(function), parsed.compiler}),
                                           std::move(description));
 }
 

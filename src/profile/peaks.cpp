@@ -78,18 +78,22 @@ double peak_bytes(int threads, int64_t bytes, int64_t repeats) {
   return static_cast<double>(bytes * repeats) / least_seconds(6, [&] { sum.run(arguments); });
 }
 
-}  // namespace
-
-Peaks machine_peaks() {
+Peaks remembered_peaks(bool with_memory) {
   static std::mutex mutex;
   static std::map<int, Peaks> known;
   const std::scoped_lock lock(mutex);
   const int threads = runtime::thread_count();
-  if (!known.contains(threads)) {
-    known[threads] = {threads, peak_flops(threads), peak_bytes(threads, threads * (256 << 10), 512),
-                      peak_bytes(threads, kMemoryBytes, 1)};
-  }
-  return known[threads];
+  Peaks& peaks = known[threads];
+  if (peaks.flops == 0)
+    peaks = {threads, peak_flops(threads), peak_bytes(threads, threads * (256 << 10), 512)};
+  if (with_memory && peaks.memory_bytes == 0)
+    peaks.memory_bytes = peak_bytes(threads, kMemoryBytes, 1);
+  return peaks;
 }
+
+}  // namespace
+
+Peaks machine_peaks() { return remembered_peaks(/*with_memory=*/true); }
+Peaks core_peaks() { return remembered_peaks(/*with_memory=*/false); }
 
 }  // namespace pliant::profile

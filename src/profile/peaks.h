@@ -12,5 +12,7 @@ struct Peaks {
 
 /// Takes about half a second, and is then remembered for this number of threads.
 Peaks machine_peaks();
+/// The same in a tenth of the time, without `memory_bytes`.
+Peaks core_peaks();
 
 }  // namespace pliant::profile

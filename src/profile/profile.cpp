@@ -20,18 +20,6 @@ double seconds_between(Clock::time_point start, Clock::time_point end) {
   return std::chrono::duration<double>(end - start).count();
 }
 
-shape::Bindings symbols_of_call(const runtime::Program& program,
-                                std::span<const Tensor> arguments) {
-  const std::vector<std::string> names = program.signature.symbols();
-  std::vector<shape::Size> symbols;
-  for (const std::string& name : names) symbols.push_back(shape::Size::symbol(name));
-  const std::vector<int64_t> values =
-      runtime::SizeSolver(program.signature, symbols).solve(arguments);
-  shape::Bindings bindings;
-  for (size_t i = 0; i < names.size(); ++i) bindings[names[i]] = values[i];
-  return bindings;
-}
-
 /// Each thread keeps its own totals.
 class Recorder : public runtime::Observer {
  public:
@@ -44,6 +32,7 @@ class Recorder : public runtime::Observer {
       : logs(runtime::thread_count()), program_(program), symbols_(std::move(symbols)) {}
 
   void ran(const Run& run, std::span<const int64_t> sizes) override {
+    if (std::holds_alternative<runtime::Chain>(run.step->action)) return;
     Log& log = logs[run.thread];
     StepTotals& totals = log.totals[run.step];
     if (!is_counting) {
@@ -96,7 +85,7 @@ class Summary {
 Profile measure(const runtime::Executable& executable, std::span<const Tensor> arguments,
                 double seconds, void (*check_interrupt)()) {
   const runtime::Program& program = executable.program();
-  const shape::Bindings symbols = symbols_of_call(program, arguments);
+  const shape::Bindings symbols = runtime::symbols_of_call(program.signature, arguments);
   Recorder recorder(program, symbols);
   Clock::time_point start;
   const auto call = [&](runtime::Observer* observer) {

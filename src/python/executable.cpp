@@ -7,20 +7,24 @@
 #include "support/error.h"
 
 namespace pliant::python {
-namespace {
 
 void check_signals() {
   const nb::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-}  // namespace
-
-Executable::Executable(runtime::Program program)
+Executable::Executable(runtime::Program program,
+                       std::shared_ptr<const compiler::Compilation> source)
     : executable_(std::make_shared<runtime::Executable>(std::move(program))),
+      source_(std::move(source)),
       wrappers_(executable_->program().signature.results.size(), ResultWrapper(false)),
       has_aliases_(std::ranges::any_of(executable_->program().signature.parameters,
                                        &shape::Parameter::holds_result)) {}
+
+void Executable::adopt(const Executable& other) {
+  internal_check(source_ == other.source_, "a program is replaced by another function's");
+  replaced_.push_back(std::exchange(executable_, other.executable_));
+}
 
 void Executable::set_weak_results(const std::vector<bool>& weak) {
   if (weak.size() != wrappers_.size()) {
@@ -63,16 +67,21 @@ nb::list Executable::call(const nb::list& leaves, bool x64) {
 profile::Profile Executable::measure(const nb::list& leaves, bool x64, double seconds) const {
   Arguments arguments(leaves.size(), x64);
   read_leaves(leaves, arguments);
+  const runtime::Executable& executable = *executable_;
   const nb::gil_scoped_release unlocked;
-  return profile::measure(*executable_, arguments.tensors(), seconds, check_signals);
+  return profile::measure(executable, arguments.tensors(), seconds, check_signals);
 }
 
 std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
                                              runtime::CallContext context) {
   context.check_interrupt = check_signals;
   release_dropped_results();
+  const runtime::Executable& executable = *executable_;
+  if (profile_ && executable.accepts(arguments.tensors())) [[unlikely]] {
+    profile_->add(program().signature, arguments.tensors());
+  }
   const nb::gil_scoped_release unlocked;
-  return executable_->run(arguments.tensors(), {}, context);
+  return executable.run(arguments.tensors(), {}, context);
 }
 
 nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leaves) {

@@ -5,19 +5,31 @@
 #include <memory>
 #include <vector>
 
+#include "compiler/compiler.h"
 #include "profile/profile.h"
 #include "python/arrays.h"
 #include "runtime/executable.h"
+#include "tune/size_profile.h"
 
 namespace pliant::python {
+
+/// Throws what Python's signal handlers raise. For a thread that does not hold the GIL.
+void check_signals();
 
 /// A runtime::Executable that takes and gives Python's arrays. It runs without the GIL.
 class Executable {
  public:
-  explicit Executable(runtime::Program program);
+  /// One that was loaded from a file has no `source`.
+  explicit Executable(runtime::Program program,
+                      std::shared_ptr<const compiler::Compilation> source = nullptr);
 
   const runtime::Program& program() const { return executable_->program(); }
   const std::shared_ptr<const runtime::Executable>& compiled() const { return executable_; }
+  const std::shared_ptr<const compiler::Compilation>& source() const { return source_; }
+  /// Later calls run the code of `other`, which has the same source.
+  void adopt(const Executable& other);
+  /// Adds each later call to the profile, unless that is null.
+  void record_in(std::shared_ptr<tune::SizeProfile> profile) { profile_ = std::move(profile); }
   /// Says which results are weakly typed. At first none is.
   void set_weak_results(const std::vector<bool>& weak);
 
@@ -33,6 +45,10 @@ class Executable {
   std::vector<Tensor> run_unlocked(const Arguments& arguments, runtime::CallContext context);
 
   std::shared_ptr<const runtime::Executable> executable_;
+  /// Calls on other threads may still be running these.
+  std::vector<std::shared_ptr<const runtime::Executable>> replaced_;
+  std::shared_ptr<const compiler::Compilation> source_;
+  std::shared_ptr<tune::SizeProfile> profile_;
   std::vector<ResultWrapper> wrappers_;
   bool has_aliases_;
   bool has_claimed_ = false;

@@ -16,6 +16,7 @@
 #include "python/dispatcher.h"
 #include "python/executable.h"
 #include "python/host.h"
+#include "python/tuning.h"
 #include "python/xla_call.h"
 #include "runtime/call_error.h"
 #include "runtime/file_format.h"
@@ -24,13 +25,13 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/version.h"
+#include "tune/generate.h"
 
 /// `pliant._native`. Its types are written out in `python/pliant/_native.pyi`.
 namespace pliant::python {
 namespace {
 
 using Strings = std::vector<std::string>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 PyObject* exception_type(ErrorKind kind) {
   switch (kind) {
@@ -106,7 +107,9 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
   const nb::gil_scoped_release unlocked;
   ir::Function function = importer::import_module(module, declarations);
   if (name) function.name = *name;
-  return std::make_shared<Executable>(compiler::compile(std::move(function), options));
+  const auto compilation =
+      std::make_shared<const compiler::Compilation>(std::move(function), options);
+  return std::make_shared<Executable>(tune::generate(*compilation), compilation);
 }
 
 std::shared_ptr<Executable> load(const nb::bytes& contents, std::string_view source_name) {
@@ -122,6 +125,7 @@ std::shared_ptr<Executable> load(const nb::bytes& contents, std::string_view sou
 void save(const Executable& executable, const std::filesystem::path& path, std::string metadata) {
   library::check_can_be_saved(executable.program());
   runtime::Program program = executable.program();
+  const nb::gil_scoped_release unlocked;
   program.metadata = std::move(metadata);
   write_file(path, runtime::serialize(program));
 }
@@ -198,10 +202,13 @@ void bind(nb::module_& module) {
       .def("call", &Executable::call)
       .def("measure", &Executable::measure)
       .def("accepts", accepts)
+      .def("adopt", &Executable::adopt)
+      .def("record_in", &Executable::record_in, nb::arg().none())
+      .def("symbols", [](const Executable& self) { return self.program().signature.symbols(); })
       .def("offer_to_xla", [](const Executable& self) { return offer_to_xla(self.compiled()); })
       .def("set_weak_results", &Executable::set_weak_results)
       .def("unused_donations", unused_donations)
-      .def("save", save, WithoutGil())
+      .def("save", save)
       .def("explain",
            [](const Executable& self) { return to_text(compiler::explain(self.program())); })
       .def_prop_ro("metadata", [](const Executable& self) { return self.program().metadata; })
@@ -213,9 +220,13 @@ void bind(nb::module_& module) {
       .def("call", &Dispatcher::call);
 
   bind_host(module);
+  bind_tuning(module);
   module.def("use_jax", use_jax_hooks);
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg("name") = nb::none());
   module.def("load", load);
+  module.def("write_file", [](const std::filesystem::path& path, const nb::bytes& contents) {
+    write_file(path, {contents.c_str(), contents.size()});
+  });
   module.def("xla_call_handler", [] { return nb::capsule(xla_call_handler()); });
   module.def("stats", stats);
   module.def("thread_count", runtime::thread_count);

@@ -41,7 +41,12 @@ std::optional<StripPlan> plan_strips(const Chain& chain, const Frame& frame) {
   const int64_t held = frame.sizes[chain.rows_held];
   int64_t row_bytes = 1;
   for (const Chain::Strip& strip : chain.strips) row_bytes += frame.sizes[strip.row_bytes];
-  if (rows <= held && rows * row_bytes < 2 * kLeastStripBytes) return std::nullopt;
+  const ChainSchedule& schedule = chain.schedules.at(frame.sizes);
+  const bool may_do_without = rows <= held && (schedule.strips != When::Always || rows == 0);
+  if (may_do_without &&
+      (schedule.strips == When::Never || rows * row_bytes < 2 * kLeastStripBytes)) {
+    return std::nullopt;
+  }
 
   StripPlan plan{.group_rows = rows};
   double cycles = 0;
@@ -49,7 +54,8 @@ std::optional<StripPlan> plan_strips(const Chain& chain, const Frame& frame) {
   int64_t unit = 1;
   for (const Step& step : chain.steps) {
     if (const auto* launch = std::get_if<Launch>(&step.action)) {
-      cycles += static_cast<double>(rows) * static_cast<double>(frame.sizes[launch->item_cycles]);
+      const int64_t each = frame.sizes[launch->schedules.usual.item_cycles];
+      cycles += static_cast<double>(rows) * static_cast<double>(each);
     } else if (const auto shape = shape_of(std::get<Product>(step.action), frame.sizes)) {
       cycles += cycles_of(*shape);
       plan.group_rows = std::gcd(plan.group_rows, shape->rows);
@@ -58,9 +64,11 @@ std::optional<StripPlan> plan_strips(const Chain& chain, const Frame& frame) {
     }
   }
   plan.groups = rows / plan.group_rows;
-  plan.threads = threads_for(cycles, static_cast<int>(std::min<int64_t>(frame.threads(), held)));
-  const int64_t wanted = std::max(least, kStripBytes / row_bytes);
-  if (rows <= held && (plan.threads == 1 ? rows <= wanted : rows < plan.threads * least)) {
+  plan.threads = threads_for(cycles, static_cast<int>(std::min<int64_t>(frame.threads(), held)),
+                             schedule.thread_cycles);
+  if (schedule.strip_bytes != 0) least = unit;
+  const int64_t wanted = std::max(least, given_or(schedule.strip_bytes, kStripBytes) / row_bytes);
+  if (may_do_without && (plan.threads == 1 ? rows <= wanted : rows < plan.threads * least)) {
     return std::nullopt;
   }
 
@@ -122,9 +130,9 @@ class StripRun {
     arguments.clear();
     for (const Address& at : launch.buffers) arguments.push_back(address(at));
     for (const SizeId size : launch.sizes) arguments.push_back(frame_.sizes[size]);
-    frame_.kernel<KernelFunction>(launch.kernel)(arguments.data(), rows_.begin,
-                                                 rows_.begin + rows_.size, frame_.scratch[thread_],
-                                                 import_table());
+    const auto kernel = frame_.kernel<KernelFunction>(launch.schedules.at(frame_.sizes).kernel);
+    kernel(arguments.data(), rows_.begin, rows_.begin + rows_.size, frame_.scratch[thread_],
+           import_table());
   }
 
   const Chain& chain_;

@@ -115,14 +115,55 @@ class Reader {
     return tensor;
   }
 
+  static SizeRange read(const fb::SizeRange* range) {
+    return {range->size(), range->low(), range->high()};
+  }
+
+  static LaunchSchedule read(const fb::LaunchSchedule* schedule) {
+    return {schedule->kernel(), schedule->items(), schedule->item_cycles(),
+            schedule->thread_cycles()};
+  }
+
+  ProductSchedule read(const fb::ProductSchedule* schedule) {
+    return {all(schedule->tiles()),
+            {When{schedule->packing()}, When{schedule->few_rows()},
+             Blocking::Fetch{schedule->fetch()}, Blocking::Axis{schedule->split()},
+             Blocking::Axis{schedule->outer()}, schedule->block_depth(), schedule->block_bytes(),
+             schedule->block_rows(), schedule->thread_cycles()}};
+  }
+
+  static ChainSchedule read(const fb::ChainSchedule* schedule) {
+    return {When{schedule->strips()}, schedule->strip_bytes(), schedule->thread_cycles()};
+  }
+
+  template <class Table, class Action>
+  auto schedules_of(const Action* action) {
+    Schedules<decltype(read(std::declval<const Table*>()))> schedules;
+    for (const fb::Variant* variant : *action->schedules()) {
+      if (variant->schedule_type() != fb::ScheduleTraits<Table>::enum_value) {
+        fail_damaged("a schedule for another kind of step");
+      }
+      schedules.variants.push_back({all(variant->where()),
+                                    read(static_cast<const Table*>(variant->schedule())),
+                                    variant->name()->str()});
+    }
+    if (schedules.variants.empty()) fail_damaged("a step without a schedule");
+    schedules.usual = std::move(schedules.variants.back().schedule);
+    schedules.variants.pop_back();
+    return schedules;
+  }
+
   Step read(const fb::Step* step) { return {read_action(step), step->location()->str()}; }
   Steps read(const fb::Branch* branch) { return all(branch->steps()); }
 
   decltype(Step::action) read_action(const fb::Step* step) {
     if (const fb::Launch* launch = step->action_as_Launch()) {
-      return Launch{launch->kernel(),     all(launch->buffers()), numbers(launch->sizes()),
-                    launch->items(),      launch->item_cycles(),  launch->scratch_bytes(),
-                    read(launch->cost()), launch->has_rounds()};
+      return Launch{schedules_of<fb::LaunchSchedule>(launch),
+                    all(launch->buffers()),
+                    numbers(launch->sizes()),
+                    launch->scratch_bytes(),
+                    read(launch->cost()),
+                    launch->has_rounds()};
     }
     if (const fb::Copy* copy = step->action_as_Copy()) {
       return Copy{read(copy->from()), read(copy->to()), copy->bytes()};
@@ -138,7 +179,7 @@ class Reader {
                      .depth = all(product->depth()),
                      .columns = read(product->columns()),
                      .lanes = product->lanes(),
-                     .tiles = all(product->tiles()),
+                     .schedules = schedules_of<fb::ProductSchedule>(product),
                      .pack = product->pack(),
                      .dots = product->dots()};
     }
@@ -148,7 +189,8 @@ class Reader {
                      sort->count()};
     }
     if (const fb::Chain* chain = step->action_as_Chain()) {
-      return Chain{chain->rows(), chain->rows_held(), all(chain->steps()), all(chain->strips())};
+      return Chain{chain->rows(), chain->rows_held(), all(chain->steps()), all(chain->strips()),
+                   schedules_of<fb::ChainSchedule>(chain)};
     }
     if (const fb::While* loop = step->action_as_While()) {
       return While{all(loop->condition()), read(loop->predicate()), all(loop->body()),

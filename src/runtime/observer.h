@@ -8,7 +8,7 @@
 
 namespace pliant::runtime {
 
-/// Is told of each step of a call that has no steps within it.
+/// Is told of each step of a call that has no steps within it, and of each Chain.
 class Observer {
  public:
   using Clock = std::chrono::steady_clock;

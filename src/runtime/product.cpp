@@ -47,8 +47,10 @@ class TileDriver {
  private:
   Block block_of(int64_t task, int64_t step) const {
     const bool accumulate = step > 0;
-    const Range columns = plan_.columns[take_digit(task, plan_.columns.parts())];
-    const Range rows = plan_.rows[take_digit(task, plan_.rows.parts())];
+    const auto next = [&](const Cut& cut) { return cut[take_digit(task, cut.parts())]; };
+    Range rows = plan_.rows_inside ? next(plan_.rows) : Range();
+    const Range columns = next(plan_.columns);
+    if (!plan_.rows_inside) rows = next(plan_.rows);
     const Range depth = plan_.depth[take_digit(step, plan_.depth.parts())];
     const Range taps = plan_.taps[take_digit(step, plan_.taps.parts())];
     return {.origin = part_.addresses +
@@ -94,9 +96,9 @@ class TileDriver {
   /// The shortest tile for the rows, or for half of them if two tiles will do: 7 rows are done
   /// sooner as 4 and 3 than as 6 and 1.
   const Tile& tile_for(int64_t rows) const {
-    if (rows >= 2 * shape_.tile_rows) return product_.tiles.front();
+    if (rows >= 2 * shape_.tile_rows) return shape_.schedule->tiles.front();
     if (rows > shape_.tile_rows) rows = (rows + 1) / 2;
-    return shortest_tile(product_, shape_, rows);
+    return shortest_tile(shape_, rows);
   }
 
   int64_t ahead_of(const Block& block) const {
@@ -208,7 +210,7 @@ class TileDriver {
       if (call.accumulate != 0) std::memcpy(call.c[i], c[i] + start, bytes);
     }
 
-    const Tile& narrow = product_.tiles.back();
+    const Tile& narrow = shape_.schedule->tiles.back();
     const int64_t vectors = ceil_div(bytes, shape_.vector_bytes);
     const bool by_vector =
         narrow.vectors < tile.vectors && vectors * kLeastSums < tile.rows * tile.vectors;
@@ -274,9 +276,20 @@ bool is_better_transposed(const Product& product, ProductShape shape,
          sizes[product.rows[0].c] == 1 && sizes[product.depth[0].b] == 1 && suits_dots(shape);
 }
 
-Product transposed(Product product) {
-  std::swap(product.a, product.b);
-  std::swap(product.rows[0], product.columns);
+Product transposed(const Product& original, const ProductSchedule& schedule) {
+  Product product{.dtype = original.dtype,
+                  .b_dtype = original.dtype,
+                  .a = original.b,
+                  .b = original.a,
+                  .c = original.c,
+                  .batch = original.batch,
+                  .rows = {original.columns},
+                  .depth = original.depth,
+                  .columns = original.rows[0],
+                  .lanes = original.lanes,
+                  .schedules = {schedule},
+                  .pack = original.pack,
+                  .dots = original.dots};
   std::swap(product.columns.a, product.columns.b);
   for (auto* axes : {&product.batch, &product.rows, &product.depth}) {
     for (ProductAxis& axis : *axes) std::swap(axis.a, axis.b);
@@ -297,11 +310,12 @@ void multiply(const Product& product, const Frame& frame, const ProductShape& wh
 }
 
 /// The widest tile that covers the rows and leaves few columns over, or else the tallest.
-const Tile& leading_tile(const Product& product, int64_t rows, int64_t columns) {
-  const Tile* leading = &product.tiles.front();
-  for (const Tile& tile : product.tiles) {
+const Tile& leading_tile(std::span<const Tile> tiles, int64_t lanes, int64_t rows,
+                         int64_t columns) {
+  const Tile* leading = &tiles.front();
+  for (const Tile& tile : tiles) {
     if (tile.rows < rows || tile.vectors <= leading->vectors) continue;
-    const int64_t width = int64_t{tile.vectors} * product.lanes;
+    const int64_t width = tile.vectors * lanes;
     if (columns % width * 8 <= columns) leading = &tile;
   }
   return *leading;
@@ -311,7 +325,9 @@ const Tile& leading_tile(const Product& product, int64_t rows, int64_t columns) 
 
 std::optional<ProductShape> shape_of(const Product& product, std::span<const int64_t> sizes) {
   const int64_t rows = count(product.rows, sizes);
-  const Tile& tallest = leading_tile(product, rows, sizes[product.columns.extent]);
+  const ProductSchedule& schedule = product.schedules.at(sizes);
+  const Tile& tallest =
+      leading_tile(schedule.tiles, product.lanes, rows, sizes[product.columns.extent]);
   const int64_t element_bytes = byte_width(product.dtype);
   const ProductShape shape{.batch = count(product.batch, sizes),
                            .rows = rows,
@@ -324,7 +340,8 @@ std::optional<ProductShape> shape_of(const Product& product, std::span<const int
                            .tile_rows = tallest.rows,
                            .tile_columns = int64_t{tallest.vectors} * product.lanes,
                            .vector_bytes = product.lanes * element_bytes,
-                           .b_has_contiguous_rows = sizes[product.columns.b] == 1};
+                           .b_has_contiguous_rows = sizes[product.columns.b] == 1,
+                           .schedule = &schedule};
   const bool is_empty = shape.batch == 0 || shape.rows == 0 || shape.columns == 0 ||
                         shape.depth == 0 || shape.taps == 0 || shape.passes == 0;
   return is_empty ? std::nullopt : std::optional(shape);
@@ -340,7 +357,7 @@ int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
 void run(const Product& product, const Frame& frame) {
   if (const std::optional<ProductShape> shape = shape_of(product, frame.sizes)) {
     if (shape->columns == 1 && is_better_transposed(product, *shape, frame.sizes)) {
-      run(transposed(product), frame);
+      run(transposed(product, *shape->schedule), frame);
       return;
     }
     const auto address = [&](const Address& at) {

@@ -25,9 +25,10 @@ inline std::byte* to_pointer(int64_t address) {
 }
 
 /// The shortest tile of the shape's width that covers `rows`, at most `shape.tile_rows`.
-inline const Tile& shortest_tile(const Product& product, const ProductShape& shape, int64_t rows) {
-  return *std::find_if(product.tiles.rbegin(), product.tiles.rend(), [&](const Tile& tile) {
-    return tile.rows >= rows && int64_t{tile.vectors} * product.lanes == shape.tile_columns;
+inline const Tile& shortest_tile(const ProductShape& shape, int64_t rows) {
+  const std::vector<Tile>& tiles = shape.schedule->tiles;
+  return *std::find_if(tiles.rbegin(), tiles.rend(), [&](const Tile& tile) {
+    return tile.rows >= rows && tile.vectors * shape.vector_bytes == shape.panel_row_bytes();
   });
 }
 

@@ -62,7 +62,8 @@ double cycles_of(const ProductShape& shape, int64_t b_cost) {
 }
 
 int choose_threads(const ProductShape& shape, int64_t b_cost, int available) {
-  return threads_for(kThreadBias * cycles_of(shape, b_cost), available);
+  return threads_for(kThreadBias * cycles_of(shape, b_cost), available,
+                     shape.blocking().thread_cycles);
 }
 
 /// The threads that must share each matrix of the batch for all to have equal work.
@@ -78,6 +79,8 @@ struct Grid {
 
 /// The grid that leaves its busiest thread the least to multiply and to read.
 Grid choose_grid(const ProductShape& shape, int64_t panels, int64_t threads) {
+  if (shape.blocking().split == Blocking::Axis::Rows) return {.rows = threads};
+  if (shape.blocking().split == Blocking::Axis::Columns) return {.columns = threads};
   Grid best;
   int64_t least_cost = INT64_MAX;
   for (int64_t row_threads = threads; row_threads >= 1; --row_threads) {
@@ -117,32 +120,44 @@ ProductPlan plan_product(const ProductShape& shape, int available_threads) {
 
   ProductPlan plan;
   plan.threads = choose_threads(shape, cost_of_reading_b(shape), available_threads);
-  plan.streams = few_strips && strips <= kStreamStrips && !b_is_cached && shape.taps == 1;
-  plan.b_in_place = few_strips && shape.b_suits_tiles() && (strips == 1 || b_is_cached);
-  plan.prefetch = !plan.b_in_place && !b_is_cached && !plan.streams;
+  const Blocking& given = shape.blocking();
+  const auto fetches = [&](Blocking::Fetch kind, bool usual) {
+    return given.fetch == Blocking::Fetch::BySize ? usual : given.fetch == kind;
+  };
+  plan.streams = shape.b_has_contiguous_rows && shape.taps == 1 &&
+                 fetches(Blocking::Fetch::Rows, strips <= kStreamStrips && !b_is_cached);
+  plan.b_in_place = shape.b_suits_tiles() &&
+                    !given_or(given.packing, !few_strips || (strips > 1 && !b_is_cached));
+  plan.prefetch =
+      fetches(Blocking::Fetch::Blocks, !plan.b_in_place && !b_is_cached && !plan.streams);
+  plan.rows_inside = given.outer == Blocking::Axis::Columns;
 
   const int64_t shrinking = shape.vector_bytes < kWideVectorBytes ? 2 : 1;
   int64_t block_depth = kBlockDepth / shrinking;
-  int64_t block_bytes = kBlockBytes / shrinking;
+  const int64_t block_bytes =
+      given_or(given.block_bytes, plan.streams ? kStreamBytes : kBlockBytes / shrinking);
   if (plan.streams) {
-    block_bytes = kStreamBytes;
     const int64_t row_bytes = ceil_div(panels, plan.threads) * shape.panel_row_bytes();
-    block_depth = std::clamp(block_bytes / row_bytes, kStreamDepth * strips, block_depth);
+    block_depth = std::min(std::max(block_bytes / row_bytes, kStreamDepth * strips), block_depth);
   }
+  block_depth = given_or(given.block_depth, block_depth);
   plan.depth = Cut(shape.depth, ceil_div(shape.depth, block_depth));
   plan.taps = Cut(shape.taps,
                   shape.taps == 1 ? 1 : ceil_div(shape.taps, block_depth / plan.depth.longest()));
   const int64_t panel_bytes = plan.taps.longest() * plan.depth.longest() * shape.panel_row_bytes();
   int64_t column_parts = 1;
-  if (!plan.b_in_place || plan.streams) {
+  if (!plan.b_in_place || plan.streams || given.block_bytes != 0) {
     column_parts = ceil_div(panels, std::max<int64_t>(1, block_bytes / panel_bytes));
   }
 
-  int64_t row_parts = 1;
-  if (plan.threads > 1) {
-    const Grid grid = choose_grid(shape, panels, threads_per_matrix(shape, plan.threads));
-    row_parts = grid.rows;
-    column_parts = ceil_div(column_parts, grid.columns) * grid.columns;
+  const Grid grid = plan.threads > 1
+                        ? choose_grid(shape, panels, threads_per_matrix(shape, plan.threads))
+                        : Grid();
+  int64_t row_parts = grid.rows;
+  column_parts = ceil_div(column_parts, grid.columns) * grid.columns;
+  if (given.block_rows != 0) {
+    row_parts *= ceil_div(shape.rows, row_parts * given.block_rows);
+  } else if (plan.threads > 1) {
     row_parts *= std::clamp<int64_t>(
         shape.rows / (row_parts * kTaskRows), 1,
         ceil_div(plan.threads * kTasksPerThread, shape.batch * row_parts * column_parts));
@@ -160,19 +175,19 @@ int64_t rows_that_repay_packing(const ProductShape& shape) {
 }
 
 int64_t packed_block_bytes(const ProductShape& shape) {
-  const int64_t panel_bytes =
-      std::min(shape.taps * shape.depth, kBlockDepth) * shape.panel_row_bytes();
+  const int64_t depth = given_or(shape.blocking().block_depth, kBlockDepth);
+  const int64_t panel_bytes = std::min(shape.taps * shape.depth, depth) * shape.panel_row_bytes();
   return std::min(ceil_div(shape.columns, shape.tile_columns) * panel_bytes,
-                  std::max(kBlockBytes, panel_bytes));
+                  std::max(given_or(shape.blocking().block_bytes, kBlockBytes), panel_bytes));
 }
 
 bool suits_dots(const ProductShape& shape) {
   const int64_t depth_bytes = shape.depth * shape.element_bytes;
   if (depth_bytes <= shape.vector_bytes || shape.columns < dot_columns(shape.vector_bytes))
     return false;
-  if (shape.rows <= kDotRows) return true;
-  return shape.rows <= kMaxDotRows && shape.rows * depth_bytes <= kDotABytes &&
-         shape.rows * shape.vector_bytes <= kDotRowsPerVector * depth_bytes;
+  const bool pays = shape.rows <= kMaxDotRows && shape.rows * depth_bytes <= kDotABytes &&
+                    shape.rows * shape.vector_bytes <= kDotRowsPerVector * depth_bytes;
+  return given_or(shape.blocking().few_rows, shape.rows <= kDotRows || pays);
 }
 
 DotPlan plan_dots(const ProductShape& shape, int available_threads) {

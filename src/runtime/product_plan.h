@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/schedules.h"
+
 /// How a matrix product is cut into blocks for the caches and tasks for the threads.
 namespace pliant::runtime {
 
@@ -15,7 +17,9 @@ struct ProductShape {
   int64_t tile_rows = 0, tile_columns = 0;  ///< of the tallest tile
   int64_t vector_bytes = 0;
   bool b_has_contiguous_rows = false;
+  const ProductSchedule* schedule = nullptr;  ///< the one for these sizes
 
+  const Blocking& blocking() const { return schedule->blocking; }
   /// Whether tiles can read B as it is.
   bool b_suits_tiles() const { return b_has_contiguous_rows && b_element_bytes == element_bytes; }
   int64_t terms() const { return passes * taps * depth; }
@@ -24,6 +28,11 @@ struct ProductShape {
 
 /// For positive numbers.
 inline int64_t ceil_div(int64_t a, int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
+
+inline int64_t given_or(int64_t setting, int64_t usual) { return setting != 0 ? setting : usual; }
+inline bool given_or(When setting, bool usual) {
+  return setting == When::BySize ? usual : setting == When::Always;
+}
 
 struct Range {
   int64_t begin = 0, size = 0;
@@ -63,6 +72,8 @@ struct ProductPlan {
   bool prefetch = false;
   /// Whether, instead, what first reads a row of B fetches the same row of the next block.
   bool streams = false;
+  /// Whether tasks that follow each other have the same columns, and not the same rows.
+  bool rows_inside = false;
 };
 
 ProductPlan plan_product(const ProductShape& shape, int available_threads);
@@ -75,11 +86,11 @@ int64_t rows_that_repay_packing(const ProductShape& shape);
 /// The most that a packed block of B takes under any plan.
 int64_t packed_block_bytes(const ProductShape& shape);
 
-/// No product with more rows suits dot products.
+/// As a rule, no product with more rows suits dot products.
 inline constexpr int64_t kMaxDotRows = 24;
 
 /// Whether dot products would be faster than tiles. The two round differently, so this looks at
-/// nothing but the shape.
+/// nothing but the shape and its schedule.
 bool suits_dots(const ProductShape& shape);
 
 /// A task takes one batch and one part of the groups of columns, and runs all rows over each block.

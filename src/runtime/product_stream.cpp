@@ -49,10 +49,11 @@ void add_pieces(const ProductShape& shape, const std::byte* sums, int64_t piece_
 
 bool suits_streams(const ProductShape& shape) {
   const int64_t row_bytes = shape.columns * shape.element_bytes;
-  return shape.rows <= std::min(kMostRows, shape.tile_rows) && shape.batch == 1 &&
-         shape.b_suits_tiles() && shape.terms() == shape.depth &&
-         shape.columns >= shape.tile_columns && row_bytes <= kLongestRowBytes &&
-         shape.depth * row_bytes >= 2 * kPieceBytes;
+  const bool pays = shape.rows <= kMostRows && row_bytes <= kLongestRowBytes &&
+                    shape.depth * row_bytes >= 2 * kPieceBytes;
+  return shape.rows <= shape.tile_rows && shape.batch == 1 && shape.b_suits_tiles() &&
+         shape.terms() == shape.depth && shape.columns >= shape.tile_columns &&
+         given_or(shape.blocking().few_rows, pays);
 }
 
 int64_t stream_scratch_bytes(const ProductShape& shape) {
@@ -63,7 +64,7 @@ void multiply_by_streams(const Product& product, const Frame& frame, const Produ
   const ProductShape& shape = part.shape;
   const Strides strides(product, frame.sizes);
   const Offsets term = strides.step(product.depth);
-  const auto tile = frame.kernel<TileFunction>(shortest_tile(product, shape, shape.rows).kernel);
+  const auto tile = frame.kernel<TileFunction>(shortest_tile(shape, shape.rows).kernel);
   const Cut pieces = pieces_of(shape);
   const int64_t row_bytes = row_bytes_of_sums(shape);
   const int64_t piece_bytes = shape.rows * row_bytes;

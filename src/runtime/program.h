@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/schedules.h"
 #include "shape/signature.h"
 #include "support/target.h"
 #include "support/tensor.h"
@@ -13,10 +14,7 @@
 /// A compiled program as plain data: what the compiler makes, a file stores and the runtime runs.
 namespace pliant::runtime {
 
-/// Indices into the tables of a Program.
-using SizeId = uint32_t;
 using BufferId = uint32_t;
-using KernelId = uint32_t;
 
 /// Position-independent machine code with its constants. It is entered at its first byte, which
 /// must be aligned to 64 bytes.
@@ -54,11 +52,9 @@ struct Cost {
 
 /// Runs a loop kernel over its work items, which are independent of each other.
 struct Launch {
-  KernelId kernel = 0;
+  Schedules<LaunchSchedule> schedules;
   std::vector<Address> buffers;
   std::vector<SizeId> sizes;
-  SizeId items = 0;
-  SizeId item_cycles = 0;    ///< an estimate, which decides how many threads pay
   SizeId scratch_bytes = 0;  ///< for each thread
   Cost cost;
   /// Whether it runs rounds of a loop. It then leaves their number at the start of its scratch, as
@@ -77,13 +73,6 @@ struct ProductAxis {
   SizeId a = 0, b = 0, c = 0;
 };
 
-/// A micro-kernel for a register tile of `rows` by `vectors * lanes` elements.
-struct Tile {
-  uint32_t rows = 0;
-  uint32_t vectors = 0;
-  KernelId kernel = 0;
-};
-
 /// `c[batch, rows, column] = sum over depth of a[batch, rows, depth] * b[batch, depth, column]`.
 /// `c` is contiguous along the columns. Each list of axes is outermost first.
 struct Product {
@@ -93,9 +82,7 @@ struct Product {
   std::vector<ProductAxis> batch, rows, depth;
   ProductAxis columns;
   uint32_t lanes = 0;
-  /// Tallest first and equally wide. Wider ones for one or two rows may follow, and last one that
-  /// is as tall as the first and one vector wide.
-  std::vector<Tile> tiles;
+  Schedules<ProductSchedule> schedules;
   KernelId pack = 0;  ///< copies a panel of `b` into the order in which a tile reads it
   /// For few rows or one column, where `a` and `b` are both contiguous along their one axis of
   /// depth.
@@ -186,6 +173,7 @@ struct Chain {
   SizeId rows = 0, rows_held = 0;
   Steps steps;
   std::vector<Strip> strips;
+  Schedules<ChainSchedule> schedules;
 };
 
 /// Runs `condition`, and then `body` if the byte at `predicate` is set, again and again.
@@ -214,6 +202,22 @@ struct Step {
       action;
   std::string location;  ///< where the user wrote it, if that is known
 };
+
+/// Calls `visit` for each step, after those within it.
+template <class Visit>
+void walk(const Steps& steps, const Visit& visit) {
+  for (const Step& step : steps) {
+    if (const auto* chain = std::get_if<Chain>(&step.action)) {
+      walk(chain->steps, visit);
+    } else if (const auto* loop = std::get_if<While>(&step.action)) {
+      walk(loop->condition, visit);
+      walk(loop->body, visit);
+    } else if (const auto* choice = std::get_if<Case>(&step.action)) {
+      for (const Steps& branch : choice->branches) walk(branch, visit);
+    }
+    visit(step);
+  }
+}
 
 struct Program {
   std::string name;

@@ -94,13 +94,15 @@ class Sequence::Call {
     int64_t* next = arguments;
     for (const Address& address : launch.buffers) *next++ = argument(address);
     for (const SizeId size : launch.sizes) *next++ = frame_.sizes[size];
-    const int64_t items = frame_.sizes[launch.items];
-    const double cycles = static_cast<double>(items) * frame_.sizes[launch.item_cycles];
-    const int threads = threads_for(cycles, std::clamp<int64_t>(items, 1, frame_.threads()));
+    const LaunchSchedule& schedule = launch.schedules.at(frame_.sizes);
+    const int64_t items = frame_.sizes[schedule.items];
+    const double cycles = static_cast<double>(items) * frame_.sizes[schedule.item_cycles];
+    const int threads = threads_for(cycles, std::clamp<int64_t>(items, 1, frame_.threads()),
+                                    schedule.thread_cycles);
     const auto tasks_per_thread =
         static_cast<int>(std::clamp(cycles / (threads * kCyclesPerTask), 1.0, kMaxTasksPerThread));
     const auto tasks = static_cast<int>(std::clamp<int64_t>(items, 0, threads * tasks_per_thread));
-    return {frame_.kernel<KernelFunction>(launch.kernel),
+    return {frame_.kernel<KernelFunction>(schedule.kernel),
             arguments,
             site.moving,
             items,
@@ -136,7 +138,7 @@ class Sequence::Call {
     for (const Node& node : nodes) {
       const auto start = Observer::Clock::now();
       run_other(node);
-      if (!node.regions.empty()) continue;
+      if (!node.regions.empty() && !std::holds_alternative<Chain>(node.step->action)) continue;
       Observer::Run run{node.step, start, Observer::Clock::now()};
       if (const auto* launch = std::get_if<Launch>(&node.step->action);
           launch && launch->has_rounds) {
@@ -255,8 +257,16 @@ Sequence::Sequence(const Program& program, const Stages& stages)
 
 bool Sequence::is_late(const Launch& launch) const {
   const auto late = [&](const auto& item) { return stages_.is_late(item); };
+  const auto counts_late = [&](const LaunchSchedule& schedule) {
+    return late(schedule.items) || late(schedule.item_cycles);
+  };
+  const auto waits = [&](const auto& variant) {
+    return counts_late(variant.schedule) ||
+           std::ranges::any_of(variant.where, late, &SizeRange::size);
+  };
   return std::ranges::any_of(launch.buffers, late) || std::ranges::any_of(launch.sizes, late) ||
-         late(launch.items) || late(launch.item_cycles) || late(launch.scratch_bytes);
+         counts_late(launch.schedules.usual) || late(launch.scratch_bytes) ||
+         std::ranges::any_of(launch.schedules.variants, waits);
 }
 
 /// `swap_depth` counts, for each buffer, the loops around `steps` that swap it.
@@ -307,7 +317,7 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
 Sequence::Needs Sequence::needs(std::span<const int64_t> sizes, int threads) const {
   int64_t scratch = 0;
   for (const LaunchSite& site : launches_) {
-    if (sizes[site.launch->items] > 0)
+    if (sizes[site.launch->schedules.usual.items] > 0)
       scratch = std::max(scratch, sizes[site.launch->scratch_bytes]);
   }
   for (const Product* product : products_)

@@ -73,10 +73,47 @@ class Writer {
                           write(cost.bytes_accessed));
   }
 
+  Offset<fb::LaunchSchedule> write(const LaunchSchedule& schedule) {
+    return fb::CreateLaunchSchedule(out_, schedule.kernel, schedule.items, schedule.item_cycles,
+                                    schedule.thread_cycles);
+  }
+
+  Offset<fb::ProductSchedule> write(const ProductSchedule& schedule) {
+    const Blocking& cut = schedule.blocking;
+    return fb::CreateProductSchedule(
+        out_, structs(schedule.tiles), fmt::underlying(cut.packing), fmt::underlying(cut.few_rows),
+        fmt::underlying(cut.fetch), fmt::underlying(cut.split), fmt::underlying(cut.outer),
+        cut.block_depth, cut.block_bytes, cut.block_rows, cut.thread_cycles);
+  }
+
+  Offset<fb::ChainSchedule> write(const ChainSchedule& schedule) {
+    return fb::CreateChainSchedule(out_, fmt::underlying(schedule.strips), schedule.strip_bytes,
+                                   schedule.thread_cycles);
+  }
+
+  Offset<fb::SizeRange> write(const SizeRange& range) {
+    return fb::CreateSizeRange(out_, range.size, range.low, range.high);
+  }
+
+  template <class Schedule>
+  Offset<flatbuffers::Vector<Offset<fb::Variant>>> write(const Schedules<Schedule>& schedules) {
+    auto variants = schedules.variants;
+    variants.push_back({.schedule = schedules.usual});
+    std::vector<Offset<fb::Variant>> offsets;
+    for (const auto& variant : variants) {
+      const auto with_schedule = [&]<class Table>(Offset<Table> schedule) {
+        return fb::CreateVariant(out_, tables(variant.where), fb::ScheduleTraits<Table>::enum_value,
+                                 schedule.Union(), text(variant.name));
+      };
+      offsets.push_back(with_schedule(write(variant.schedule)));
+    }
+    return out_.CreateVector(offsets);
+  }
+
   Offset<fb::Launch> write(const Launch& launch) {
-    return fb::CreateLaunch(out_, launch.kernel, structs(launch.buffers),
-                            out_.CreateVector(launch.sizes), launch.items, launch.item_cycles,
-                            launch.scratch_bytes, write(launch.cost), launch.has_rounds);
+    return fb::CreateLaunch(out_, write(launch.schedules), structs(launch.buffers),
+                            out_.CreateVector(launch.sizes), launch.scratch_bytes,
+                            write(launch.cost), launch.has_rounds);
   }
 
   Offset<fb::Copy> write(const Copy& copy) {
@@ -89,7 +126,7 @@ class Writer {
                              pointer_to(stored(product.b)), pointer_to(stored(product.c)),
                              structs(product.batch), structs(product.rows), structs(product.depth),
                              pointer_to(stored(product.columns)), product.lanes,
-                             structs(product.tiles), product.pack, product.dots,
+                             write(product.schedules), product.pack, product.dots,
                              text(name(product.b_dtype)));
   }
 
@@ -136,7 +173,7 @@ class Writer {
 
   Offset<fb::Chain> write(const Chain& chain) {
     return fb::CreateChain(out_, chain.rows, chain.rows_held, tables(chain.steps),
-                           structs(chain.strips));
+                           structs(chain.strips), write(chain.schedules));
   }
 
   Offset<fb::While> write(const While& loop) {

@@ -252,4 +252,15 @@ std::string SizeSolver::describe(std::span<const Tensor> arguments) const {
   return symbols.empty() ? "all sizes are fixed" : describe_sources(symbols, arguments);
 }
 
+shape::Bindings symbols_of_call(const shape::Signature& signature,
+                                std::span<const Tensor> arguments) {
+  const std::vector<std::string> names = signature.symbols();
+  std::vector<shape::Size> symbols;
+  for (const std::string& name : names) symbols.push_back(shape::Size::symbol(name));
+  const std::vector<int64_t> values = SizeSolver(signature, symbols).solve(arguments);
+  shape::Bindings bindings;
+  for (size_t i = 0; i < names.size(); ++i) bindings[names[i]] = values[i];
+  return bindings;
+}
+
 }  // namespace pliant::runtime

@@ -15,6 +15,10 @@ namespace pliant::runtime {
 /// The integer scalar at `address`.
 int64_t read_integer(DType dtype, const std::byte* address);
 
+/// The value of each of the signature's symbols. Throws as `SizeSolver::solve` does.
+shape::Bindings symbols_of_call(const shape::Signature& signature,
+                                std::span<const Tensor> arguments);
+
 /// Checks a call's arguments against a signature, and works out the sizes that follow from them.
 class SizeSolver {
  public:

@@ -187,9 +187,10 @@ void set_thread_cap(int threads) {
   cpus = kUnknown;
 }
 
-int threads_for(double cycles, int available) {
-  if (cycles < 2 * kCyclesPerThread) return 1;
-  return static_cast<int>(std::min<double>(std::max(available, 1), cycles / kCyclesPerThread));
+int threads_for(double cycles, int available, double thread_cycles) {
+  if (thread_cycles == 0) thread_cycles = kCyclesPerThread;
+  if (cycles < 2 * thread_cycles) return 1;
+  return static_cast<int>(std::min<double>(std::max(available, 1), cycles / thread_cycles));
 }
 
 void run_tasks(int64_t tasks, int threads, TaskFunction function, const void* context) {

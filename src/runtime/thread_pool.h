@@ -15,7 +15,8 @@ int thread_count();
 void set_thread_cap(int threads);
 
 /// How many threads, at most `available`, pay for work that takes one thread about `cycles`.
-int threads_for(double cycles, int available);
+/// Each needs `thread_cycles` of it, or the usual share if that is 0.
+int threads_for(double cycles, int available, double thread_cycles = 0);
 
 /// The begin and end of one of `parts` nearly equal parts of `0 <= i < count`.
 inline std::pair<int64_t, int64_t> part_of(int64_t count, int64_t part, int64_t parts) {

@@ -76,11 +76,42 @@ class Validator {
     check_sizes({address.byte_offset});
   }
 
+  template <class Schedule>
+  void check(const Schedules<Schedule>& schedules) {
+    check(schedules.usual);
+    for (const auto& variant : schedules.variants) {
+      for (const SizeRange& range : variant.where) check_sizes({range.size});
+      check(variant.schedule);
+    }
+  }
+
+  void check(const LaunchSchedule& schedule) {
+    check_kernel(schedule.kernel);
+    check_sizes({schedule.items, schedule.item_cycles});
+    require(schedule.thread_cycles >= 0, "a negative share of work");
+  }
+
+  void check(const ProductSchedule& schedule) {
+    require(!schedule.tiles.empty(), "a product without tiles");
+    for (const Tile& tile : schedule.tiles) {
+      require(tile.rows > 0 && tile.rows <= kMaxTileRows && tile.vectors > 0,
+              "a tile of an impossible size");
+      check_kernel(tile.kernel);
+    }
+    const Blocking& cut = schedule.blocking;
+    require(std::min({cut.block_depth, cut.block_bytes, cut.block_rows, cut.thread_cycles}) >= 0,
+            "a block of a negative size");
+  }
+
+  void check(const ChainSchedule& schedule) {
+    require(schedule.strip_bytes >= 0 && schedule.thread_cycles >= 0, "a strip of a negative size");
+  }
+
   void check(const Launch& launch) {
-    check_kernel(launch.kernel);
+    check(launch.schedules);
     check(launch.buffers);
     for (const SizeId size : launch.sizes) check_sizes({size});
-    check_sizes({launch.items, launch.item_cycles, launch.scratch_bytes});
+    check_sizes({launch.scratch_bytes});
   }
 
   void check(const Copy& copy) {
@@ -98,12 +129,8 @@ class Validator {
     check_kernel(product.pack);
     if (product.dots) check_kernel(*product.dots);
     require(!product.dots || product.depth.size() == 1, "dot products along several axes");
-    require(product.lanes > 0 && !product.tiles.empty(), "a product without tiles");
-    for (const Tile& tile : product.tiles) {
-      require(tile.rows > 0 && tile.rows <= kMaxTileRows && tile.vectors > 0,
-              "a tile of an impossible size");
-      check_kernel(tile.kernel);
-    }
+    require(product.lanes > 0, "a product without lanes");
+    check(product.schedules);
   }
 
   void check(const ArgSort& sort) {
@@ -161,6 +188,7 @@ class Validator {
   void check(const Chain& chain) {
     check_sizes({chain.rows, chain.rows_held});
     check(chain.steps);
+    check(chain.schedules);
     for (const Step& step : chain.steps) {
       require(std::holds_alternative<Launch>(step.action) ||
                   std::holds_alternative<Product>(step.action),

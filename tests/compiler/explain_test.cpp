@@ -18,9 +18,9 @@ TEST(Explain, DescribesEveryKindOfStep) {
   enum : uint8_t { kZero, kOne, kFour, kN, kRow, kMatrix };
   enum : uint8_t { kX, kResult, kIndex, kSmall, kLarge, kTwin };
   const runtime::While loop = {
-      .condition = {{runtime::Launch{0, {{kLarge}, {kSmall}}, {}, kOne, kOne, kZero}}},
+      .condition = {{runtime::Launch{{{0, kOne, kOne}}, {{kLarge}, {kSmall}}, {}, kZero}}},
       .predicate = {kSmall},
-      .body = {{runtime::Launch{1, {{kLarge}, {kTwin}}, {kN}, kN, kFour, kRow}, "model.py:7"}},
+      .body = {{runtime::Launch{{{1, kN, kFour}}, {{kLarge}, {kTwin}}, {kN}, kRow}, "model.py:7"}},
       .swaps = {{kLarge, kTwin}}};
   const runtime::Product product = {.a = {kX},
                                     .b = {kLarge},
@@ -87,6 +87,9 @@ Work, with each loop run once
   flops: 32*n
   transcendentals: 0
   bytes accessed: 28*n + 12
+    kernel0 [lt]: 0 flops, 0 bytes
+    kernel1 [exp]: 0 flops, 0 bytes
+    product f32[n, 4] by [4, 4]: 32*n flops, 12 bytes
 
 Memory, in bytes
   arguments: 16*n + 4

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <random>
 #include <string>
 
@@ -226,8 +227,12 @@ TEST(Threads, DoNotChangeABitOfASum) {
   for (const shape::Bindings& sizes :
        matrix_sizes({{1, 700, 301}, {9, 1030, 203}, {67, 600, 131}, {1100, 70, 35}})) {
     const std::vector<Tensor> arguments = inexact_arguments(ir::parse(kSums), sizes);
+    std::deque<runtime::Executable> executables;
     for (const Options& options : runnable_options()) {
-      const runtime::Executable executable(compile(ir::parse(kSums), options));
+      executables.emplace_back(compile(ir::parse(kSums), options));
+    }
+    executables.emplace_back(compile_with_random_schedules(ir::parse(kSums), {}, sizes.at("m")));
+    for (const runtime::Executable& executable : executables) {
       runtime::set_thread_cap(1);
       const std::vector<Tensor> alone = executable.run(arguments);
       for (const int cap : {2, 0}) {

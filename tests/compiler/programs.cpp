@@ -14,7 +14,9 @@
 #include "ir/verifier.h"
 #include "passes/passes.h"
 #include "runtime/executable.h"
+#include "support/hash.h"
 #include "tests/compiler/guarded_memory.h"
+#include "tests/compiler/random.h"
 #include "tests/testing/tensors.h"
 
 namespace pliant::compiler::test {
@@ -47,6 +49,18 @@ runtime::Program compile_as_written(std::string_view text) {
 
 runtime::Program compile_text(std::string_view text) { return compile(ir::parse(text)); }
 
+runtime::Program compile_with_random_schedules(ir::Function function, const Options& options, uint64_t seed) {
+  pliant::test::Random random(seed);
+  const auto draw = [&](SiteKind kind) {
+    Settings settings;
+    for (const Knob& knob : knobs_of(kind)) settings.push_back(random.percent(25) ? 0 : random.pick(knob.values));
+    return settings;
+  };
+  return Compilation(std::move(function), options).generate_trial([&](const Site& site) {
+    return std::vector<Choice>{{{{site.sizes.back(), 0, 1 << random.below(16)}}, draw(site.kind)}, {{}, draw(site.kind)}};
+  });
+}
+
 testing::AssertionResult matches_interpreter(std::string_view text,
                                              const std::vector<int64_t>& sizes) {
   const ir::Function function = ir::parse(text);
@@ -74,6 +88,7 @@ testing::AssertionResult matches_on_every_target(std::string_view text,
   std::deque<runtime::Executable> executables;
   for (const Options& options : runnable_options()) {
     executables.emplace_back(compile(ir::parse(text), options));
+    executables.emplace_back(compile_with_random_schedules(ir::parse(text), options, hash_bytes(text) + executables.size()));
   }
   for (const shape::Bindings& sizes : calls) {
     const std::vector<Tensor> arguments = random_arguments(function, sizes);
@@ -85,8 +100,8 @@ testing::AssertionResult matches_on_every_target(std::string_view text,
         testing::AssertionResult match = tensors_match(actual, expected);
         if (match) continue;
         const Target& target = executable.program().target;
-        return match << fmt::format("\non {} at {} bits, at {} of\n{}", name(target.isa),
-                                    target.vector_bits, sizes, text);
+        return match << fmt::format("\non {} at {} bits, at {} of\n{}\n{}", name(target.isa),
+                                    target.vector_bits, sizes, text, explain_variants(executable.program()));
       }
     }
   }

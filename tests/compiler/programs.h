@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/options.h"
+#include "ir/ir.h"
 #include "runtime/program.h"
 #include "shape/size.h"
 
@@ -20,13 +21,16 @@ std::vector<Options> runnable_options();
 runtime::Program compile_as_written(std::string_view text);
 runtime::Program compile_text(std::string_view text);
 
+/// With random schedules at each site: one for small amounts of work, and one for the rest.
+runtime::Program compile_with_random_schedules(ir::Function function, const Options& options, uint64_t seed);
+
 /// Whether both ways to compile give the interpreter's results and leave the arguments as they
 /// were, for several values of the symbol `n`. The arguments are small whole numbers.
 testing::AssertionResult matches_interpreter(std::string_view text,
                                              const std::vector<int64_t>& sizes = {0, 1, 2, 5, 18});
 
 /// Whether the code of every runnable target gives the interpreter's results at these sizes, with
-/// guard pages at either end of its arrays.
+/// guard pages at either end of its arrays. Each target has its usual schedules and random ones.
 testing::AssertionResult matches_on_every_target(std::string_view text,
                                                  const std::vector<shape::Bindings>& calls);
 
@@ -34,20 +38,9 @@ testing::AssertionResult matches_on_every_target(std::string_view text,
 template <class Action>
 std::vector<Action> find_all(const runtime::Steps& steps) {
   std::vector<Action> found;
-  const auto search = [&](const runtime::Steps& nested) {
-    for (const Action& action : find_all<Action>(nested)) found.push_back(action);
-  };
-  for (const runtime::Step& step : steps) {
+  walk(steps, [&](const runtime::Step& step) {
     if (const auto* action = std::get_if<Action>(&step.action)) found.push_back(*action);
-    if (const auto* loop = std::get_if<runtime::While>(&step.action)) {
-      search(loop->condition);
-      search(loop->body);
-    } else if (const auto* chain = std::get_if<runtime::Chain>(&step.action)) {
-      search(chain->steps);
-    } else if (const auto* choice = std::get_if<runtime::Case>(&step.action)) {
-      for (const runtime::Steps& branch : choice->branches) search(branch);
-    }
-  }
+  });
   return found;
 }
 

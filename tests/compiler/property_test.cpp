@@ -242,6 +242,27 @@ TEST(RandomPrograms, MatchWhenEachShapeIsCompiledWithAdaptiveKernels) {
   }
 }
 
+TEST(RandomPrograms, MatchUnderAnySchedules) {
+  const uint64_t first = setting("PLIANT_TEST_SEED", 0);
+  const uint64_t end = first + setting("PLIANT_TEST_PROGRAMS", kPrograms) / 3;
+  for (uint64_t seed = first; seed < end; ++seed) {
+    const RandomProgram program = random_program(seed);
+    const std::vector<Call> calls = random_calls(program, seed);
+    const Outcome outcome = isolate([&](Outcome& progress) {
+      const runtime::Executable executable(
+          compiler::test::compile_with_random_schedules(clone(program.function), options_for(seed), seed));
+      for (const Call& call : calls) {
+        progress.call = &call - calls.data();
+        compare(program, program.function, run_guarded(executable, call.arguments, Flush::End),
+                reference_results(program.function, call));
+      }
+    });
+    EXPECT_EQ(outcome.verdict, Verdict::Passed)
+        << fmt::format("PLIANT_TEST_SEED={}, sizes {}: {}\n{}", seed, calls[outcome.call].sizes,
+                       outcome.message.data(), print(program.function));
+  }
+}
+
 TEST(RandomPrograms, AreValidAndUseEveryOp) {
   std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion, ir::OpCode::Stage,
                                ir::OpCode::Chain};  // Passes make these.

@@ -28,7 +28,9 @@ Program sample() {
   program.constants = {tensor_of<int8_t>(DType::I8, {3}, {1, 2, 3}), Tensor::zeros(DType::F32, {0}),
                        tensor_of<double>(DType::F64, {1, 2}, {0.5, -2})};
   program.kernels = {{"first", std::string("\0\1\2", 3)}, {"second", "code"}};
-  const Step launch{Launch{1, {x, y}, {2, 3}, 4, 5, 6}, "model.py:3"};
+  const Step launch{
+      Launch{{{1, 4, 5}, {{{{2, 7, 9}}, {0, 5, 4, 3000}, "tuned"}}}, {x, y}, {2, 3}, 6},
+      "model.py:3"};
   const Step product{Product{DType::F64,
                              DType::BF16,
                              x,
@@ -39,12 +41,12 @@ Program sample() {
                              {{2, 3, 4, 5}},
                              {3, 4, 5, 6},
                              8,
-                             {{6, 2, 1}},
+                             {{{{6, 2, 1}}, {.packing = When::Never, .block_rows = 48}}},
                              1,
                              0},
                      ""};
   const Step sort{ArgSort{{{DType::F32, x}}, 0, {1}, t, 2, 3, 4}, ""};
-  const Step chain{Chain{1, 2, {product, launch}, {{t.buffer, 3}}}, ""};
+  const Step chain{Chain{1, 2, {product, launch}, {{t.buffer, 3}}, {{When::Always, 4096}}}, ""};
   Step rounds = launch;
   std::get<Launch>(rounds.action).has_rounds = true;
   const Step loop{While{{launch}, t, {product, sort, chain, rounds}, {{2, 3}}}, ""};
@@ -78,7 +80,12 @@ TEST(FileFormat, ReadsWhatItWrites) {
   const auto& chain = std::get<Chain>(loop.body[2].action);
   EXPECT_EQ(std::get<Product>(chain.steps[0].action).b_dtype, DType::BF16);
   EXPECT_EQ(chain.strips.at(0).row_bytes, 3);
-  EXPECT_TRUE(std::get<Launch>(loop.body[3].action).has_rounds);
+  EXPECT_EQ(chain.schedules.usual.strip_bytes, 4096);
+  EXPECT_EQ(std::get<Product>(loop.body[0].action).schedules.usual.blocking.block_rows, 48);
+  const auto& rounds = std::get<Launch>(loop.body[3].action);
+  EXPECT_TRUE(rounds.has_rounds);
+  EXPECT_EQ(rounds.schedules.at(std::vector<int64_t>{0, 0, 9}).thread_cycles, 3000);
+  EXPECT_EQ(rounds.schedules.at(std::vector<int64_t>{0, 0, 10}).thread_cycles, 0);
 }
 
 TEST(FileFormat, NamesTheReleaseThatWroteAnotherFormat) {

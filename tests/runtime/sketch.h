@@ -68,8 +68,8 @@ struct Sketch {
 
   Step launch(KernelFunction function, std::vector<Address> buffers, std::string_view items,
               const Sizes& sizes = {}, std::string_view scratch_bytes = "0") {
-    Launch launch{kernel(function), std::move(buffers), {},
-                  size(items),      size("20"),         size(scratch_bytes)};
+    Launch launch{
+        {{kernel(function), size(items), size("20")}}, std::move(buffers), {}, size(scratch_bytes)};
     for (const std::string& text : sizes) launch.sizes.push_back(size(text));
     return {launch, ""};
   }

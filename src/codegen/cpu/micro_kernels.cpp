@@ -164,8 +164,8 @@ class Emitter {
 
 class TileEmitter : Emitter {
  public:
-  TileEmitter(const Emitter& emitter, int rows, int vectors)
-      : Emitter(emitter), rows_(rows), vectors_(vectors) {}
+  TileEmitter(const Emitter& emitter, int rows, int vectors, int unroll)
+      : Emitter(emitter), rows_(rows), vectors_(vectors), unroll_(unroll) {}
 
   void emit() {
     b_copy_ = variable(pointer_field(offsetof(TileCall, b_copy)));
@@ -210,15 +210,25 @@ class TileEmitter : Emitter {
       Value* run = min(get(terms_left), integer_field(offsetof(TileCall, run)));
       Value* terms_after = advance(terms_left, ir_.CreateNeg(run));
       llvm::AllocaInst* left_in_run = variable(run);
-      const auto emit_run = [&](bool is_first_reader) {
+      // An unrolled loop leaves at least one term for the plain one.
+      const auto emit_run = [&](bool is_first_reader, int terms) {
         repeat([&] {
-          emit_step(a, get(a_offset), get(b), is_first_reader);
-          advance(a_offset, a_stride);
-          advance(b, b_stride);
-          return advance(left_in_run, number(-1));
+          for (int term = 0; term < terms; ++term) {
+            emit_step(a, get(a_offset), get(b), is_first_reader);
+            advance(a_offset, a_stride);
+            advance(b, b_stride);
+          }
+          Value* left = advance(left_in_run, number(-terms));
+          return terms == 1 ? left : ir_.CreateICmpSGT(left, number(terms));
         });
       };
-      branch(is_first_reader_, [&] { emit_run(true); }, [&] { emit_run(false); });
+      branch(
+          is_first_reader_, [&] { emit_run(true, 1); },
+          [&] {
+            if (unroll_ > 1)
+              branch(ir_.CreateICmpSGT(run, number(unroll_)), [&] { emit_run(false, unroll_); });
+            emit_run(false, 1);
+          });
       advance(a_offset, integer_field(offsetof(TileCall, a_gap)));
       advance(b, integer_field(offsetof(TileCall, b_gap)));
       return terms_after;
@@ -263,7 +273,7 @@ class TileEmitter : Emitter {
     });
   }
 
-  const int rows_, vectors_;
+  const int rows_, vectors_, unroll_;
   std::vector<llvm::AllocaInst*> sums_;
   llvm::AllocaInst* b_copy_ = nullptr;
   Value* is_first_reader_ = nullptr;
@@ -467,9 +477,10 @@ std::string compile(DType dtype, DType b_dtype, const Target& target,
 
 }  // namespace
 
-std::string compile_tile(DType dtype, int rows, int vectors, const Target& target) {
-  return compile(dtype, dtype, target,
-                 [&](const Emitter& emitter) { TileEmitter(emitter, rows, vectors).emit(); });
+std::string compile_tile(DType dtype, int rows, int vectors, const Target& target, int unroll) {
+  return compile(dtype, dtype, target, [&](const Emitter& emitter) {
+    TileEmitter(emitter, rows, vectors, unroll).emit();
+  });
 }
 
 std::string compile_dots(DType dtype, DType b_dtype, const Target& target) {

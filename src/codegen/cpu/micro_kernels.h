@@ -10,8 +10,9 @@
 /// functions at once.
 namespace pliant::codegen::cpu {
 
-/// Machine code for a `runtime::TileFunction` that keeps `rows` by `vectors` sums in registers.
-std::string compile_tile(DType dtype, int rows, int vectors, const Target& target);
+/// Machine code for a `runtime::TileFunction` that keeps `rows` by `vectors` sums in registers,
+/// and adds `unroll` terms in each step of its loop.
+std::string compile_tile(DType dtype, int rows, int vectors, const Target& target, int unroll = 1);
 
 /// Machine code for a `runtime::DotFunction`.
 std::string compile_dots(DType dtype, DType b_dtype, const Target& target);

@@ -1,0 +1,53 @@
+"""`pliant.record_sizes`: which shapes the real calls have."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pliant import _native
+from pliant._executable import Executable
+from pliant._jit import Jitted, check_subject
+
+
+class SizeProfile:
+    """Counts of calls by their shapes. `bytes(profile)` is the compiler option `fdo_profile`."""
+
+    def __init__(self) -> None:
+        self._counts = _native.SizeProfile()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "SizeProfile":
+        """Reads what `save` wrote."""
+        profile, text = cls(), Path(path).read_bytes()
+        try:
+            profile._counts = _native.SizeProfile.parse(text)
+        except (ValueError, NotImplementedError) as error:
+            raise type(error)(f"{os.fspath(path)}: {error}") from None
+        return profile
+
+    @property
+    def calls(self) -> int:
+        return self._counts.calls()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        _native.write_file(os.fspath(path), bytes(self))
+
+    def __bytes__(self) -> bytes:
+        return self._counts.to_json().encode()
+
+    def __repr__(self) -> str:
+        return f"<pliant.SizeProfile of {self.calls} calls>"
+
+
+@contextlib.contextmanager
+def record_sizes(subject: Jitted | Executable) -> Iterator[SizeProfile]:
+    """Within the `with` block, counts the shapes of the subject's calls on all threads."""
+    check_subject(subject, "record_sizes")
+    record_in = (subject._shared if isinstance(subject, Jitted) else subject._program).record_in
+    profile = SizeProfile()
+    record_in(profile._counts)
+    try:
+        yield profile
+    finally:
+        record_in(None)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "cli/commands.h"
+#include "ir/ir.h"
+#include "support/error.h"
+
+/// Reading and writing the files that a command names.
+namespace pliant::cli {
+
+std::string read_source(const Request& request);
+/// Refuses a program that is compiled already.
+ir::Function read_function(std::string_view bytes, const Request& request);
+
+void check_is_no_input(const std::filesystem::path& output, const Request& request);
+void write_output(const Request& request, std::string_view bytes);
+
+/// Calls `read`, and puts the file's name before what it has to say against the contents.
+template <class Read>
+auto naming_the_file(std::string_view path, const Read& read) {
+  try {
+    return read();
+  } catch (const UserError& error) {
+    fail(error.kind(), "{}: {}", path, error.what());
+  }
+}
+
+}  // namespace pliant::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <compare>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "compiler/tuning/rule.h"
+#include "support/target.h"
+
+/// What tuning has found, and where it is kept. docs/tuning.md describes the file.
+namespace pliant::compiler {
+
+const std::string& cpu_model();
+/// That, and the instructions that `target` uses of it.
+std::string machine_name(const Target& target);
+
+struct ResultKey {
+  std::string machine;
+  SiteKind kind = SiteKind::Loops;
+  std::string structure;
+
+  friend auto operator<=>(const ResultKey&, const ResultKey&) = default;
+};
+
+using Results = std::map<ResultKey, Rule>;
+
+std::string to_json(const Results& results);
+/// Throws a UserError for anything but tuning results of this format or an older one.
+Results parse_results(std::string_view json);
+
+/// Null if the cache has none. A process reads them again only when they change.
+std::shared_ptr<const Results> cached_results(const std::filesystem::path& directory);
+/// Lays `results` over those in the cache, which other processes may do at the same time. Gives
+/// false if the cache cannot be written.
+bool add_to_cache(const std::filesystem::path& directory, const Results& results);
+
+}  // namespace pliant::compiler

@@ -1,0 +1,93 @@
+#include "tune/generate.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "support/error.h"
+#include "tune/size_profile.h"
+#include "tune/trial.h"
+#include "tune/tuner.h"
+
+namespace pliant::tune {
+namespace {
+
+using compiler::Choice;
+using compiler::Compilation;
+
+constexpr double kShortSearchSeconds = 2;
+/// A kernel with fewer steps, as in most single `jax.numpy` calls, is not worth the wait.
+constexpr int64_t kLeastWork = 1'000'000;
+
+Workload read_profile(const Compilation& compilation) {
+  try {
+    return SizeProfile::parse(compilation.options().fdo_profile)
+        .workload_for(compilation.signature());
+  } catch (const UserError& error) {
+    fail(error.kind(), "the option fdo_profile: {}", error.what());
+  }
+}
+
+/// True too if that depends on data.
+bool may_hold(const Choice& choice, const shape::Bindings& sizes) {
+  return std::ranges::all_of(choice.where, [&](const Choice::Condition& condition) {
+    const auto is_known = [&](const std::string& symbol) { return sizes.contains(symbol); };
+    if (!std::ranges::all_of(condition.size.symbols(), is_known)) return true;
+    const int64_t value = evaluate(condition.size, sizes);
+    return condition.low <= value && value <= condition.high;
+  });
+}
+
+/// Keeps the variants that some recorded call takes.
+compiler::Chooser narrowed(compiler::Chooser all, const Workload& recorded) {
+  if (!all) return all;
+  return [all = std::move(all), &recorded](const compiler::Site& site) {
+    const std::vector<Choice> choices = all(site);
+    std::set<size_t> taken;
+    for (const Calls& calls : recorded) {
+      shape::Bindings sizes;
+      for (const auto& [name, spans] : calls.sizes) sizes[name] = spans[0].low;
+      taken.insert(std::ranges::find_if(
+                       choices, [&](const Choice& choice) { return may_hold(choice, sizes); }) -
+                   choices.begin());
+    }
+    taken.erase(choices.size());
+    std::vector<Choice> kept;
+    for (const size_t index : taken) kept.push_back(choices[index]);
+    return kept;
+  };
+}
+
+bool needs_search(const Compilation& compilation, const compiler::Chooser& cached) {
+  shape::Facts facts;
+  for (const shape::Requirement& requirement : compilation.signature().requirements)
+    facts.assume(requirement.constraint);
+  return std::ranges::any_of(find_sites(compilation), [&](const compiler::Site& site) {
+    const bool is_large = site.sizes.back().constant().value_or(kLeastWork) >= kLeastWork;
+    return is_large && (!cached || simplify(cached(site), facts).empty());
+  });
+}
+
+}  // namespace
+
+runtime::Program generate(const Compilation& compilation) {
+  const compiler::Options& options = compilation.options();
+  const bool has_profile = !options.fdo_profile.empty();
+  const Workload workload = has_profile ? read_profile(compilation) : Workload(1);
+  const auto choices = [&] {
+    return has_profile ? narrowed(compilation.cached_choices(), workload)
+                       : compilation.cached_choices();
+  };
+  if (options.searches && !workload.empty() && needs_search(compilation, choices())) {
+    try {
+      return tune(compilation, workload,
+                  {.seconds = kShortSearchSeconds, .skips_large_sizes = true})
+          .program;
+    } catch (const UserError&) {
+      return compilation.generate(choices());  // What cannot be tuned can still be compiled.
+    }
+  }
+  return compilation.generate(choices());
+}
+
+}  // namespace pliant::tune

@@ -1,0 +1,185 @@
+#include "tune/trial.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "compiler/analysis.h"
+#include "ir/element.h"
+#include "runtime/memory.h"
+#include "runtime/observer.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+
+namespace pliant::tune {
+namespace {
+
+using compiler::Choice;
+using compiler::Site;
+using runtime::Step;
+
+/// A trial's last argument is a size, which picks the variants as a real one would.
+constexpr const char* kEntry = "$entry";
+
+runtime::Program generate(const compiler::Compilation& compilation, const std::vector<Site>& sites,
+                          const std::vector<Lineup>& lineups, const compiler::Chooser& rest,
+                          std::vector<size_t>& order) {
+  const shape::Size entry = shape::Size::symbol(kEntry);
+  runtime::Program program = compilation.generate_trial([&](const Site& site) {
+    const size_t index = order.emplace_back(std::ranges::find(sites, site) - sites.begin());
+    if (index >= lineups.size() || lineups[index].empty())
+      return rest ? rest(site) : std::vector<Choice>();
+    std::vector<Choice> choices;
+    for (int64_t i = 1; i < std::ssize(lineups[index]); ++i)
+      choices.push_back({{{entry, i, i}}, lineups[index][i]});
+    choices.push_back({.settings = lineups[index][0]});
+    return choices;
+  });
+  program.signature.parameters.push_back({kEntry, {DType::I32, {}}, entry});
+  return program;
+}
+
+bool has_site(const Step& step) {
+  if (const auto* launch = std::get_if<runtime::Launch>(&step.action)) return !launch->has_rounds;
+  return std::holds_alternative<runtime::Product>(step.action) ||
+         std::holds_alternative<runtime::Chain>(step.action);
+}
+
+std::vector<Tensor> with_entry(const Call& call, size_t entry) {
+  std::vector<Tensor> arguments = call.arguments;
+  arguments.push_back(ir::scalar_tensor(ir::Element::from_bits(DType::I32, entry)));
+  return arguments;
+}
+
+/// As floats of every width, these bytes are large and finite.
+std::shared_ptr<std::byte> allocate_garbage(size_t bytes) {
+  std::shared_ptr<std::byte> memory =
+      runtime::allocate(static_cast<int64_t>(bytes), runtime::Lifetime::Open);
+  if (memory) std::memset(memory.get(), 0x7b, bytes);
+  return memory;
+}
+
+}  // namespace
+
+std::vector<Site> find_sites(const compiler::Compilation& compilation) {
+  std::vector<Site> sites;
+  compilation.generate_trial([&](const Site& site) {
+    if (std::ranges::count(sites, site) == 0) sites.push_back(site);
+    return std::vector<Choice>();
+  });
+  return sites;
+}
+
+/// Adds up the time and the runs of each step.
+class Trial::Stopwatch : public runtime::Observer {
+ public:
+  struct Total {
+    double seconds = 0, runs = 0;
+  };
+
+  explicit Stopwatch(const Trial& trial) : trial_(trial), totals_(runtime::thread_count()) {
+    // The spare ones keep the threads off each other's cache lines.
+    for (std::vector<Total>& totals : totals_) totals.resize(trial.steps_.size() + 8);
+  }
+
+  void ran(const Run& run, std::span<const int64_t> sizes) override {
+    Total& total = totals_[run.thread][trial_.positions_.at(run.step)];
+    total.seconds += Seconds(run.end - run.start).count() / run.threads;
+    total.runs += run.share;
+    if (const auto* definition = std::get_if<runtime::DefineSize>(&run.step->action)) {
+      late_sizes[definition->symbol] = sizes[definition->symbol];
+    }
+  }
+
+  /// Starts that step's total anew.
+  Total take(size_t position) {
+    Total sum;
+    for (std::vector<Total>& totals : totals_) {
+      const auto [seconds, runs] = std::exchange(totals[position], {});
+      sum = {sum.seconds + seconds, sum.runs + runs};
+    }
+    return sum;
+  }
+
+  std::map<runtime::SizeId, int64_t> late_sizes;  ///< the last value of each
+
+ private:
+  const Trial& trial_;
+  std::vector<std::vector<Total>> totals_;
+};
+
+Trial::Trial(const compiler::Compilation& compilation, const std::vector<Site>& sites,
+             const std::vector<Lineup>& lineups, const compiler::Chooser& rest,
+             void (*check_interrupt)())
+    : sites_(sites),
+      executable_(generate(compilation, sites, lineups, rest, order_)),
+      check_interrupt_(check_interrupt) {
+  std::vector<const Step*> others;
+  walk(program().steps, [&](const Step& step) { (has_site(step) ? steps_ : others).push_back(&step); });
+  internal_check(steps_.size() == order_.size(), "the sites do not match the steps");
+  steps_.insert(steps_.end(), others.begin(), others.end());
+  for (size_t i = 0; i < steps_.size(); ++i) positions_[steps_[i]] = i;
+}
+
+Survey Trial::survey(const Call& call) const {
+  Stopwatch stopwatch(*this);
+  const std::vector<Tensor> arguments = with_entry(call, 0);
+  const Time start = Clock::now();
+  executable_.run(arguments, {}, {.check_interrupt = check_interrupt_, .observer = &stopwatch});
+  Survey survey{.seconds = seconds_since(start), .sites = std::vector<Survey::Part>(sites_.size())};
+
+  shape::Bindings sizes = call.sizes;
+  for (const auto& [symbol, value] : stopwatch.late_sizes)
+    sizes[to_string(program().sizes[symbol])] = value;
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const auto [seconds, runs] = stopwatch.take(i);
+    if (runs == 0) continue;
+    const runtime::Cost cost = compiler::cost_of(*steps_[i], program());
+    const double flops =
+        runs * static_cast<double>(evaluate(cost.flops + cost.transcendentals, sizes));
+    if (!std::holds_alternative<runtime::Chain>(steps_[i]->action)) survey.flops += flops;
+    if (i >= order_.size() || order_[i] == sites_.size()) continue;
+    Survey::Part& part = survey.sites[order_[i]];
+    part.seconds += seconds;
+    part.flops += flops;
+    part.bytes += runs * static_cast<double>(evaluate(cost.bytes_accessed, sizes));
+    if (part.point) continue;
+    Point& point = part.point.emplace();
+    for (const shape::Size& size : sites_[order_[i]].sizes) point.push_back(evaluate(size, sizes));
+  }
+  return survey;
+}
+
+std::vector<double> Trial::time_sites(const Call& call, size_t entry, int calls) const {
+  Stopwatch stopwatch(*this);
+  const std::vector<Tensor> arguments = with_entry(call, entry);
+  // With one more for the steps that are no site's any longer.
+  std::vector<std::vector<double>> seconds(sites_.size() + 1, std::vector<double>(calls));
+  for (int i = 0; i < calls; ++i) {
+    executable_.run(arguments, {}, {.check_interrupt = check_interrupt_, .observer = &stopwatch});
+    for (size_t step = 0; step < order_.size(); ++step)
+      seconds[order_[step]][i] += stopwatch.take(step).seconds;
+  }
+  std::vector<double> medians;
+  for (size_t site = 0; site < sites_.size(); ++site)
+    medians.push_back(median(std::move(seconds[site])));
+  return medians;
+}
+
+double Trial::time_call(const Call& call, int calls) const {
+  const std::vector<Tensor> arguments = with_entry(call, 0);
+  std::vector<double> seconds(calls);
+  for (double& time : seconds) {
+    const Time start = Clock::now();
+    executable_.run(arguments, {}, {.check_interrupt = check_interrupt_});
+    time = seconds_since(start);
+  }
+  return median(std::move(seconds));
+}
+
+std::vector<Tensor> Trial::results(const Call& call, size_t entry) const {
+  return executable_.run(with_entry(call, entry), allocate_garbage,
+                         {.check_interrupt = check_interrupt_});
+}
+
+}  // namespace pliant::tune
