@@ -7,6 +7,7 @@ of the same type with nothing to convert, which carries the module's text in an 
 
 import contextlib
 import functools
+import os
 import re
 import threading
 from typing import Any
@@ -15,6 +16,7 @@ import jax
 from jax._src import compiler
 from jax._src.interpreters import mlir
 from jax._src.lib.mlir import ir
+from jax._src.lib.mlir.dialects import hlo
 
 from pliant._jax.lowering import PLATFORM
 
@@ -23,6 +25,16 @@ _MOST_PRINTED_ELEMENTS = 1024
 # The ordinary way keeps large constants and placements, and expands CHLO as it does for XLA.
 _NEEDS_BYTECODE = (b"__elided__", b"custom_call", b"sdy.", b"mhlo.layout_mode", b"mhlo.memory_kind")
 _EXPANDED_CHLO = re.compile(rb"chlo\.(?!(erf|square|top_k)\b)")
+
+
+def _make_context() -> Any:
+    """Each dialect that is loaded slows jaxlib's passes."""
+    context: Any = mlir.JaxIrContext()
+    context.append_dialect_registry(mlir.upstream_dialects)
+    context.enable_multithreading(False)
+    context.get_dialect_descriptor("func")
+    hlo.register_dialect(context)
+    return context
 
 
 class _Contexts(threading.local):
@@ -37,7 +49,7 @@ class _Contexts(threading.local):
 
     def take(self, text_bytes: int) -> Any:
         if self._context is None or self._bytes > self._MOST_BYTES:
-            self._context, self._bytes = mlir.make_ir_context(), 0
+            self._context, self._bytes = _make_context(), 0
         self._bytes += text_bytes
         return self._context
 
@@ -60,14 +72,21 @@ def install() -> None:
     compiler.backend_compile_and_load = compile_enclosed
 
 
+def _print(module: Any) -> bytes:
+    """MLIR calls Python for each token, unless it is given a path."""
+    with open(os.memfd_create("module"), "rb") as file:
+        module.operation.print(
+            file=f"/proc/self/fd/{file.fileno()}",
+            enable_debug_info=True,
+            assume_verified=True,
+            large_elements_limit=_MOST_PRINTED_ELEMENTS,
+        )
+        return file.read()
+
+
 def _enclose(module: Any) -> Any:
     """None if the module must go the ordinary way."""
-    text = module.operation.get_asm(
-        binary=True,
-        enable_debug_info=True,
-        assume_verified=True,
-        large_elements_limit=_MOST_PRINTED_ELEMENTS,
-    )
+    text = _print(module)
     if any(mark in text for mark in _NEEDS_BYTECODE) or _EXPANDED_CHLO.search(text):
         return None
     main: Any = ir.SymbolTable(module.operation)["main"]
