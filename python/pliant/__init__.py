@@ -4,6 +4,8 @@ from pliant import _native
 from pliant._bench import Profile, bench
 from pliant._executable import Executable, compile, load
 from pliant._jax import calls as _calls
+from pliant._jax import pallas as _pallas
+from pliant._jax.pallas import check_kernels
 from pliant._jit import Jitted, jit
 from pliant._report import Stats, explain, stats
 from pliant._size_profile import SizeProfile, record_sizes
@@ -17,6 +19,7 @@ __all__ = [
     "SizeProfile",
     "Stats",
     "bench",
+    "check_kernels",
     "compile",
     "explain",
     "export_tunings",
@@ -33,3 +36,4 @@ __version__ = _native.version()
 
 # At once, so that it sees every FFI handler that is registered from here on.
 _calls.install()
+_pallas.install()

@@ -154,6 +154,7 @@ Cost cost_of(const runtime::Step& step, const Program& program) {
           },
           [](const runtime::DefineSize&) { return Cost(); },
           [](const runtime::CheckSize&) { return Cost(); },
+          [](const runtime::Assert&) { return Cost(); },
           [&](const runtime::Compact& compact) {
             return Cost{.bytes_accessed =
                             sizes[compact.length] + sizes[compact.count] * byte_width(DType::I32)};
@@ -162,6 +163,7 @@ Cost cost_of(const runtime::Step& step, const Program& program) {
           [](const runtime::Get&) { return Cost(); },
           [&](const runtime::Chain& chain) { return cost_of(chain.steps, program); },
           [&](const runtime::While& loop) {
+            if (loop.estimate) return *loop.estimate;
             return cost_of(loop.condition, program) + cost_of(loop.body, program);
           },
           [&](const runtime::Case& choice) {

@@ -9,7 +9,7 @@
 namespace pliant::compiler {
 
 /// The work of one step. A loop counts as one round, as in XLA, since the number of rounds depends
-/// on data. A choice counts as its costliest branch.
+/// on data, unless its author has given an estimate. A choice counts as its costliest branch.
 runtime::Cost cost_of(const runtime::Step& step, const runtime::Program& program);
 runtime::Cost cost_of(const runtime::Program& program);
 

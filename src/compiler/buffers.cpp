@@ -283,11 +283,16 @@ class BlockPlanner {
       case OpCode::Constant:
         memory_.put_constant(op);
         return;
+      case OpCode::Empty:
+        memory_.put(op.result(), fresh(op.result()));
+        owned_[memory_.storage(op.result())].last_use = last_use(op.result());
+        return;
       case OpCode::Dot:
       case OpCode::ArgSort:
       case OpCode::Compact:
         task.results = {fresh(op.result())};
         break;
+      case OpCode::Assert:
       case OpCode::DefineSize:
       case OpCode::CheckSize:
       case OpCode::Put:

@@ -193,6 +193,10 @@ class Report {
          check.origin);
   }
 
+  void write(const runtime::Assert& assertion, const std::string& where) {
+    line("stop unless {}: {}{}", address(assertion.operands[0]), assertion.message, where);
+  }
+
   void write(const runtime::Compact& compact, const std::string& where) {
     line("find the first {} of {} that are set in {}, to {}{}", size(compact.count),
          size(compact.length), address(compact.mask), address(compact.indices), where);
@@ -215,8 +219,10 @@ class Report {
   }
 
   void write(const runtime::While& loop, const std::string& where) {
-    line("loop{}", where);
+    line("loop{}{}", loop.counter ? " whose steps threads share" : "", where);
     ++depth_;
+    if (const auto& cost = loop.estimate)
+      line("estimated at {} flops and {} bytes", cost->flops, cost->bytes_accessed);
     if (!loop.condition.empty()) write(loop.condition);
     line("leave unless {}", address(loop.predicate));
     if (!loop.body.empty()) write(loop.body);

@@ -14,6 +14,7 @@
 #include "compiler/launch_cost.h"
 #include "compiler/lifetimes.h"
 #include "compiler/lower_product.h"
+#include "compiler/shared_loops.h"
 #include "compiler/slots.h"
 #include "compiler/small_loops.h"
 #include "ir/late_sizes.h"
@@ -144,6 +145,9 @@ class StepWriter {
         break;
       case OpCode::CustomCall:
         steps.push_back({custom_call(task)});
+        break;
+      case OpCode::Assert:
+        steps.push_back({runtime::Assert{addresses(task.operands), task.op->text("message")}});
         break;
       case OpCode::DefineSize:
         steps.push_back({define_size(task)});
@@ -323,6 +327,13 @@ class StepWriter {
   }
 
   runtime::While loop(const Task& task) {
+    runtime::While loop = steps_of_loop(task);
+    if (const ir::Axes& cost = task.op->axes("cost"); !cost.empty())
+      loop.estimate = {cost[0], cost[1], cost[2]};
+    return loop;
+  }
+
+  runtime::While steps_of_loop(const Task& task) {
     if (const auto small =
             as_small_loop(task, storages_, facts_, std::bind_front(&StepWriter::calls_of, this))) {
       return {.condition = {{launch(*small), source_lines(task)}},
@@ -333,6 +344,10 @@ class StepWriter {
                            .body = write(task.regions[1])};
     for (const Twin& pair : task.twins) {
       loop.swaps.push_back({buffer(pair.target), buffer(pair.twin)});
+    }
+    if (const auto storages = private_storages(task, storages_)) {
+      loop.counter = buffer(task.results[0]);
+      for (const StorageId storage : *storages) loop.private_buffers.push_back(buffer(storage));
     }
     return loop;
   }

@@ -84,6 +84,9 @@ class Converter {
   static void flatten(Item item, Items& leaves);
   Item unflatten(const mlir::Type& type, std::span<const Item>& leaves);
 
+  /// For a While whose first carried value starts as one of these.
+  std::unordered_map<const ir::Value*, std::vector<ir::Attribute>> loop_attributes;
+
  private:
   /// What is already a value of the current block.
   struct Emitted {

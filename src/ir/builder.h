@@ -22,6 +22,7 @@ class Builder {
   /// Told each obligation of each new op. Passes keep programs valid, and leave it empty.
   std::function<void(const shape::Constraint&)> on_obligation;
 
+  /// The last attributes may be left out if they have usual values.
   Op& emit(OpCode code, Values operands, std::vector<Attribute> attributes = {},
            std::vector<Block> regions = {});
   /// `emit` for an op with one result.

@@ -107,4 +107,14 @@ const Sizes& Checker::sizes_at_least(std::string_view name, size_t count, int64_
   return checked;
 }
 
+void Checker::starts(size_t first) const {
+  const size_t count = op().operands.size() - first;
+  expect(count == operand(0).rank(), "an array of rank {} cannot take {} starts", operand(0).rank(),
+         count);
+  for (size_t i = first; i < first + count; ++i) {
+    scalar(operand(i), "a start");
+    expect(is_integer(operand(i).dtype), "a start must be an integer");
+  }
+}
+
 }  // namespace pliant::ir

@@ -37,6 +37,8 @@ class Checker {
   void same_types(std::span<const Type> actual, std::span<const Type> expected,
                   std::string_view what);
   void scalar(const Type& type, std::string_view what) const;
+  /// The operands from `first` on are an integer for each axis of operand 0.
+  void starts(size_t first) const;
 
   /// These check an attribute, and give it.
   int64_t axis(std::string_view name, int64_t rank) const;

@@ -61,16 +61,6 @@ Shape padded_window_counts(Checker& check, std::span<const Size> shape,
   return counts;
 }
 
-void check_starts(const Checker& check, size_t first) {
-  const size_t count = check.op().operands.size() - first;
-  check.expect(count == check.operand(0).rank(), "an array of rank {} cannot take {} starts",
-               check.operand(0).rank(), count);
-  for (size_t i = first; i < first + count; ++i) {
-    check.scalar(check.operand(i), "a start");
-    check.expect(is_integer(check.operand(i).dtype), "a start must be an integer");
-  }
-}
-
 /// Checks what Gather and Scatter share, and gives the axes of `x` that a window keeps.
 Axes check_indices(Checker& check, const Type& x, const Type& indices,
                    std::string_view dropped_name) {
@@ -359,7 +349,7 @@ Types infer_concatenate(Checker& check) {
 
 Types infer_dynamic_slice(Checker& check) {
   const Type& x = check.operand(0);
-  check_starts(check, 1);
+  check.starts(1);
   const Sizes& shape = check.sizes_at_least("shape", x.rank(), 0);
   for (int i = 0; i < x.rank(); ++i) check.at_most(shape[i], x.shape[i], "the size of the slice");
   return {{x.dtype, shape}};
@@ -368,7 +358,7 @@ Types infer_dynamic_slice(Checker& check) {
 Types infer_dynamic_update_slice(Checker& check) {
   const Type& x = check.operand(0);
   const Type& update = check.operand(1);
-  check_starts(check, 2);
+  check.starts(2);
   check.same_dtype(x, update);
   check.expect(update.rank() == x.rank(), "an update of rank {} does not fit rank {}",
                update.rank(), x.rank());
@@ -557,6 +547,12 @@ Types infer_custom_call(Checker& check) {
 }
 
 Types infer_while(Checker& check) {
+  const Op& loop = check.op();
+  const bool has_counter = !loop.operands.empty() && check.operand(0) == Type{DType::I32, {}};
+  check.expect(loop.integer("independent") == 0 || has_counter,
+               "independent steps need an i32 counter first");
+  check.expect(loop.axes("cost").empty() || loop.axes("cost").size() == 3,
+               "a cost is three numbers");
   Types carried = types_of(check.op().operands);
   check.same_types(types_of(check.op().regions[1].results), carried, "the body's results");
   return carried;

@@ -68,4 +68,10 @@ Types infer_case(Checker& check);
 Types infer_fusion(Checker& check);
 Types infer_chain(Checker& check);
 
+// What Pallas kernels need, in refs.cpp.
+Types infer_empty(Checker& check);
+Types infer_load(Checker& check);
+Types infer_store(Checker& check);
+Types infer_assert(Checker& check);
+
 }  // namespace pliant::ir

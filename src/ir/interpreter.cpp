@@ -35,6 +35,9 @@ Tensors dispatch(const Call& call) {
     case Concatenate:        return {concatenate(call)};
     case DynamicSlice:       return {dynamic_slice(call)};
     case DynamicUpdateSlice: return {dynamic_update_slice(call)};
+    case Empty:              return {Tensor::zeros(call.op.result()->dtype(), call.result_dims())};
+    case Load:               return {load_window(call)};
+    case Store:              return {store_window(call)};
     case Gather:             return {gather(call)};
     case Scatter:            return scatter(call);
     case Dot:                return {dot(call)};
@@ -102,6 +105,9 @@ class Interpreter {
       case OpCode::Fusion:
       case OpCode::Chain:
         return run(op.regions[0], operands);
+      case OpCode::Assert:
+        if (load(operands[0]).bits == 0) fail("{}", op.text("message"));
+        return {};
       case OpCode::DefineSize:
         define_size(op, operands[0]);
         return {};

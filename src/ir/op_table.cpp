@@ -70,6 +70,10 @@ std::vector<OpInfo> make_table() {
        .name = "iota",
        .attributes = {dtype(), unnamed(sizes("shape")), integer("axis")},
        .infer = infer_iota},
+      {.code = Empty,
+       .name = "empty",
+       .attributes = {unnamed({"type", AttributeKind::Types})},
+       .infer = infer_empty},
 
       elementwise(Abs, "abs", 1, Number, 1, infer_part),
       elementwise(Neg, "neg", 1, Number, 1),
@@ -153,6 +157,18 @@ std::vector<OpInfo> make_table() {
        .operands = 2,
        .variadic = true,
        .infer = infer_dynamic_update_slice},
+      {.code = Load,
+       .name = "load",
+       .operands = 2,
+       .variadic = true,
+       .attributes = {unnamed(sizes("shape")), optional_axes("before"), optional_axes("beyond")},
+       .infer = infer_load},
+      {.code = Store,
+       .name = "store",
+       .operands = 3,
+       .variadic = true,
+       .attributes = {optional_axes("before"), optional_axes("beyond")},
+       .infer = infer_store},
       {.code = Gather,
        .name = "gather",
        .operands = 2,
@@ -228,6 +244,7 @@ std::vector<OpInfo> make_table() {
       {.code = While,
        .name = "while",
        .variadic = true,
+       .attributes = {integer("independent", 0), optional_axes("cost")},
        .regions = Regions::Loop,
        .infer = infer_while},
       {.code = Case,
@@ -246,6 +263,12 @@ std::vector<OpInfo> make_table() {
                       optional_axes("aliases"),
                       integer("effects", 0)},
        .infer = infer_custom_call},
+      {.code = Assert,
+       .name = "assert",
+       .operands = 1,
+       .variadic = true,
+       .attributes = {unnamed({"message", AttributeKind::Text})},
+       .infer = infer_assert},
 
       {.code = DefineSize,
        .name = "define_size",
@@ -335,11 +358,17 @@ bool has_scalar_regions(OpCode code) {
          regions == Regions::OptionalComparator;
 }
 
+bool is_update(OpCode code) {
+  return code == OpCode::DynamicUpdateSlice || code == OpCode::Store || code == OpCode::Scatter;
+}
+
 bool settles_sizes(OpCode code) { return code == OpCode::DefineSize || code == OpCode::CheckSize; }
 
 bool has_effects(const Op& op) {
   if (op.code == OpCode::CustomCall) return op.integer("effects") != 0;
-  if (settles_sizes(op.code) || op.code == OpCode::Put || op.code == OpCode::Get) return true;
+  if (settles_sizes(op.code) || op.code == OpCode::Put || op.code == OpCode::Get ||
+      op.code == OpCode::Assert)
+    return true;
   if (op.code != OpCode::While && op.code != OpCode::Case) return false;
   return std::ranges::any_of(op.regions, [](const Block& region) {
     return std::ranges::any_of(region.ops, [](const auto& inner) { return has_effects(*inner); });

@@ -74,6 +74,8 @@ bool is_elementwise(OpCode code);
 bool is_view(OpCode code);
 bool is_commutative(OpCode code);
 bool has_scalar_regions(OpCode code);
+/// Whether each result is the operand of its position, with some elements replaced.
+bool is_update(OpCode code);
 /// Whether the op's region takes all that it uses as arguments, and runs once.
 inline bool is_group(OpCode code) { return code == OpCode::Fusion || code == OpCode::Chain; }
 /// Whether the op defines or checks a size, so that no later op may move before it.

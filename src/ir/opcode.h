@@ -12,6 +12,7 @@ enum class OpCode : uint8_t {
   Constant,   ///< () {value: Tensor}
   SizeValue,  ///< () {dtype, value: Size}: a size as an integer scalar
   Iota,       ///< () {dtype, shape: Sizes, axis}
+  Empty,      ///< () {type: Types}: memory that is yet to be written, with any elements
 
   // Elementwise: the operands all have the result's shape.
   Abs,
@@ -81,6 +82,12 @@ enum class OpCode : uint8_t {
   Concatenate,         ///< (parts...) {axis}
   DynamicSlice,        ///< (x, starts...) {shape: Sizes}
   DynamicUpdateSlice,  ///< (x, update, starts...)
+  /// (x, fill, starts...) {shape: Sizes, before, beyond}: a DynamicSlice whose window may start
+  /// before `x` along the axes `before`, and end beyond it along `beyond`. It has `fill` there.
+  Load,
+  /// (x, update, mask, starts...) {before, beyond}: a DynamicUpdateSlice with such a window. It
+  /// touches only the elements that are within `x` and whose `mask` is true.
+  Store,
   /// (x, indices) {offset_axes, collapsed_axes, operand_batch_axes, index_batch_axes, start_axes,
   /// slice: Sizes}. The last axis of `indices` is always the index vector.
   Gather,
@@ -115,8 +122,12 @@ enum class OpCode : uint8_t {
   ArgSort,
 
   // Control flow.
-  While,  ///< (inits...) [condition, body], both taking the carried values
-  Case,   ///< (i32 index) [branches...]; an index out of range takes the last
+  /// (inits...) {independent, cost} [condition, body], both taking the carried values. With
+  /// `independent=1`, the first is an i32 that counts down to 0, and no step reads or writes an
+  /// element of the others that another step writes. `cost` is empty, or its author's estimate of
+  /// the FLOPs, transcendentals and bytes of all steps.
+  While,
+  Case,  ///< (i32 index) [branches...]; an index out of range takes the last
 
   /// (operands...) {target: text, results: Types, declared: Types, config: text, aliases, effects}:
   /// calls the host's handler for `target`. If given, `declared` has the types that the handler is
@@ -124,6 +135,10 @@ enum class OpCode : uint8_t {
   /// starts as and shares memory with, or -1. With `effects=1` it runs whenever control reaches it,
   /// in order with the others that have effects.
   CustomCall,
+
+  /// (condition, i32 scalars...) {message: text}: stops the call unless the condition holds. The
+  /// error has the message and the numbers. It has effects.
+  Assert,
 
   // Sizes that depend on data; see shape/late.h. All but Compact have effects.
   /// (count) {symbol: Size}: gives a late symbol the value of an integer scalar, for the rest of

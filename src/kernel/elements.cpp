@@ -123,6 +123,8 @@ NodeId Elements::compute(const ir::Value* value, const ir::Sizes& index, const N
       return concatenate(op, index, guards);
     case OpCode::DynamicSlice:
       return dynamic_slice(op, index, guards);
+    case OpCode::Load:
+      return load_window(op, index, guards);
     case OpCode::Gather:
       return gather(op, index, guards);
     case OpCode::Reduce:
@@ -267,6 +269,33 @@ NodeId Elements::dynamic_slice(const ir::Op& op, const ir::Sizes& index, const N
                            op.operands[0]->shape()[axis] - op.result()->shape()[axis]);
   }
   return at(op.operands[0], inner, guards);
+}
+
+std::optional<ir::Sizes> Elements::place_in_array(const ir::Op& op, const ir::Shape& window,
+                                                  const ir::Sizes& index, Nodes& guards) {
+  const ir::Shape& shape = op.operands[0]->shape();
+  const auto starts = std::span(op.operands).last(shape.size());
+  ir::Sizes place = index;
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    const bool before = contains(op.axes("before"), axis);
+    const bool beyond = contains(op.axes("beyond"), axis);
+    const Size margin = before ? window[axis] : 0;
+    NodeId start = at(starts[axis], {});
+    if (before)
+      start = apply(OpCode::Add, DType::I64,
+                    {convert(start, DType::I64), size_value(DType::I64, margin)});
+    place[axis] += clamped(start, margin + shape[axis] - (beyond ? 0 : window[axis])) - margin;
+    if (before && !require(guards, place[axis], true)) return std::nullopt;
+    if (beyond && !require(guards, shape[axis] - 1 - place[axis], true)) return std::nullopt;
+  }
+  return place;
+}
+
+NodeId Elements::load_window(const ir::Op& op, const ir::Sizes& index, const Nodes& guards) {
+  const NodeId fill = at(op.operands[1], {});
+  Nodes inside;
+  const std::optional<ir::Sizes> place = place_in_array(op, op.result()->shape(), index, inside);
+  return place ? choose(inside, at(op.operands[0], *place, joined(guards, inside)), fill) : fill;
 }
 
 NodeId Elements::gather(const ir::Op& op, const ir::Sizes& index, const Nodes& guards) {

@@ -42,6 +42,11 @@ class Elements {
   /// Adds the guard `size >= 0` unless it always holds. Returns false if it never does.
   bool require(Nodes& guards, const Size& size, bool likely);
 
+  /// Where a position of a Load's or Store's window is in the array, if the guards that this adds
+  /// hold. Nothing if they never do.
+  std::optional<ir::Sizes> place_in_array(const ir::Op& op, const ir::Shape& window,
+                                          const ir::Sizes& index, Nodes& guards);
+
  private:
   struct Element {
     const ir::Value* value;
@@ -66,6 +71,7 @@ class Elements {
   NodeId pad(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   NodeId concatenate(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   NodeId dynamic_slice(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
+  NodeId load_window(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   NodeId gather(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   Nodes reduce(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   NodeId reduce_monoid(const Nest& nest, ir::OpCode monoid, NodeId init, NodeId term);

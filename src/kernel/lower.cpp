@@ -186,6 +186,8 @@ std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, const T
       switch (code) {
         case OpCode::DynamicUpdateSlice:
           return outliner.dynamic_update_slice(*op);
+        case OpCode::Store:
+          return outliner.store(*op);
         case OpCode::Scatter:
           return outliner.scatter(*op);
         case OpCode::Cumulative:
@@ -200,7 +202,7 @@ std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, const T
 
 std::optional<size_t> updated_operand(const ir::Op& fusion, size_t result) {
   const ir::Op* op = staged_op(fusion, result);
-  if (op == nullptr || (op->code != OpCode::DynamicUpdateSlice && op->code != OpCode::Scatter)) {
+  if (op == nullptr || !ir::is_update(op->code)) {
     return std::nullopt;
   }
   const auto& arguments = fusion.regions[0].arguments;

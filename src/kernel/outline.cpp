@@ -153,6 +153,22 @@ void Outliner::dynamic_update_slice(const ir::Op& op) {
   part(update, ir::linearize(start, shape), shape::dense_strides(shape));
 }
 
+void Outliner::store(const ir::Op& op) {
+  const ir::Value* update = op.operands[1];
+  append_rows(update->shape(), Unroll::WithinOtherLoops, [&](const ir::Sizes& index, Body& body) {
+    Nodes guards;
+    const std::optional<ir::Sizes> place =
+        elements_.place_in_array(op, update->shape(), index, guards);
+    if (!place) return;
+    const NodeId mask = elements_.at(op.operands[2], index);
+    if (kernel.graph[mask].kind != Node::Kind::Constant || kernel.graph[mask].size == 0)
+      guards.push_back(mask);
+    const NodeId element = elements_.at(update, index);
+    body.push_back({elements_.store(buffer(fusion_->result()),
+                                    ir::linearize(*place, op.result()->shape()), element, guards)});
+  });
+}
+
 void Outliner::scatter(const ir::Op& op) {
   const size_t count = op.results.size();
   const ir::Shape& shape = op.result()->shape();

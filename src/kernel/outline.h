@@ -22,6 +22,7 @@ class Outliner {
   /// Writes `value` into the Fusion's only result, from `offset` on and with these strides.
   void part(const ir::Value* value, const Size& offset, const ir::Sizes& strides);
   void dynamic_update_slice(const ir::Op& op);
+  void store(const ir::Op& op);
   void scatter(const ir::Op& op);
   void cumulative(const ir::Op& op);
   void comparator(const ir::Block& region);

@@ -227,7 +227,9 @@ class Scheduler {
       const Size& size = graph_[bound].size;
       const std::optional<Size> stride = size.coefficient(loop_symbol(loop.id));
       const auto varies = [&](LoopId inner) { return dependence_.varies(bound, inner); };
-      if (!stride || !stride->is_constant() || !graph_.inputs(bound).empty() ||
+      const auto follows_loop = [&](NodeId index) { return dependence_.varies(index, loop.id); };
+      if (!stride || !stride->is_constant() ||
+          std::ranges::any_of(graph_.inputs(bound), follows_loop) ||
           std::ranges::any_of(inner_loops, varies)) {
         continue;
       }

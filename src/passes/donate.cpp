@@ -48,8 +48,8 @@ std::vector<Source> sources_of(const Value* result) {
       for (const ir::Block& branch : op->regions) {
         pending.emplace_front(branch.results[index], distance);
       }
-    } else if (op->code == OpCode::Reshape || op->code == OpCode::DynamicUpdateSlice ||
-               op->code == OpCode::Scatter || op->code == OpCode::While) {
+    } else if (op->code == OpCode::Reshape || ir::is_update(op->code) ||
+               op->code == OpCode::While) {
       pending.emplace_front(op->operands[index], distance);
     }
   }

@@ -184,7 +184,8 @@ class Loop {
     const auto is_settled_here = [&](shape::Stage stage) { return settled_here.contains(stage); };
     for (const auto& op : region.ops) {
       if (ir::settles_sizes(op->code)) settled_here.merge(ir::late_symbols_of(*op));
-      if (is_control_flow(*op) || op->code == OpCode::CustomCall || ir::has_effects(*op) ||
+      if (is_control_flow(*op) || op->code == OpCode::CustomCall || op->code == OpCode::Empty ||
+          ir::has_effects(*op) ||
           (!settled_here.empty() &&
            std::ranges::any_of(ir::late_symbols_of(*op), is_settled_here)) ||
           std::ranges::any_of(op->operands, is_varying)) {
@@ -242,7 +243,8 @@ void simplify_loops(ir::Function& function) {
     const ValueMap known =
         op.code == OpCode::While ? Loop(builder, op).simplify() : forward_common_results(op);
     if (known.empty()) return std::nullopt;
-    Values results = results_of(builder.emit(op.code, op.operands, {}, std::move(op.regions)));
+    Values results =
+        results_of(builder.emit(op.code, op.operands, op.attributes, std::move(op.regions)));
     for (size_t i = 0; i < results.size(); ++i) {
       if (const auto found = known.find(op.result(i)); found != known.end()) {
         results[i] = found->second;

@@ -102,7 +102,8 @@ class StripRun {
       const auto start = Observer::Clock::now();
       run(step);
       const double share = static_cast<double>(rows_.size) / frame_.sizes[chain_.rows];
-      frame_.observer->ran({&step, start, Observer::Clock::now(), thread_, plan_.threads, share},
+      frame_.observer->ran({&step, start, Observer::Clock::now(), frame_.thread + thread_,
+                            frame_.peers * plan_.threads, share},
                            frame_.sizes);
     }
   }

@@ -193,8 +193,14 @@ class Reader {
                    schedules_of<fb::ChainSchedule>(chain)};
     }
     if (const fb::While* loop = step->action_as_While()) {
-      return While{all(loop->condition()), read(loop->predicate()), all(loop->body()),
-                   all(loop->swaps())};
+      return While{
+          all(loop->condition()),
+          read(loop->predicate()),
+          all(loop->body()),
+          all(loop->swaps()),
+          loop->counter(),
+          numbers(loop->private_buffers()),
+          loop->estimate() != nullptr ? std::optional(read(loop->estimate())) : std::nullopt};
     }
     if (const fb::Case* choice = step->action_as_Case()) {
       return Case{read(choice->index()), all(choice->branches())};
@@ -219,6 +225,8 @@ class Reader {
     if (const fb::Put* put = step->action_as_Put()) {
       return Put{read(put->from()), put->bytes(), put->cell(), put->appends()};
     }
+    if (const fb::Assert* check = step->action_as_Assert())
+      return Assert{all(check->operands()), check->message()->str()};
     if (const fb::Get* get = step->action_as_Get()) return Get{get->buffer()};
     fail_damaged("an unknown kind of step");
   }

@@ -18,6 +18,8 @@ struct Frame {
   /// One block for each thread that the call may use, as large as any step asks for.
   std::span<std::byte* const> scratch;
   Observer* observer = nullptr;
+  /// For the observer, while threads share the steps of a loop: which this is, and of how many.
+  int thread = 0, peers = 1;
 
   int threads() const { return static_cast<int>(scratch.size()); }
   std::byte* at(const Address& address) const {

@@ -11,6 +11,9 @@ class Interrupts {
   /// `check` may be null.
   explicit Interrupts(void (*check)()) : check_(check) {}
 
+  using Check = void (*)();
+  Check check() const { return check_; }
+
   /// Counts the steps of one run of a loop, and reads the clock the less often the faster they are.
   class Pace {
    public:

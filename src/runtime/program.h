@@ -139,6 +139,12 @@ struct CheckSize {
   bool is_guard = false;  ///< see `BrokenGuard`
 };
 
+/// Stops the call unless the byte at the first address is set. The others hold i32s for the error.
+struct Assert {
+  std::vector<Address> operands;
+  std::string message;
+};
+
 /// Writes the first `count` i32 indices of the bytes that are set in `mask`, and 0 for any missing.
 struct Compact {
   Address mask, indices;
@@ -188,6 +194,11 @@ struct While {
   Address predicate;
   Steps body;
   std::vector<Swap> swaps;
+  /// If the steps are independent: the i32 that counts them down to 0. Threads may then share them,
+  /// each with its own memory for the `private_buffers`, of which the counter is one.
+  std::optional<BufferId> counter;
+  std::vector<BufferId> private_buffers;
+  std::optional<Cost> estimate;  ///< of all rounds, by the loop's author
 };
 
 /// Runs the branch that the i32 at `index` names, or the last if it is out of range.
@@ -198,7 +209,7 @@ struct Case {
 
 struct Step {
   std::variant<Launch, Copy, Product, ArgSort, While, Case, CustomCall, DefineSize, CheckSize,
-               Compact, Put, Get, Chain>
+               Compact, Put, Get, Chain, Assert>
       action;
   std::string location;  ///< where the user wrote it, if that is known
 };

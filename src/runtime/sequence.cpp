@@ -11,6 +11,8 @@
 #include "runtime/interrupts.h"
 #include "runtime/observer.h"
 #include "runtime/product.h"
+#include "runtime/shared_loop.h"
+#include "runtime/size_solver.h"
 #include "runtime/thread_pool.h"
 #include "support/overloaded.h"
 
@@ -41,17 +43,19 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes, int availab
 /// One run of the steps.
 class Sequence::Call {
  public:
+  /// For steps whose launches are among those from `first` up to `end`.
   Call(const Sequence& sequence, const Frame& frame, std::byte* workspace, LateMemory* late,
-       void (*check_interrupt)())
+       void (*check_interrupt)(), size_t first, size_t end)
       : sequence_(sequence),
         frame_(frame),
         workspace_(workspace),
         late_(late),
         interrupts_(check_interrupt),
-        arguments_(std::make_unique_for_overwrite<int64_t[]>(sequence.argument_count_)) {
-    launches_.reserve(sequence.launches_.size());
+        arguments_(std::make_unique_for_overwrite<int64_t[]>(sequence.argument_count_)),
+        first_launch_(first) {
+    launches_.reserve(end - first);
     int64_t* next = arguments_.get();
-    for (const LaunchSite& site : sequence.launches_) {
+    for (const LaunchSite& site : std::span(sequence.launches_).subspan(first, end - first)) {
       launches_.push_back(prepare(site, next));
       next += site.launch->buffers.size() + site.launch->sizes.size();
     }
@@ -64,7 +68,7 @@ class Sequence::Call {
     }
     for (const Node& node : nodes) {
       if (std::holds_alternative<Launch>(node.step->action)) {
-        launch(launches_[node.launch]);
+        launch(launches_[node.launch - first_launch_]);
       } else {
         run_other(node);
       }
@@ -108,7 +112,7 @@ class Sequence::Call {
             items,
             threads,
             tasks,
-            site.is_late ? &site : nullptr};
+            site.is_late && late_ != nullptr ? &site : nullptr};
   }
 
   void launch(Ready& ready) const {
@@ -139,7 +143,7 @@ class Sequence::Call {
       const auto start = Observer::Clock::now();
       run_other(node);
       if (!node.regions.empty() && !std::holds_alternative<Chain>(node.step->action)) continue;
-      Observer::Run run{node.step, start, Observer::Clock::now()};
+      Observer::Run run{node.step, start, Observer::Clock::now(), frame_.thread, frame_.peers};
       if (const auto* launch = std::get_if<Launch>(&node.step->action);
           launch && launch->has_rounds) {
         run.share = static_cast<double>(read_integer(DType::I64, frame_.scratch[0]));
@@ -148,20 +152,26 @@ class Sequence::Call {
     }
   }
 
+  /// For steps that threads share, which cannot each ask for more.
+  void reserve_scratch(const Steps& steps) const {
+    if (late_ == nullptr) return;
+    walk(steps, [&](const Step& step) {
+      if (const auto* launch = std::get_if<Launch>(&step.action)) {
+        late_->reserve_scratch(frame_.sizes[launch->scratch_bytes]);
+      } else if (const auto* product = std::get_if<Product>(&step.action)) {
+        late_->reserve_scratch(scratch_bytes(*product, frame_.sizes));
+      }
+    });
+  }
+
   void run_chain(const Chain& chain, std::span<const Node> members) {
-    for (size_t i = 0; late_ != nullptr && i < chain.steps.size(); ++i) {
-      const auto& action = chain.steps[i].action;
-      const auto* launch = std::get_if<Launch>(&action);
-      late_->reserve_scratch(launch != nullptr
-                                 ? frame_.sizes[launch->scratch_bytes]
-                                 : scratch_bytes(std::get<Product>(action), frame_.sizes));
-    }
+    reserve_scratch(chain.steps);
     if (!run_in_strips(chain, frame_)) run(members);
   }
 
   void run_other(const Node& node) {
     std::visit(Overloaded{
-                   [&](const Launch&) { launch(launches_[node.launch]); },
+                   [&](const Launch&) { launch(launches_[node.launch - first_launch_]); },
                    [&](const Copy& copy) {
                      copy_bytes(frame_.at(copy.to), frame_.at(copy.from), frame_.sizes[copy.bytes],
                                 frame_.threads());
@@ -184,7 +194,11 @@ class Sequence::Call {
                    },
                    [&](const Chain& chain) { run_chain(chain, node.regions[0]); },
                    [&](const CustomCall&) { node.handler->run(frame_); },
-                   [&](const While& loop) { run_loop(loop, node.regions[0], node.regions[1]); },
+                   [&](const Assert& assertion) { check(assertion, node.step->location); },
+                   [&](const While& loop) {
+                     if (!try_to_share(loop, node))
+                       run_loop(loop, node.regions[0], node.regions[1]);
+                   },
                    [&](const Case& choice) {
                      uint32_t index = 0;  // A negative one is out of range too.
                      std::memcpy(&index, frame_.at(choice.index), sizeof(index));
@@ -221,6 +235,29 @@ class Sequence::Call {
     throw CallError(message);
   }
 
+  void check(const Assert& assertion, std::string_view location) const {
+    if (*frame_.at(assertion.operands[0]) != std::byte{0}) return;
+    std::vector<int64_t> numbers;
+    for (const Address& at : std::span(assertion.operands).subspan(1))
+      numbers.push_back(read_integer(DType::I32, frame_.at(at)));
+    throw CallError(
+        fmt::format("{}{}{}{}", location, location.empty() ? "" : ": ", assertion.message,
+                    numbers.empty() ? "" : fmt::format(" ({})", fmt::join(numbers, ", "))));
+  }
+
+  bool try_to_share(const While& loop, const Node& node) const {
+    const int threads = threads_for_steps(loop, frame_);
+    if (threads == 1) return false;
+    reserve_scratch(loop.body);
+    share_steps(loop, sequence_.program_.buffers, frame_, threads, interrupts_.check(),
+                [&](const Frame& frame, Interrupts::Check check) -> StepRunner {
+                  const auto call = std::make_shared<Call>(sequence_, frame, nullptr, nullptr,
+                                                           check, node.launch, node.launch_end);
+                  return [call, &node] { call->run(node.regions[1]); };
+                });
+    return true;
+  }
+
   void run_loop(const While& loop, std::span<const Node> condition, std::span<const Node> body) {
     const std::span<std::byte*> buffers = frame_.buffers;
     bool swapped = false;
@@ -246,6 +283,7 @@ class Sequence::Call {
   Interrupts interrupts_;
   const void* const* imports_ = import_table();
   std::unique_ptr<int64_t[]> arguments_;
+  size_t first_launch_;
   std::vector<Ready> launches_;
 };
 
@@ -279,11 +317,10 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
   };
   std::vector<Node> nodes;
   for (const Step& step : steps) {
-    Node node{.step = &step};
+    Node node{.step = &step, .launch = static_cast<uint32_t>(launches_.size())};
     std::visit(
         Overloaded{
             [&](const Launch& launch) {
-              node.launch = launches_.size();
               LaunchSite& site = launches_.emplace_back(LaunchSite{&launch, {}, is_late(launch)});
               for (uint32_t i = 0; i < launch.buffers.size(); ++i) {
                 const Address& address = launch.buffers[i];
@@ -309,6 +346,7 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
             [](const auto&) {},
         },
         step.action);
+    node.launch_end = launches_.size();
     nodes.push_back(std::move(node));
   }
   return nodes;
@@ -331,7 +369,7 @@ Sequence::Needs Sequence::needs(std::span<const int64_t> sizes, int threads) con
 
 void Sequence::run(const Frame& frame, std::byte* workspace, LateMemory* late,
                    void (*check_interrupt)()) const {
-  Call(*this, frame, workspace, late, check_interrupt).run(nodes_);
+  Call(*this, frame, workspace, late, check_interrupt, 0, launches_.size()).run(nodes_);
 }
 
 }  // namespace pliant::runtime

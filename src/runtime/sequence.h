@@ -36,7 +36,8 @@ class Sequence {
 
   struct Node {
     const Step* step = nullptr;
-    uint32_t launch = 0;                      ///< of a Launch: its place in `launches_`
+    /// The part of `launches_` that it is, or that is within it.
+    uint32_t launch = 0, launch_end = 0;
     std::unique_ptr<const CallSite> handler;  ///< of a CustomCall
     /// A While's condition and body, a Case's branches, or a Chain's steps.
     std::vector<std::vector<Node>> regions;

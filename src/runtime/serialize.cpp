@@ -169,6 +169,10 @@ class Writer {
     return fb::CreatePut(out_, pointer_to(stored(put.from)), put.bytes, put.cell, put.appends);
   }
 
+  Offset<fb::Assert> write(const Assert& check) {
+    return fb::CreateAssert(out_, structs(check.operands), text(check.message));
+  }
+
   Offset<fb::Get> write(const Get& get) { return fb::CreateGet(out_, get.buffer); }
 
   Offset<fb::Chain> write(const Chain& chain) {
@@ -178,7 +182,9 @@ class Writer {
 
   Offset<fb::While> write(const While& loop) {
     return fb::CreateWhile(out_, tables(loop.condition), pointer_to(stored(loop.predicate)),
-                           tables(loop.body), structs(loop.swaps));
+                           tables(loop.body), structs(loop.swaps), loop.counter,
+                           out_.CreateVector(loop.private_buffers),
+                           loop.estimate ? write(*loop.estimate) : Offset<fb::Cost>());
   }
 
   Offset<fb::Branch> write(const Steps& steps) { return fb::CreateBranch(out_, tables(steps)); }

@@ -180,6 +180,11 @@ class Validator {
     require(put.cell < kMaxCells, "a cell out of range");
   }
 
+  void check(const Assert& assertion) {
+    require(!assertion.operands.empty(), "an assertion without a condition");
+    check(assertion.operands);
+  }
+
   void check(const Get& get) {
     check_buffer(get.buffer);
     require(fault_ || program_.buffers[get.buffer].kind == Buffer::Kind::Cell, "a view of no cell");
@@ -204,6 +209,9 @@ class Validator {
     check(loop.condition);
     check(loop.predicate);
     check(loop.body);
+    for (const BufferId buffer : loop.private_buffers) check_buffer(buffer);
+    require(!loop.counter || std::ranges::count(loop.private_buffers, *loop.counter) > 0,
+            "a counter that threads share");
     for (const auto& [current, next] : loop.swaps) {
       check_buffer(current);
       check_buffer(next);

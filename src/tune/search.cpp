@@ -40,7 +40,8 @@ void Search::observe(Observation observation) {
 void Search::observe_race(const Point& point, const Lineup& lineup, std::span<const Ratio> losses) {
   // An untuned schedule that lost at once was timed once, and its noise is in all losses. The
   // model's level for the incumbent is the steadier one.
-  const bool trusts_model = is_guided_ && losses[0].log < -kHopeless && observations_.size() > unlearnt_ + 8 * kFirstObservations;
+  const bool trusts_model = is_guided_ && losses[0].log < -kHopeless &&
+                            observations_.size() > unlearnt_ + 8 * kFirstObservations;
   const double shift = trusts_model ? 0.7 * (predict(point, lineup[0]) - losses[0].log) : 0;
   for (size_t entry = 0; entry < lineup.size(); ++entry) {
     const double loss = lineup[entry] == untuned_ ? 0 : losses[entry].log + shift;

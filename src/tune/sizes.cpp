@@ -64,13 +64,15 @@ int64_t draw_from(const Span& span, Random& random) {
 bool is_within(const Bindings& sizes, const Calls& calls) {
   return std::ranges::all_of(calls.sizes, [&](const auto& entry) {
     const int64_t size = sizes.at(entry.first);
-    return std::ranges::any_of(entry.second, [&](const Span& span) { return span.low <= size && size <= span.high; });
+    return std::ranges::any_of(
+        entry.second, [&](const Span& span) { return span.low <= size && size <= span.high; });
   });
 }
 
 std::map<std::string, std::vector<Span>> usual_ranges(const shape::Signature& signature) {
   shape::Facts facts;
-  for (const shape::Requirement& requirement : signature.requirements) facts.assume(requirement.constraint);
+  for (const shape::Requirement& requirement : signature.requirements)
+    facts.assume(requirement.constraint);
   std::map<std::string, std::vector<Span>> ranges;
   for (const std::string& name : signature.symbols()) {
     const auto [least, most] = facts.bounds(shape::Size::symbol(name));
@@ -132,7 +134,8 @@ Sampler::Sampler(const runtime::Program& program, Workload workload)
       most_bytes_(static_cast<double>(program.memory_limit > 0
                                           ? std::min(program.memory_limit, runtime::usable_memory())
                                           : runtime::usable_memory())),
-      workload_(std::move(workload)), usual_(usual_ranges(signature_)) {
+      workload_(std::move(workload)),
+      usual_(usual_ranges(signature_)) {
   // Sizes that depend on data are unknown, and count as 0.
   bytes_ = compiler::memory_of(program).total().replace([](const shape::AtomRef& atom) {
     const bool is_late = atom->kind == shape::Atom::Kind::Symbol &&
@@ -149,7 +152,8 @@ Sampler::Sampler(const runtime::Program& program, Workload workload)
     const shape::Requirement* broken = broken_by(sizes);
     if (broken == nullptr && is_within(sizes, calls)) return;
     if (tries < kMostTries) continue;
-    if (broken == nullptr) fail("the program ties sizes whose ranges do not meet, as in {}", to_string(sizes));
+    if (broken == nullptr)
+      fail("the program ties sizes whose ranges do not meet, as in {}", to_string(sizes));
     fail("no sizes were found that the program takes: {} breaks `{}`, required by {}",
          to_string(sizes), to_string(broken->constraint), broken->origin);
   }
@@ -166,13 +170,18 @@ void Sampler::check(const Calls& calls) const {
 
 void Sampler::tie(Bindings& sizes, const Calls& calls) const {
   // Sizes that were given stay if they can, and then the earlier names, so this soon settles.
-  const auto rank = [&](const std::string& name) { return std::pair(!calls.sizes.contains(name), name); };
+  const auto rank = [&](const std::string& name) {
+    return std::pair(!calls.sizes.contains(name), name);
+  };
   bool has_changed = true;
   for (size_t pass = 0; std::exchange(has_changed, false) && pass < sizes.size(); ++pass) {
     for (const auto& [constraint, origin] : signature_.requirements) {
-      if (constraint.relation != shape::Constraint::Relation::Equal || holds(constraint, sizes)) continue;
+      if (constraint.relation != shape::Constraint::Relation::Equal || holds(constraint, sizes))
+        continue;
       const shape::Size difference = constraint.lhs - constraint.rhs;
-      const auto slope = [&](const std::string& name) { return difference.coefficient(name).value_or(0).constant().value_or(0); };
+      const auto slope = [&](const std::string& name) {
+        return difference.coefficient(name).value_or(0).constant().value_or(0);
+      };
       std::vector<std::string> names = difference.symbols();
       std::erase_if(names, [&](const std::string& name) { return slope(name) == 0; });
       if (names.empty()) continue;
@@ -183,7 +192,8 @@ void Sampler::tie(Bindings& sizes, const Calls& calls) const {
   }
 }
 
-Bindings Sampler::pick(const Calls& calls, const std::function<int64_t(const std::vector<Span>&)>& choose) const {
+Bindings Sampler::pick(const Calls& calls,
+                       const std::function<int64_t(const std::vector<Span>&)>& choose) const {
   Bindings sizes;
   for (const auto& [name, usual] : usual_) {
     const auto given = calls.sizes.find(name);
@@ -194,12 +204,15 @@ Bindings Sampler::pick(const Calls& calls, const std::function<int64_t(const std
 }
 
 Bindings Sampler::pick(const Calls& calls, Random& random) const {
-  return pick(calls, [&](const std::vector<Span>& spans) { return draw_from(random.weighted(spans), random); });
+  return pick(calls, [&](const std::vector<Span>& spans) {
+    return draw_from(random.weighted(spans), random);
+  });
 }
 
 Bindings Sampler::corner(const Calls& calls, bool is_top) const {
   return pick(calls, [&](const std::vector<Span>& spans) {
-    return is_top ? std::ranges::max(spans, {}, &Span::high).high : std::ranges::min(spans, {}, &Span::low).low;
+    return is_top ? std::ranges::max(spans, {}, &Span::high).high
+                  : std::ranges::min(spans, {}, &Span::low).low;
   });
 }
 
@@ -254,7 +267,8 @@ bool Sampler::can_run(const Bindings& sizes) const {
 std::optional<Bindings> Sampler::draw(Random& random) const {
   for (int tries = 0; tries < kMostTries; ++tries) {
     const Calls& calls = random.weighted(workload_);
-    if (Bindings sizes = pick(calls, random); can_run(sizes) && is_within(sizes, calls)) return sizes;
+    if (Bindings sizes = pick(calls, random); can_run(sizes) && is_within(sizes, calls))
+      return sizes;
   }
   return std::nullopt;
 }

@@ -52,7 +52,8 @@ class Sampler {
  private:
   void check(const Calls& calls) const;
   /// Adds the sizes that are left out, and sets those that an equality ties to others.
-  shape::Bindings pick(const Calls& calls, const std::function<int64_t(const std::vector<Span>&)>& choose) const;
+  shape::Bindings pick(const Calls& calls,
+                       const std::function<int64_t(const std::vector<Span>&)>& choose) const;
   shape::Bindings pick(const Calls& calls, Random& random) const;
   shape::Bindings corner(const Calls& calls, bool is_top) const;
   void tie(shape::Bindings& sizes, const Calls& calls) const;

@@ -56,9 +56,11 @@ double Track::limit(double flops, double bytes) const {
 
 std::optional<Track::Draw> Track::draw(bool is_fair) {
   while (true) {
-    const std::optional<shape::Bindings> sizes = queue_.empty() ? sampler_.draw(random_) : queue_.back();
+    const std::optional<shape::Bindings> sizes =
+        queue_.empty() ? sampler_.draw(random_) : queue_.back();
     if (!sizes) return std::nullopt;
-    const double seconds = limit(evaluate_early(cost_.flops, *sizes), evaluate_early(cost_.bytes_accessed, *sizes));
+    const double seconds =
+        limit(evaluate_early(cost_.flops, *sizes), evaluate_early(cost_.bytes_accessed, *sizes));
     if (!queue_.empty()) {
       queue_.pop_back();
       return Draw{*sizes, seconds};
@@ -71,9 +73,12 @@ std::optional<Track::Draw> Track::draw(bool is_fair) {
 }
 
 std::optional<Lap> Track::next(const Trial& trial, int runs, Time end, bool is_fair) {
-  const auto has_time_for = [&](double seconds) { return seconds <= std::min(longest_, -seconds_since(end) / runs); };
+  const auto has_time_for = [&](double seconds) {
+    return seconds <= std::min(longest_, -seconds_since(end) / runs);
+  };
   for (int refusals = 1; refusals <= kMostRefusals && Clock::now() < end; ++refusals) {
-    if (refusals % kRefusalsForLongerCalls == 0 && longest_ * runs < -seconds_since(end)) longest_ *= 2;
+    if (refusals % kRefusalsForLongerCalls == 0 && longest_ * runs < -seconds_since(end))
+      longest_ *= 2;
     const std::optional<Draw> drawn = draw(is_fair);
     if (!drawn) break;
     if (!has_time_for(drawn->least_seconds)) continue;

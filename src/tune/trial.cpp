@@ -115,7 +115,8 @@ Trial::Trial(const compiler::Compilation& compilation, const std::vector<Site>& 
       executable_(generate(compilation, sites, lineups, rest, order_)),
       check_interrupt_(check_interrupt) {
   std::vector<const Step*> others;
-  walk(program().steps, [&](const Step& step) { (has_site(step) ? steps_ : others).push_back(&step); });
+  walk(program().steps,
+       [&](const Step& step) { (has_site(step) ? steps_ : others).push_back(&step); });
   internal_check(steps_.size() == order_.size(), "the sites do not match the steps");
   steps_.insert(steps_.end(), others.begin(), others.end());
   for (size_t i = 0; i < steps_.size(); ++i) positions_[steps_[i]] = i;

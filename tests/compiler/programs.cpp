@@ -49,15 +49,18 @@ runtime::Program compile_as_written(std::string_view text) {
 
 runtime::Program compile_text(std::string_view text) { return compile(ir::parse(text)); }
 
-runtime::Program compile_with_random_schedules(ir::Function function, const Options& options, uint64_t seed) {
+runtime::Program compile_with_random_schedules(ir::Function function, const Options& options,
+                                               uint64_t seed) {
   pliant::test::Random random(seed);
   const auto draw = [&](SiteKind kind) {
     Settings settings;
-    for (const Knob& knob : knobs_of(kind)) settings.push_back(random.percent(25) ? 0 : random.pick(knob.values));
+    for (const Knob& knob : knobs_of(kind))
+      settings.push_back(random.percent(25) ? 0 : random.pick(knob.values));
     return settings;
   };
   return Compilation(std::move(function), options).generate_trial([&](const Site& site) {
-    return std::vector<Choice>{{{{site.sizes.back(), 0, 1 << random.below(16)}}, draw(site.kind)}, {{}, draw(site.kind)}};
+    return std::vector<Choice>{{{{site.sizes.back(), 0, 1 << random.below(16)}}, draw(site.kind)},
+                               {{}, draw(site.kind)}};
   });
 }
 
@@ -88,7 +91,8 @@ testing::AssertionResult matches_on_every_target(std::string_view text,
   std::deque<runtime::Executable> executables;
   for (const Options& options : runnable_options()) {
     executables.emplace_back(compile(ir::parse(text), options));
-    executables.emplace_back(compile_with_random_schedules(ir::parse(text), options, hash_bytes(text) + executables.size()));
+    executables.emplace_back(compile_with_random_schedules(ir::parse(text), options,
+                                                           hash_bytes(text) + executables.size()));
   }
   for (const shape::Bindings& sizes : calls) {
     const std::vector<Tensor> arguments = random_arguments(function, sizes);
@@ -101,7 +105,8 @@ testing::AssertionResult matches_on_every_target(std::string_view text,
         if (match) continue;
         const Target& target = executable.program().target;
         return match << fmt::format("\non {} at {} bits, at {} of\n{}\n{}", name(target.isa),
-                                    target.vector_bits, sizes, text, explain_variants(executable.program()));
+                                    target.vector_bits, sizes, text,
+                                    explain_variants(executable.program()));
       }
     }
   }

@@ -22,7 +22,8 @@ runtime::Program compile_as_written(std::string_view text);
 runtime::Program compile_text(std::string_view text);
 
 /// With random schedules at each site: one for small amounts of work, and one for the rest.
-runtime::Program compile_with_random_schedules(ir::Function function, const Options& options, uint64_t seed);
+runtime::Program compile_with_random_schedules(ir::Function function, const Options& options,
+                                               uint64_t seed);
 
 /// Whether both ways to compile give the interpreter's results and leave the arguments as they
 /// were, for several values of the symbol `n`. The arguments are small whole numbers.

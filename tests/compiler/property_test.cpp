@@ -249,8 +249,8 @@ TEST(RandomPrograms, MatchUnderAnySchedules) {
     const RandomProgram program = random_program(seed);
     const std::vector<Call> calls = random_calls(program, seed);
     const Outcome outcome = isolate([&](Outcome& progress) {
-      const runtime::Executable executable(
-          compiler::test::compile_with_random_schedules(clone(program.function), options_for(seed), seed));
+      const runtime::Executable executable(compiler::test::compile_with_random_schedules(
+          clone(program.function), options_for(seed), seed));
       for (const Call& call : calls) {
         progress.call = &call - calls.data();
         compare(program, program.function, run_guarded(executable, call.arguments, Flush::End),
@@ -265,8 +265,9 @@ TEST(RandomPrograms, MatchUnderAnySchedules) {
 
 TEST(RandomPrograms, AreValidAndUseEveryOp) {
   std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion, ir::OpCode::Stage,
-                               ir::OpCode::Chain};  // Passes make these.
-  seen.insert(ir::OpCode::CustomCall);              // The interpreter cannot run one.
+                               ir::OpCode::Chain};       // Passes make these.
+  seen.insert(ir::OpCode::CustomCall);                   // The interpreter cannot run one.
+  seen.insert({ir::OpCode::Empty, ir::OpCode::Assert});  // shared_loops_test.cpp has these.
   // A draft's sizes are all known before it runs. late_sizes_test.cpp has these.
   seen.insert({ir::OpCode::DefineSize, ir::OpCode::CheckSize, ir::OpCode::Compact, ir::OpCode::Put,
                ir::OpCode::Get});

@@ -130,6 +130,29 @@ void add_dynamic_update_slice(ProgramDraft& d) {
   d.apply(DynamicUpdateSlice, operands, {}, x.traits | update.traits);
 }
 
+void add_load_or_store(ProgramDraft& d) {
+  const Item x = d.any_value(1);
+  const Axes before = d.random.subset(x.rank());
+  const Axes beyond = d.random.subset(x.rank());
+  Values starts;
+  Shape window;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const bool is_free = std::ranges::count(beyond, axis) > 0 && d.random.percent(50);
+    window.push_back(is_free ? d.random_size() : part_of(d, x.shape()[axis]));
+    starts.push_back(d.indices(DType::I32, {}, x.shape()[axis]));
+  }
+  const bool loads = d.random.percent(50);
+  const Item other = d.operand(x.dtype(), loads ? Shape() : window);
+  Values operands = {x.value, other.value};
+  if (!loads) operands.push_back(d.operand(DType::Bool, window).value);
+  operands.insert(operands.end(), starts.begin(), starts.end());
+  if (loads) {
+    d.apply(Load, operands, {window, before, beyond}, x.traits | other.traits);
+  } else {
+    d.apply(Store, operands, {before, beyond}, x.traits | other.traits);
+  }
+}
+
 Indexing choose_indexing(ProgramDraft& d, const Shape& operand) {
   Axes dropped, operand_batch, index_batch, starts;
   Shape window, batch;

@@ -162,10 +162,11 @@ constexpr std::array<Choice, 30> kChoices = {{
     {6, add_reshape},       {6, add_transpose},     {5, add_slice},
     {2, add_reverse},       {1, add_windows},       {4, add_pad},
     {4, add_concatenate},   {2, add_dynamic_slice}, {3, add_dynamic_update_slice},
-    {5, add_gather},        {4, add_scatter},       {7, add_dot},
-    {3, add_convolution},   {8, add_reduce},        {4, add_normalization},
-    {2, add_reduce_window}, {3, add_cumulative},    {2, add_sort},
-    {1, add_top_k},         {3, add_while},         {2, add_case},
+    {3, add_load_or_store}, {5, add_gather},        {4, add_scatter},
+    {7, add_dot},           {3, add_convolution},   {8, add_reduce},
+    {4, add_normalization}, {2, add_reduce_window}, {3, add_cumulative},
+    {2, add_sort},          {1, add_top_k},         {3, add_while},
+    {2, add_case},
 }};
 
 }  // namespace

@@ -55,6 +55,7 @@ void add_pad(ProgramDraft& d);
 void add_concatenate(ProgramDraft& d);
 void add_dynamic_slice(ProgramDraft& d);
 void add_dynamic_update_slice(ProgramDraft& d);
+void add_load_or_store(ProgramDraft& d);
 void add_gather(ProgramDraft& d);
 void add_reduce(ProgramDraft& d);
 void add_reduce_window(ProgramDraft& d);

@@ -17,7 +17,9 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 Settings chain_with_bytes(int32_t bytes) { return {0, bytes, 0}; }
-Region square(int64_t low, int64_t high, int32_t bytes) { return {{{low, high}, {low, high}}, chain_with_bytes(bytes)}; }
+Region square(int64_t low, int64_t high, int32_t bytes) {
+  return {{{low, high}, {low, high}}, chain_with_bytes(bytes)};
+}
 
 std::vector<Site> sites_of(const std::string& text, const Options& options = {}) {
   std::vector<Site> sites;
@@ -36,7 +38,8 @@ std::string softmax(std::string_view shape) {
       %each = broadcast %sums [{0}] axes=[0]
       %y = div %e, %each
       return %y
-    }})", shape);
+    }})",
+                     shape);
 }
 
 TEST(Sites, HaveOneStructureForFixedAndSymbolicSizes) {
@@ -48,17 +51,20 @@ TEST(Sites, HaveOneStructureForFixedAndSymbolicSizes) {
     EXPECT_EQ(fixed.sizes.size(), symbolic.sizes.size());
     EXPECT_TRUE(fixed.sizes.back().is_constant());
   }
-  EXPECT_NE(sites_of("func @f(%x: f32[n, m]) {\n%y = exp %x\nreturn %y\n}").at(0).structure, symbolic.structure);
+  EXPECT_NE(sites_of("func @f(%x: f32[n, m]) {\n%y = exp %x\nreturn %y\n}").at(0).structure,
+            symbolic.structure);
 }
 
 TEST(Choices, AreDecidedAtOnceWhereTheSizesAreKnown) {
   const Size n = Size::symbol("n");
   shape::Facts facts;
   facts.assume(shape::Constraint::at_least(n, 10));
-  const std::vector<Choice> left = simplify({{{{n, 1, 9}}, chain_with_bytes(1)},
-                                             {{{n, 5, 50}, {64, 1, 99}, {n, 20, 90}}, chain_with_bytes(2)},
-                                             {{{64, 64, 64}}, chain_with_bytes(3)},
-                                             {{}, chain_with_bytes(4)}}, facts);
+  const std::vector<Choice> left =
+      simplify({{{{n, 1, 9}}, chain_with_bytes(1)},
+                {{{n, 5, 50}, {64, 1, 99}, {n, 20, 90}}, chain_with_bytes(2)},
+                {{{64, 64, 64}}, chain_with_bytes(3)},
+                {{}, chain_with_bytes(4)}},
+               facts);
   ASSERT_EQ(left.size(), 2);
   ASSERT_EQ(left[0].where.size(), 1);
   EXPECT_EQ(std::pair(left[0].where[0].low, left[0].where[0].high), std::pair(20L, 50L));
@@ -67,7 +73,8 @@ TEST(Choices, AreDecidedAtOnceWhereTheSizesAreKnown) {
 }
 
 TEST(Rules, KeepOnlyTheOlderRegionsThatStillShow) {
-  const Rule halves = {{{{1, 5}, {1, 10}}, chain_with_bytes(1)}, {{{6, 10}, {1, 10}}, chain_with_bytes(2)}};
+  const Rule halves = {{{{1, 5}, {1, 10}}, chain_with_bytes(1)},
+                       {{{6, 10}, {1, 10}}, chain_with_bytes(2)}};
   const Rule rule = overlay(halves, {square(3, 8, 3), square(3, 11, 4)});
   EXPECT_EQ(rule, (Rule{halves[0], halves[1], square(3, 11, 4)}));
   EXPECT_EQ(region_at(rule, std::vector<int64_t>{6, 6}), &rule[1]);
@@ -75,7 +82,8 @@ TEST(Rules, KeepOnlyTheOlderRegionsThatStillShow) {
   EXPECT_EQ(region_at(rule, std::vector<int64_t>{1, 11}), nullptr);
 }
 
-constexpr std::string_view kVersion1 = R"({"format": "pliant tuning results", "version": 1, "kernels": [
+constexpr std::string_view kVersion1 =
+    R"({"format": "pliant tuning results", "version": 1, "kernels": [
     {"machine": "m", "kind": "product", "structure": "f32 by f32", "regions": [
       {"sizes": [[1, 1], [2, 9]], "schedule": {"tile_rows": "4", "packing": "never", "block_bytes": "65536"}}]}]})";
 
@@ -91,7 +99,8 @@ TEST(Results, OfVersion1AreRead) {
 }
 
 TEST(Results, AreRefusedWithTheCause) {
-  const auto refusal = [](std::string_view part, std::string_view replacement, std::string_view cause) {
+  const auto refusal = [](std::string_view part, std::string_view replacement,
+                          std::string_view cause) {
     std::string text(kVersion1);
     text.replace(text.find(part), part.size(), replacement);
     EXPECT_THAT([&] { parse_results(text); }, ThrowsMessage<UserError>(HasSubstr(cause))) << text;

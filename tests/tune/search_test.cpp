@@ -21,11 +21,14 @@ TEST(Races, SeeThroughDriftAndDropLosersEarly) {
   const std::vector<double> seconds = {1, 0.9, 3, 0.905};
   std::vector<int> runs(seconds.size());
   double drift = 1;
-  const std::vector<Ratio> ratios = race(seconds.size(), {true}, [&](size_t entry) {
-    ++runs[entry];
-    drift *= 1.005;
-    return std::vector{seconds[entry] * drift * (1 + 0.04 * random.fraction())};
-  }, kNever)[0];
+  const std::vector<Ratio> ratios = race(
+      seconds.size(), {true},
+      [&](size_t entry) {
+        ++runs[entry];
+        drift *= 1.005;
+        return std::vector{seconds[entry] * drift * (1 + 0.04 * random.fraction())};
+      },
+      kNever)[0];
   EXPECT_NEAR(ratios[1].log, std::log(0.9), 0.02);
   EXPECT_EQ(runs[2], 1);
   EXPECT_GT(runs[3], 3);
@@ -35,9 +38,12 @@ TEST(Races, SeeThroughDriftAndDropLosersEarly) {
 /// Short products want 2 rows in a tile and long ones 6. All want 3 vectors, and no packing.
 double loss_at(const Point& point, const Settings& settings) {
   const compiler::ProductChoices choices = compiler::product_choices(settings);
-  const auto gain = [](int value, int best) { return value == 0 ? 0 : 0.05 * std::abs(value - best) - 0.1; };
+  const auto gain = [](int value, int best) {
+    return value == 0 ? 0 : 0.05 * std::abs(value - best) - 0.1;
+  };
   return gain(choices.tile_rows, point[0] < 50 ? 2 : 6) + gain(choices.tile_vectors, 3) +
-         (choices.blocking.packing == runtime::When::Never ? -0.1 : 0) + (choices.blocking.block_depth != 0 ? 0.1 : 0) +
+         (choices.blocking.packing == runtime::When::Never ? -0.1 : 0) +
+         (choices.blocking.block_depth != 0 ? 0.1 : 0) +
          (choices.blocking.thread_cycles != 0 ? 0.1 : 0);
 }
 
@@ -49,7 +55,8 @@ double search_for(bool is_guided) {
     const Point point = {2 * static_cast<int64_t>(std::pow(500, random.fraction()))};
     search.visit(point, 1);
     for (const Settings& settings : search.explore(point)) {
-      search.observe({point, settings, static_cast<float>(loss_at(point, settings) + 0.02 * random.fraction())});
+      search.observe({point, settings,
+                      static_cast<float>(loss_at(point, settings) + 0.02 * random.fraction())});
     }
     if (lap % 4 == 3) search.learn();
   }
@@ -87,24 +94,32 @@ TEST(Search, NeverProposesABannedSchedule) {
 
 compiler::Rule rule_for(double gain) {
   Random random(0);
-  const auto noisy = [&](double loss) { return Ratio{loss + 0.04 * (random.fraction() - 0.5), 0.01}; };
+  const auto noisy = [&](double loss) {
+    return Ratio{loss + 0.04 * (random.fraction() - 0.5), 0.01};
+  };
   std::vector<Final> finals;
   for (int64_t size = 1; size <= 100; ++size) {
     const double small_ones = size <= 30 ? -gain : gain;
-    finals.push_back({{7 * size % 10, size}, 1, {noisy(small_ones), {}, noisy(size > 70 ? -gain : gain)}});
+    finals.push_back(
+        {{7 * size % 10, size}, 1, {noisy(small_ones), {}, noisy(size > 70 ? -gain : gain)}});
   }
   return fit_rule({{1}, {0}, {2}}, finals, {{{0, 9}, {1, 100}}});
 }
 
 TEST(Rules, CutWhereTheWinnerChanges) {
-  EXPECT_EQ(rule_for(0.1), (compiler::Rule{{{{0, 9}, {1, 30}}, {1}}, {{{0, 9}, {31, 70}}, {0}}, {{{0, 9}, {71, 100}}, {2}}}));
+  EXPECT_EQ(rule_for(0.1),
+            (compiler::Rule{
+                {{{0, 9}, {1, 30}}, {1}}, {{{0, 9}, {31, 70}}, {0}}, {{{0, 9}, {71, 100}}, {2}}}));
 }
 
-TEST(Rules, LeaveNoiseUntuned) { EXPECT_EQ(rule_for(0), (compiler::Rule{{{{0, 9}, {1, 100}}, {0}}})); }
+TEST(Rules, LeaveNoiseUntuned) {
+  EXPECT_EQ(rule_for(0), (compiler::Rule{{{{0, 9}, {1, 100}}, {0}}}));
+}
 
 TEST(Agreement, AllowsRoundingAndNothingElse) {
   const auto agrees = [](DType dtype, const auto& got, const auto& wanted) {
-    return agree(std::array{Tensor::borrow(dtype, {3}, got.data())}, std::array{Tensor::borrow(dtype, {3}, wanted.data())});
+    return agree(std::array{Tensor::borrow(dtype, {3}, got.data())},
+                 std::array{Tensor::borrow(dtype, {3}, wanted.data())});
   };
   const std::array<float, 3> wanted = {100, 0, NAN};
   EXPECT_TRUE(agrees(DType::F32, std::array<float, 3>{100.001F, 1e-3F, -NAN}, wanted));

@@ -14,10 +14,12 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 runtime::Program program_where(std::string_view constraints) {
-  return compiler::compile(ir::parse(fmt::format("func @f(%x: f32[a, b], %y: f32[c]) {} {{\nreturn %y\n}}", constraints)));
+  return compiler::compile(ir::parse(
+      fmt::format("func @f(%x: f32[a, b], %y: f32[c]) {} {{\nreturn %y\n}}", constraints)));
 }
 
-std::vector<shape::Bindings> draws(std::string_view constraints, const std::vector<std::string>& sizes) {
+std::vector<shape::Bindings> draws(std::string_view constraints,
+                                   const std::vector<std::string>& sizes) {
   const Sampler sampler(program_where(constraints), {parse_sizes(sizes)});
   sampler.check_memory();
   Random random(0);
@@ -48,7 +50,8 @@ TEST(Sizes, ThatAreTiedAreDrawnTogether) {
 }
 
 TEST(Sizes, AreRefusedWithTheCause) {
-  const auto refusal = [](std::string_view constraints, const std::vector<std::string>& sizes, std::string_view cause) {
+  const auto refusal = [](std::string_view constraints, const std::vector<std::string>& sizes,
+                          std::string_view cause) {
     EXPECT_THAT([&] { draws(constraints, sizes); }, ThrowsMessage<UserError>(HasSubstr(cause)));
   };
   refusal("", {"m=1:9"}, "no size \"m\"; the program has a, b, c");
@@ -66,14 +69,16 @@ TEST(Sizes, AreRefusedWithTheCause) {
 }
 
 TEST(Profiles, OfVersion1GiveTheCallsThatFit) {
-  const SizeProfile profile = SizeProfile::parse(R"({"format": "pliant size profile", "version": 1, "programs": [
+  const SizeProfile profile =
+      SizeProfile::parse(R"({"format": "pliant size profile", "version": 1, "programs": [
       {"types": "f32[_,_] f32[_]", "calls": [{"sizes": [1, 2, 3], "count": 5}, {"sizes": [4, 5, 60], "count": 2}]}]})");
   EXPECT_EQ(SizeProfile::parse(profile.to_json()).calls(), 7);
   const Workload workload = profile.workload_for(program_where("where c >= 8").signature);
   ASSERT_EQ(workload.size(), 1);
   EXPECT_EQ(workload[0].weight, 2);
   EXPECT_EQ(workload[0].sizes.at("c")[0].high, 60);
-  EXPECT_THAT([&] { profile.workload_for({}); }, ThrowsMessage<UserError>(HasSubstr("another program")));
+  EXPECT_THAT([&] { profile.workload_for({}); },
+              ThrowsMessage<UserError>(HasSubstr("another program")));
 }
 
 }  // namespace

@@ -44,6 +44,15 @@ def _lower_fft(context: Any, x: Any, *, fft_type: Any, fft_lengths: Sequence[Any
 LOWERING_RULES: Any = ((jax.lax.fft_p, _lower_fft),)
 
 
+def is_for_pliant(context: Any) -> bool:
+    """Whether a lowering rule is writing a module for `pliant.jit` or for the plugin."""
+    module = context.module_context
+    return (
+        tuple(module.platforms) == (_PLATFORM,)
+        or module.lowering_parameters.override_lowering_rules is LOWERING_RULES
+    )
+
+
 def _emit_callback(
     context: Any,
     function: Callable[..., Any],
@@ -168,12 +177,8 @@ def _take_over_callbacks() -> None:
 
     @functools.wraps(emit_for_xla)
     def emit(ctx: Any, callback: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        module = ctx.module_context
-        is_ours = (
-            tuple(module.platforms) == (_PLATFORM,)
-            or module.lowering_parameters.override_lowering_rules is LOWERING_RULES
-        )
-        return (_emit_callback if is_ours else emit_for_xla)(ctx, callback, *args, **kwargs)
+        chosen = _emit_callback if is_for_pliant(ctx) else emit_for_xla
+        return chosen(ctx, callback, *args, **kwargs)
 
     callback.emit_python_callback = mlir.emit_python_callback = emit
 

@@ -15,7 +15,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib import _jax
 
 from pliant import _native
-from pliant._jax import envelope, lowering
+from pliant._jax import envelope, lowering, pallas
 from pliant._jax.lowering import PLATFORM
 
 
@@ -27,6 +27,7 @@ def register() -> None:
     source_info_util.register_exclusion(str(Path(__file__).parent))
     lowering.install()
     envelope.install()
+    pallas.install_for_plugin()
     _allow_persistent_cache()
     _allow_dlpack_export()
     _allow_dlpack_import()

@@ -85,8 +85,11 @@ Items convert_while(Site& site) {
   regions.push_back(converter.make_block(types, [&](const Items& arguments) {
     return carried_arrays(converter.inline_region(body, whole_state(arguments)));
   }));
-  return whole_state(
-      results_of(site.builder.emit(OpCode::While, std::move(inits), {}, std::move(regions))));
+  std::vector<ir::Attribute> attributes;
+  if (auto given = converter.loop_attributes.extract(inits.empty() ? nullptr : inits[0]))
+    attributes = std::move(given.mapped());
+  return whole_state(results_of(site.builder.emit(OpCode::While, std::move(inits),
+                                                  std::move(attributes), std::move(regions))));
 }
 
 Items branch(Site& site, Item index, const std::vector<const mlir::Region*>& branches) {

@@ -35,14 +35,8 @@ Items convert_check_size(Site& site) {
   return {};
 }
 
-/// A last operand, which this needs only for a size that is not fixed, gives the result's shape.
-ir::Shape result_shape(const Site& site) {
-  return site.result_type().element_count() ? site.fixed_result_shape()
-                                            : site.sizes(site.operand_count() - 1);
-}
-
 Items convert_compact(Site& site) {
-  const ir::Shape shape = result_shape(site);
+  const ir::Shape shape = shape_from_last_operand(site);
   check_length("the result's shape", shape.size(), 1);
   return {site.builder.apply(OpCode::Compact, {site.array(0)}, {shape[0]})};
 }
@@ -61,7 +55,7 @@ Items convert_put(Site& site) {
 Items convert_get(Site& site) {
   return {site.builder.apply(OpCode::Get, {},
                              {site.converter.late_sizes().cell(site.string("cell")),
-                              ir::Types{{site.result_dtype(), result_shape(site)}}})};
+                              ir::Types{{site.result_dtype(), shape_from_last_operand(site)}}})};
 }
 
 constexpr auto kTargets = std::to_array<Rule>({
@@ -74,6 +68,11 @@ constexpr auto kTargets = std::to_array<Rule>({
 });
 
 }  // namespace
+
+ir::Shape shape_from_last_operand(const Site& site) {
+  return site.result_type().element_count() ? site.fixed_result_shape()
+                                            : site.sizes(site.operand_count() - 1);
+}
 
 std::span<const Rule> data_size_targets() { return kTargets; }
 

@@ -25,6 +25,10 @@ std::span<const Rule> special_rules();
 
 /// Named by the targets of custom calls.
 std::span<const Rule> data_size_targets();
+std::span<const Rule> ref_targets();
+
+/// The shape of the result, for Pliant's own calls. A fixed one needs no operand.
+ir::Shape shape_from_last_operand(const Site& site);
 
 /// A function of CHLO's whose operand is complex.
 Items convert_complex_function(Site& site);

@@ -36,6 +36,30 @@ Index clamped_starts(const Call& call, const Index& window) {
   return start;
 }
 
+/// Visits the positions of a Load's or Store's window that lie within the array.
+void for_each_inside(
+    const Call& call, const Index& window,
+    const std::function<void(const Index& in_window, const Index& in_array)>& visit) {
+  const Index& dims = call.in[0].dims;
+  Index start;
+  for (const Tensor& scalar : call.in.last(window.size())) {
+    const auto d = std::ssize(start);
+    const auto room = [&](std::string_view side) {
+      return std::ranges::count(call.op.axes(side), d) * window[d];
+    };
+    start.push_back(
+        std::clamp(as_index(load(scalar)), -room("before"), dims[d] - window[d] + room("beyond")));
+  }
+  Index at = start;
+  for_each_index(window, [&](const Index& i) {
+    for (size_t d = 0; d < at.size(); ++d) {
+      at[d] = start[d] + i[d];
+      if (at[d] < 0 || at[d] >= dims[d]) return;
+    }
+    visit(i, at);
+  });
+}
+
 }  // namespace
 
 Tensor elementwise(const Call& call) {
@@ -132,6 +156,22 @@ Tensor dynamic_slice(const Call& call) {
 Tensor dynamic_update_slice(const Call& call) {
   Tensor result = copied(call.in[0]);
   paste(call.in[1], clamped_starts(call, call.in[1].dims), result);
+  return result;
+}
+
+Tensor load_window(const Call& call) {
+  Tensor result = generate(call.in[0].dtype, call.result_dims(),
+                           [&](const Index&) { return load(call.in[1]); });
+  for_each_inside(call, result.dims,
+                  [&](const Index& i, const Index& at) { set(result, i, get(call.in[0], at)); });
+  return result;
+}
+
+Tensor store_window(const Call& call) {
+  Tensor result = copied(call.in[0]);
+  for_each_inside(call, call.in[1].dims, [&](const Index& i, const Index& at) {
+    if (get(call.in[2], i).bits != 0) set(result, at, get(call.in[1], i));
+  });
   return result;
 }
 

@@ -19,6 +19,8 @@ Tensor pad(const Call& call);
 Tensor concatenate(const Call& call);
 Tensor dynamic_slice(const Call& call);
 Tensor dynamic_update_slice(const Call& call);
+Tensor load_window(const Call& call);
+Tensor store_window(const Call& call);
 Tensor gather(const Call& call);
 
 // Ops that combine elements, in combining.cpp.

@@ -114,6 +114,7 @@ class RootChooser {
         store(behind_reshapes(op.operands[i]));
         updated_at_[behind_reshapes(op.operands[i])] = position;
       }
+      if (op.code == OpCode::While || op.code == OpCode::Case) note_updates_within(op, position);
     }
     for (const Value* result : block_.results) store(behind_reshapes(result));
     // A new stage in the middle of one operand's views may leave no strides for another's.
@@ -121,6 +122,16 @@ class RootChooser {
       changed = false;
       for (const Value* operand : strided) changed |= store(strided_base(operand));
     }
+  }
+
+  void note_updates_within(const Op& flow, size_t position) {
+    const auto note = [&](const Op& op) {
+      const size_t count = op.code == OpCode::While ? op.operands.size() : updated_operands(op);
+      for (size_t i = 0; i < count; ++i)
+        updated_within_.try_emplace(behind_reshapes(op.operands[i]), position);
+    };
+    note(flow);
+    for (const ir::Block& region : flow.regions) ir::walk(region, note);
   }
 
   /// The farthest value that `value` is a strided view of.
@@ -162,7 +173,8 @@ class RootChooser {
       weight.instructions = (weight.instructions + 1) * static_cast<int>(ir::kUnrolledLength);
     } else if (op.code == OpCode::Gather) {
       weight.instructions += kGatherCost;
-    } else if (op.code == OpCode::Pad || op.code == OpCode::Concatenate) {
+    } else if (op.code == OpCode::Pad || op.code == OpCode::Concatenate ||
+               op.code == OpCode::Load) {
       weight.instructions += 2;
     }
     weight.instructions = std::min(weight.instructions, kCheapScalar + 1);
@@ -181,6 +193,10 @@ class RootChooser {
           op.code != OpCode::Windows) {
         return true;
       }
+    }
+    if (op.code == OpCode::DynamicSlice || op.code == OpCode::Load) {
+      const auto update = updated_within_.find(behind_reshapes(op.operands[0]));
+      if (update != updated_within_.end() && update->second <= readers.last_position) return true;
     }
     if (ir::is_view(op.code)) return false;
     if (readers.paths.size() > kMostReaders) return true;
@@ -227,7 +243,8 @@ class RootChooser {
   std::unordered_map<const Op*, Weight> weights_;
   std::unordered_map<const Op*, Readers> readers_;
   std::unordered_map<const Value*, size_t> updated_at_;
-  std::unordered_set<const Value*> strided_views_;  ///< those that a Dot reads through
+  std::unordered_map<const Value*, size_t> updated_within_;  ///< a loop or a branch
+  std::unordered_set<const Value*> strided_views_;           ///< those that a Dot reads through
 };
 
 }  // namespace
@@ -242,6 +259,8 @@ bool is_fusible(const Op& op) {
     case OpCode::Concatenate:
     case OpCode::DynamicSlice:
     case OpCode::DynamicUpdateSlice:
+    case OpCode::Load:
+    case OpCode::Store:
     case OpCode::Gather:
     case OpCode::Scatter:
     case OpCode::Reduce:
@@ -257,10 +276,7 @@ bool is_long_reduction(const Op& op) {
          ir::fixed_reduction_length(op).value_or(INT64_MAX) > ir::kUnrolledLength;
 }
 
-size_t updated_operands(const Op& op) {
-  return op.code == OpCode::Scatter || op.code == OpCode::DynamicUpdateSlice ? op.results.size()
-                                                                             : 0;
-}
+size_t updated_operands(const Op& op) { return ir::is_update(op.code) ? op.results.size() : 0; }
 
 const Value* behind_reshapes(const Value* value) {
   while (value->op != nullptr && keeps_order(*value->op)) value = value->op->operands[0];

@@ -6,6 +6,7 @@
 
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
+#include "passes/known_values.h"
 #include "passes/passes.h"
 #include "passes/regions.h"
 #include "passes/simplify/op_set.h"
@@ -67,6 +68,7 @@ SingleResultRule rule_for(OpCode code) {
 
 std::optional<Values> apply_rules(Builder& builder, const Op& op) {
   if (op.code == OpCode::Case) return inline_constant_case(builder, op);
+  if (op.code == OpCode::Assert && splat_number(op.operands[0]) == 1) return Values();
   if (op.code == OpCode::While || ir::is_group(op.code) || op.code == OpCode::CustomCall ||
       ir::has_effects(op)) {
     return std::nullopt;
@@ -176,7 +178,7 @@ class Sweep {
   }
 
   const Op* find_equal(Op& op) const {
-    if (is_control_flow(op) || ir::has_effects(op)) return nullptr;
+    if (is_control_flow(op) || op.code == OpCode::Empty || ir::has_effects(op)) return nullptr;
     for (auto scope = scopes_.rbegin();; ++scope) {
       if (const auto found = scope->ops.find(&op); found != scope->ops.end()) return *found;
       if (!scope->sees_outside || stays_with_its_users(op)) return nullptr;

@@ -50,6 +50,8 @@ bool is_index(const Op& op, size_t operand) {
     case OpCode::Gather:
       return operand >= 1;
     case OpCode::DynamicUpdateSlice:
+    case OpCode::Load:
+    case OpCode::Store:
       return operand >= 2;
     case OpCode::Scatter:
       return operand == op.operands.size() / 2;
@@ -61,7 +63,8 @@ bool is_index(const Op& op, size_t operand) {
 bool only_moves_elements(OpCode code) {
   using enum OpCode;
   return is_view(code) || code == Select || code == Pad || code == Concatenate ||
-         code == DynamicSlice || code == DynamicUpdateSlice || code == Gather || code == Stage;
+         code == DynamicSlice || code == DynamicUpdateSlice || code == Load || code == Store ||
+         code == Gather || code == Stage;
 }
 
 Parts split_constant(Builder& builder, const Tensor& tensor) {
@@ -165,7 +168,7 @@ class Expander {
   /// Gives the parts of each result in turn.
   Values expand_op(Builder& builder, const Op& op) {
     if (!op.regions.empty()) return expand_with_regions(builder, op);
-    if (ir::settles_sizes(op.code)) return on_numbers(builder, op);
+    if (op.results.empty()) return on_numbers(builder, op);
     const bool is_plain =
         has_native_type(op.result()) && std::ranges::all_of(op.operands, has_native_type);
     if (is_plain || op.code == OpCode::TopK || op.code == OpCode::ArgSort) {

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from jax._src.export import shape_poly
 from jax._src.export.shape_poly import _DimExpr
 
 # An integer, or an expression in symbols.
@@ -41,6 +42,18 @@ def text_of(size: Dim) -> str:
 def are_identical(a: Dim, b: Dim) -> bool:
     difference = a - b
     return not is_symbolic(difference) and difference == 0
+
+
+def is_at_most(a: Dim, b: Dim) -> bool:
+    """Whether the symbols' bounds prove it. It records no guard."""
+    difference = b - a
+    if not is_symbolic(difference):
+        return bool(difference >= 0)
+    try:
+        precision = shape_poly.BoundsPrecision.FOR_GEQ0_OR_LT0
+        return bool(shape_poly._bounds_decision(difference, precision)[0] >= 0)
+    except shape_poly.InconclusiveDimensionOperation:  # A divisor may be 0.
+        return False
 
 
 def is_linear(size: Dim) -> bool:

@@ -26,7 +26,10 @@ _thread = _Thread()
 
 def assign(owner: object, name: str, value: object) -> None:
     """Sets an attribute for all threads, so `value` must do no harm to plain JAX."""
-    _changes.append((owner, name, value))
+    with _lock:
+        _changes.append((owner, name, value))
+        if _tracing_threads > 0:  # A module was imported in the middle of a trace.
+            _apply(owner, name, value)
 
 
 def _switch(hook: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,11 +74,10 @@ def instead_of_binding(primitive: Any) -> Callable[[Hook], Hook]:
     return decorate
 
 
-def _install() -> None:
-    for owner, name, value in _changes:
-        is_own = name == "__code__" or name in vars(owner)
-        _originals.append(getattr(owner, name) if is_own else _ABSENT)
-        setattr(owner, name, value)
+def _apply(owner: object, name: str, value: object) -> None:
+    is_own = name == "__code__" or name in vars(owner)
+    _originals.append(getattr(owner, name) if is_own else _ABSENT)
+    setattr(owner, name, value)
 
 
 def _remove() -> None:
@@ -92,7 +94,8 @@ def installed() -> Iterator[None]:
     global _tracing_threads
     with _lock:
         if _tracing_threads == 0:
-            _install()
+            for change in _changes:
+                _apply(*change)
         _tracing_threads += 1
     was_hooked, _thread.is_hooked = _thread.is_hooked, True
     try:

@@ -1,0 +1,159 @@
+"""One step of a grid: its reads and writes, with the checks of the checking mode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax._src import config, core
+from jax._src.state import indexing
+from jax._src.state import types as state
+from jax._src.state import utils as state_utils
+
+from pliant._jax.pallas import is_checking, memory, ops, views
+from pliant._jax.pallas.kernels import Kernel, refusal
+from pliant._jax.pallas.memory import Contents, Memory
+from pliant._jax.pallas.ramps import Ramps
+from pliant._jax.pallas.views import Buffer, Points, View, Window, both
+
+
+@dataclass(frozen=True)
+class Ref:
+    view: View
+    # In the checking mode: which of its elements the indices place within the refs they index.
+    in_bounds: Any = None
+    # If it is bitcast: that transform and those after it, which apply to all of `view`'s value.
+    recast: tuple[Any, ...] = ()
+
+
+@dataclass
+class Step:
+    kernel: Kernel
+    memory: Memory
+    indices: Sequence[Any]
+    bounds: Sequence[ops.Index]
+    group: Any  # Steps that are declared parallel have different ones.
+    thread: int = 0
+    barrier: Buffer | None = None  # `get_barrier_semaphore`
+    ramps: Ramps = field(default_factory=Ramps)
+    # What a `run_scoped` shares between the threads of a GPU's block; None within control flow.
+    collective: dict[int, list[Buffer]] | None = field(default_factory=dict)
+
+    def require(self, condition: Any, fault: str) -> None:
+        where = " at the grid index" if self.indices else ""
+        ops.require(condition, f"the kernel {self.kernel.name} {fault}{where}", self.indices)
+
+    def allocate(self, name: str, aval: Any) -> Buffer:
+        if jnp.issubdtype(aval.dtype, jax.dtypes.extended):  # semaphores and barriers
+            if "cluster" in str(aval.dtype):
+                raise refusal(self.kernel.name, "a cluster barrier")
+            return self.memory.add(name, jnp.zeros(aval.shape, jnp.int32))
+        if "TMEM" in type(aval).__name__ or "WGMMA" in type(aval).__name__:
+            raise refusal(self.kernel.name, "a tensor core's memory")
+        data = jnp.full(aval.shape, memory.poison(aval.dtype) if wants_poison() else 0, aval.dtype)
+        return self.memory.add(
+            name, data, jnp.zeros(aval.shape, bool) if is_checking.value else None
+        )
+
+    def resolve(self, ref: Any, transforms: Sequence[Any] = ()) -> Ref:
+        """Applies the indices and other transforms, which a TransformedRef brings with it."""
+        if isinstance(ref, state.TransformedRef):
+            return self.resolve(ref.ref, (*ref.transforms, *transforms))
+        if not isinstance(ref, Ref):
+            raise NotImplementedError(f"the kernel {self.kernel.name} selects between refs")
+        for transform in transforms:
+            ref = self._transform(ref, transform)
+        return ref
+
+    def _transform(self, ref: Ref, transform: Any) -> Ref:
+        if ref.recast or isinstance(transform, state.BitcastTransform):
+            return Ref(ref.view, ref.in_bounds, (*ref.recast, transform))
+        if isinstance(transform, indexing.NDIndexer):
+            return self._index(ref, transform)
+        if isinstance(transform, state.ReshapeTransform):
+            rearrange = lambda x: x.reshape(transform.shape)  # noqa: E731
+        elif isinstance(transform, state.TransposeTransform):
+            rearrange = lambda x: x.transpose(transform.permutation)  # noqa: E731
+        else:
+            raise refusal(self.kernel.name, f"the layout or remote ref {type(transform).__name__}")
+        in_bounds = None if ref.in_bounds is None else rearrange(ref.in_bounds)
+        return Ref(Points.of(ref.view).rearranged(rearrange), in_bounds)
+
+    def _index(self, ref: Ref, indexer: Any) -> Ref:
+        is_ref = lambda x: isinstance(x, (Ref, state.TransformedRef))  # noqa: E731
+        if any(map(is_ref, indexer.indices)):
+            indices = (self.load(self.resolve(x)) if is_ref(x) else x for x in indexer.indices)
+            indexer = indexing.NDIndexer(tuple(indices), indexer.shape, indexer.int_indexer_shape)
+        view = views.index(ref.view, indexer, self.ramps.as_slices(indexer))
+        if not is_checking.value or indexer.is_dynamic_size:
+            return Ref(view)
+        shape, along_axes = views.coordinates(indexer)
+        in_bounds = jnp.ones(shape, bool)
+        for given, positions, size in zip(indexer.indices, along_axes, ref.view.shape, strict=True):
+            is_last_ones = core.is_dim(given)  # A negative number is meant; data is not.
+            in_bounds &= positions >= (-ops.as_index(size) if is_last_ones else 0)
+            in_bounds &= positions < ops.as_index(size)
+        if ref.in_bounds is not None:
+            in_bounds &= ref.in_bounds[tuple(along_axes)]
+        return Ref(view, in_bounds)
+
+    def _check(self, holds: Any, mask: Any, fault: str) -> None:
+        if holds is not None:
+            self.require(jnp.all(holds if mask is None else holds | ~mask), fault)
+
+    def load(self, ref: Ref, mask: Any = None, fill: Any = None) -> Any:
+        """`fill` is for what is outside the array, and makes reading there no fault."""
+        if ref.recast:
+            whole = self.load(Ref(ref.view, ref.in_bounds))
+            return self._within_value(ref, whole, lambda part: self.load(part, mask))[0]
+        view, (data, is_written, _) = ref.view, self.memory.contents[ref.view.buffer]
+        if fill is None:
+            self._check(ref.in_bounds, mask, f"reads outside {view.buffer.name}")
+        if is_written is not None:
+            fault = f"reads memory of {view.buffer.name} that is not yet written"
+            self._check(memory.read(is_written, view, True), both(view.mask(), mask), fault)
+        if fill is None:
+            is_float = jnp.issubdtype(data.dtype, jnp.floating)
+            fill = jnp.nan if is_checking.value and is_float else 0
+        return memory.read(data, view, fill)
+
+    def store(self, ref: Ref, value: Any, mask: Any = None, *, is_atomic: bool = False) -> None:
+        if ref.recast:
+            plain = Ref(ref.view, ref.in_bounds)
+            old = memory.read(self.memory.contents[ref.view.buffer].data, ref.view, 0)
+            new = self._within_value(ref, old, lambda part: self.store(part, value, mask))[1]
+            self.store(plain, state_utils.bitcast(new, old.dtype))
+            return
+        self._check(ref.in_bounds, mask, f"writes outside {ref.view.buffer.name}")
+        self._write(ref.view, value, mask, "set", is_atomic)
+
+    def add(self, ref: Ref, value: Any) -> None:
+        old = self.load(ref)
+        if isinstance(ref.view, Points) and not ref.recast:
+            self._write(ref.view, value, None, "add", is_atomic=False)
+        else:
+            self.store(ref, old + value)
+
+    def _write(self, view: View, value: Any, mask: Any, how: str, is_atomic: bool) -> None:
+        data, is_written, writer = self.memory.contents[view.buffer]
+        if is_written is not None:
+            is_written = memory.write(is_written, view, True, mask)
+        if writer is not None and not is_atomic:
+            earlier = memory.read(writer, view, -1)
+            fault = f"writes a place in {view.buffer.name} that a parallel step has written,"
+            self._check((earlier < 0) | (earlier == self.group), both(view.mask(), mask), fault)
+            writer = memory.write(writer, view, self.group, mask)
+        data = memory.write(data, view, value, mask, how)
+        self.memory.contents[view.buffer] = Contents(data, is_written, writer)
+
+    def _within_value(self, ref: Ref, value: Any, use: Any) -> tuple[Any, Any]:
+        """Gives what `use` does with a bitcast ref, and the recast value afterwards."""
+        cast, *rest = ref.recast
+        buffer = self.memory.add(ref.view.buffer.name, state_utils.bitcast(value, cast.dtype))
+        result = use(self.resolve(Ref(Window.of_all(buffer)), rest))
+        return result, self.memory.contents.pop(buffer).data
+
+
+def wants_poison() -> bool:
+    return bool(is_checking.value or config.jax_pallas_poison_buffers.value)

@@ -1,0 +1,97 @@
+"""What a kernel's body does with its refs, read from its jaxpr."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jax._src import core
+from jax._src.state import types as state
+
+# They write no ref, though they take one.
+_READERS = ("get", "masked_load", "load", "semaphore_read", "async_prefetch", "add_dependency")
+# They only read the refs in their first operand.
+_COPIES = ("copy_gmem_to_smem", "copy_smem_to_gmem")
+_CALLED = ("jaxpr", "call_jaxpr", "fun_jaxpr")
+
+
+def opened(jaxpr: Any) -> Any:
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def is_ref(variable: Any) -> bool:
+    return isinstance(variable.aval, state.AbstractRef)
+
+
+def _base(ref: Any) -> Any:
+    return _base(ref.ref) if isinstance(ref, state.TransformedRef) else ref
+
+
+def equations_of(jaxpr: Any) -> list[Any]:
+    """In these, a write whose old value goes unused has a DropVar for it."""
+    atoms = [*jaxpr.outvars, *(atom for equation in jaxpr.eqns for atom in equation.invars)]
+    used = {atom for atom in atoms if isinstance(atom, core.Var)}
+    return [
+        equation.replace(outvars=[core.DropVar(equation.outvars[0].aval)])
+        if equation.primitive.name.endswith("swap") and equation.outvars[0] not in used
+        else equation
+        for equation in jaxpr.eqns
+    ]
+
+
+def called_by(equation: Any) -> Any:
+    """The jaxpr of a call, a scan or a `run_scoped`."""
+    return next((equation.params[name] for name in _CALLED if name in equation.params), None)
+
+
+def loop_operands(equation: Any, operands: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+    """Of a `while`: those of its condition alone, those of its body alone, and its carry."""
+    split, end = equation.params["cond_nconsts"], len(operands) - len(equation.outvars)
+    return operands[:split], operands[split:end], operands[end:]
+
+
+def _regions(equation: Any) -> Iterator[tuple[Any, Sequence[Any]]]:
+    """Each jaxpr within the equation, and the operands that its first variables stand for."""
+    name, params, operands = equation.primitive.name, equation.params, equation.invars
+    if name == "cond":
+        yield from ((branch, operands[1:]) for branch in params["branches"])
+    elif name == "while":
+        jaxprs = params["cond_jaxpr"], params["body_jaxpr"]
+        yield from zip(jaxprs, loop_operands(equation, operands), strict=False)
+    elif (jaxpr := called_by(equation)) is not None:
+        yield jaxpr, operands
+
+
+def _parameters(equation: Any, region: Any) -> Sequence[Any]:
+    jaxpr = opened(region)
+    return jaxpr.constvars if equation.primitive.name == "run_scoped" else jaxpr.invars
+
+
+def written_by(equation: Any) -> set[Any]:
+    """The refs among its operands that it may change."""
+    refs, name = list(filter(is_ref, equation.invars)), equation.primitive.name
+    if not refs or name in _READERS:
+        return set()
+    if regions := list(_regions(equation)):
+        written = set()
+        for region, operands in regions:
+            inner = written_in(region)
+            pairs = zip(_parameters(equation, region), operands, strict=False)
+            written |= {operand for parameter, operand in pairs if parameter in inner}
+        return written
+    if name in ("dma_start", "dma_wait"):
+        _, target, *semaphores, _ = equation.params["tree"].unflatten(equation.invars)
+        changed = [target, *semaphores] if name == "dma_start" else semaphores
+        return {_base(ref) for ref in changed if ref is not None}
+    return set(refs[1:] if name in _COPIES else refs[:1])
+
+
+def written_in(jaxpr: Any) -> set[Any]:
+    return set().union(*map(written_by, opened(jaxpr).eqns))
+
+
+def primitives_in(jaxpr: Any) -> set[str]:
+    names = set()
+    for equation in opened(jaxpr).eqns:
+        names.add(equation.primitive.name)
+        for inner in core.jaxprs_in_params(equation.params):
+            names |= primitives_in(inner)
+    return names

@@ -1,0 +1,94 @@
+"""The contents of a kernel's buffers as values, which Pliant's compiler updates in place."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax._src import core
+
+from pliant._jax.pallas import ops
+from pliant._jax.pallas.views import Buffer, Points, View, Window, both
+
+
+class Contents(NamedTuple):
+    data: Any
+    # In the checking mode: whether each element has been written, and by which parallel step.
+    is_written: Any = None
+    writer: Any = None
+
+
+def poison(dtype: Any) -> jax.Array:
+    """What is sure to show in a result."""
+    if jnp.issubdtype(dtype, jnp.integer):
+        return jnp.array(jnp.iinfo(dtype).min, dtype)
+    return jnp.array(True if dtype == jnp.bool else jnp.nan, dtype)
+
+
+def _window(view: Window) -> tuple[list[ops.Index], list[Any], dict[str, tuple[int, ...]]]:
+    sides = {
+        side: tuple(axis for axis, span in enumerate(view.spans) if getattr(span, side))
+        for side in ("before", "beyond")
+    }
+    return [span.start for span in view.spans], [span.size for span in view.spans], sides
+
+
+def _flat_positions(view: Points, mask: Any) -> tuple[Any, ...]:
+    """Those that do not count are out of range."""
+    return tuple(jnp.where(both(view.counts, mask), x, -1) for x in view.positions)
+
+
+def read(array: Any, view: View, fill: Any) -> Any:
+    """`fill` is for what is outside the array."""
+    if isinstance(view, Points):
+        if not view.positions:
+            return jnp.broadcast_to(array, view.shape)
+        inside = view.counts
+        for positions, size in zip(view.positions, array.shape, strict=True):
+            inside &= (positions >= 0) & (positions < ops.as_index(size))
+        found = array.at[view.positions].get(mode="clip", wrap_negative_indices=False)
+        return jnp.where(inside, found, fill)
+    if view.is_all():
+        return lax.reshape(array, view.shape)
+    starts, sizes, sides = _window(view)
+    return lax.reshape(
+        ops.load(array, jnp.asarray(fill, array.dtype), starts, sizes, **sides), view.shape
+    )
+
+
+def write(array: Any, view: View, value: Any, mask: Any = None, how: str = "set") -> Any:
+    """Gives the new array. For Points, `how` may be `add`, which counts a repeated one again."""
+    value = jnp.broadcast_to(value, view.shape)
+    if not jnp.issubdtype(array.dtype, jax.dtypes.extended):
+        value = lax.convert_element_type(value, array.dtype)
+    if isinstance(view, Points):
+        if not view.positions:
+            return jnp.where(both(view.counts, mask), value, array).reshape(())
+        update = getattr(array.at[_flat_positions(view, mask)], how)
+        return update(value, mode="drop", wrap_negative_indices=False)
+    mask = both(view.mask(), mask)
+    if mask is None and view.is_all():
+        return lax.reshape(value, array.shape)
+    starts, sizes, sides = _window(view)
+    mask = None if mask is None else lax.reshape(jnp.broadcast_to(mask, view.shape), sizes)
+    return ops.store(array, lax.reshape(value, sizes), mask, starts, **sides)
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.contents: dict[Buffer, Contents] = {}
+
+    def add(self, name: str, data: Any, is_written: Any = None, writer: Any = None) -> Buffer:
+        aval = core.typeof(data)
+        buffer = Buffer(name, aval.shape, aval.dtype)
+        # A loop's carry must keep its type, which a weak one would not.
+        data = lax.convert_element_type(data, aval.dtype) if aval.weak_type else data
+        self.contents[buffer] = Contents(data, is_written, writer)
+        return buffer
+
+    def take(self, buffers: Iterable[Buffer]) -> list[Contents]:
+        return [self.contents[buffer] for buffer in buffers]
+
+    def put(self, buffers: Iterable[Buffer], contents: Iterable[Contents]) -> None:
+        self.contents.update(zip(buffers, contents, strict=True))

@@ -1,0 +1,92 @@
+"""The ops of Pliant's that StableHLO lacks, as primitives. docs/ir.md describes each."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax._src import core, effects
+from jax._src.interpreters import mlir
+
+from pliant._jax.tracing.emitting import emit_array, emit_call
+from pliant._jax.tracing.expressions import Dim
+
+# A number, a symbolic size or a traced scalar.
+Index = Any
+
+
+class _MayRaise(effects.Effect):
+    pass
+
+
+for _allowed in (effects.lowerable_effects, effects.control_flow_allowed_effects):
+    _allowed.add_type(_MayRaise)
+
+
+def _primitive(name: str, aval: Callable[..., Any], lower: Callable[..., Any]) -> Any:
+    primitive = core.Primitive(f"pliant_{name}")
+    primitive.def_abstract_eval(aval)
+    mlir.register_lowering(primitive, lower, cacheable=False)
+    return primitive
+
+
+def _texts(**lists: Sequence[int]) -> dict[str, str]:
+    return {name: " ".join(map(str, numbers)) for name, numbers in lists.items()}
+
+
+_empty_p = _primitive("empty", core.ShapedArray, lambda context, **_: emit_array(context, "empty"))
+_load_p = _primitive(
+    "load",
+    lambda x, *_, shape, **__: core.ShapedArray(shape, x.dtype),
+    lambda context, *operands, shape, **sides: emit_array(
+        context, "load", operands, **_texts(**sides)
+    ),
+)
+_store_p = _primitive(
+    "store",
+    lambda x, *_, **__: x,
+    lambda _, x, *rest, **sides: emit_call("store", [x, *rest], [x.type], **_texts(**sides)),
+)
+_grid_p = _primitive(
+    "grid",
+    lambda count, **_: count,
+    lambda _, count, *, steps, cost: emit_call(
+        "grid", [count], [count.type], steps=steps, **_texts(cost=cost)
+    ),
+)
+_assert_p = _primitive(
+    "assert", list, lambda _, *operands, message: emit_call("assert", operands, message=message)
+)
+_assert_p.multiple_results = True
+_assert_p.def_effectful_abstract_eval(lambda *_, **__: ([], {_MayRaise()}))
+
+
+def as_index(index: Index) -> jax.Array:
+    value = core.dimension_as_value(index) if core.is_symbolic_dim(index) else index
+    return jax.lax.convert_element_type(value, jnp.int32)
+
+
+def empty(shape: Sequence[Dim], dtype: Any) -> Any:
+    return _empty_p.bind(shape=tuple(shape), dtype=dtype)
+
+
+def load(
+    x: Any, fill: Any, starts: Sequence[Index], shape: Sequence[Dim], **sides: tuple[int, ...]
+) -> Any:
+    """`sides` are the axes `before` and `beyond`."""
+    return _load_p.bind(x, fill, *map(as_index, starts), shape=tuple(shape), **sides)
+
+
+def store(x: Any, update: Any, mask: Any, starts: Sequence[Index], **sides: tuple[int, ...]) -> Any:
+    masks = () if mask is None else (mask,)
+    return _store_p.bind(x, update, *map(as_index, starts), *masks, **sides)
+
+
+def grid_counter(count: Index, is_independent: bool, cost: tuple[int, ...]) -> Any:
+    """To be the first carry of a loop that counts it down to 0."""
+    steps = "independent" if is_independent else "ordered"
+    return _grid_p.bind(as_index(count), steps=steps, cost=cost)
+
+
+def require(condition: Any, message: str, numbers: Sequence[Index]) -> None:
+    _assert_p.bind(condition, *map(as_index, numbers), message=message)
