@@ -372,6 +372,19 @@ class StepWriter {
       buffer_ids_;
 };
 
+/// An empty array has a slot, but maybe no step that uses it.
+std::vector<runtime::Buffer> without_unused_slots(std::vector<runtime::Buffer> buffers) {
+  std::map<uint32_t, std::vector<runtime::Buffer*>> slots;
+  for (runtime::Buffer& buffer : buffers) {
+    if (buffer.kind == runtime::Buffer::Kind::Arena) slots[buffer.index].push_back(&buffer);
+  }
+  for (uint32_t index = 0; const auto& [old_index, users] : slots) {
+    for (runtime::Buffer* buffer : users) buffer->index = index;
+    ++index;
+  }
+  return buffers;
+}
+
 }  // namespace
 
 Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling) {
@@ -388,7 +401,7 @@ Plan plan(const ir::Function& function, const Target& target, const Scheduling& 
                       .target = target,
                       .signature = function.signature(),
                       .sizes = writer.tables().sizes(),
-                      .buffers = writer.buffers(),
+                      .buffers = without_unused_slots(writer.buffers()),
                       .constants = std::move(assignment.constants),
                       .steps = std::move(steps)},
           .kernels = writer.tables().kernels()};

@@ -155,7 +155,7 @@ struct Choice {
   void (*add)(ProgramDraft&);
 };
 
-constexpr std::array<Choice, 30> kChoices = {{
+constexpr std::array<Choice, 31> kChoices = {{
     {2, add_source},        {5, add_unary},         {3, add_transcendental},
     {16, add_binary},       {3, add_select},        {3, add_convert},
     {1, add_bitcast},       {1, add_complex},       {4, add_broadcast},

@@ -42,11 +42,20 @@ Items convert_annotation(Site& site) { return {site.item(0)}; }
 /// A hint to XLA's passes, which changes no result.
 Items convert_hint(Site& /*site*/) { return {}; }
 
+Items refuse_device_code(Site& site) {
+  fail(ErrorKind::Unsupported,
+       "`{}` holds a Pallas kernel that is already compiled for a {}. Give Pliant the function "
+       "itself",
+       site.string("call_target_name"),
+       site.string("call_target_name").starts_with("tpu") ? "TPU" : "GPU");
+}
+
 /// The targets of custom calls, and the composites that have an op of their own.
 constexpr auto kTargets = std::to_array<Rule>({
     {"ApproxTopK", Rule::kVariadic, convert_approx_top_k},
     {"LayoutConstraint", Rule::kVariadic, convert_annotation},
     {"Sharding", Rule::kVariadic, convert_annotation},
+    {"__gpu$xla.gpu.triton", Rule::kVariadic, refuse_device_code},
     {"annotate_device_placement", Rule::kVariadic, convert_annotation},
     {"chlo.erf", 1, convert_elementwise, ir::OpCode::Erf},
     {"chlo.tan", 1, convert_elementwise, ir::OpCode::Tan},
@@ -56,11 +65,15 @@ constexpr auto kTargets = std::to_array<Rule>({
     {"mhlo.erf", 1, convert_elementwise, ir::OpCode::Erf},
     {"mhlo.tan", 1, convert_elementwise, ir::OpCode::Tan},
     {"mhlo.topk", 1, convert_top_k},
+    {"mosaic_gpu_v2", Rule::kVariadic, refuse_device_code},
     {"shape_assertion", Rule::kVariadic, convert_shape_assertion},
     {"stablehlo.dynamic_approx_top_k", Rule::kVariadic, convert_approx_top_k},
     {"stablehlo.dynamic_reduce_window", Rule::kVariadic, convert_dynamic_reduce_window},
     {"stablehlo.dynamic_rng_bit_generator", 2, convert_dynamic_rng_bit_generator},
     {"stablehlo.dynamic_top_k", 2, convert_dynamic_top_k},
+    {"tpu_custom_call", Rule::kVariadic, refuse_device_code},
+    {"triton_kernel_call", Rule::kVariadic, refuse_device_code},
+    {"triton_kernel_call_ffi", Rule::kVariadic, refuse_device_code},
 });
 
 const Rule* target_named(std::string_view name) {

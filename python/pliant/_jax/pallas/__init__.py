@@ -80,8 +80,11 @@ def _allow_symbolic_sizes(core: Any) -> None:
 
 
 def _stand_in_tpu(tpu_info: Any) -> Any:
-    """`emit_pipeline` asks only for the tiling, which changes no result."""
-    return tpu_info._get_tpu_info_impl(tpu_info.ChipVersion.TPU_V5E, 1)
+    """`emit_pipeline` asks only for the tiling, which changes no result.
+
+    The chip has SparseCores, so that a kernel for them gets as far as being refused.
+    """
+    return tpu_info._get_tpu_info_impl(tpu_info.ChipVersion.TPU_V6E, 1)
 
 
 def _hook_tpu_info(tpu_info: Any) -> None:

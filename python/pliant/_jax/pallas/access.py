@@ -1,5 +1,6 @@
 """One step of a grid: its reads and writes, with the checks of the checking mode."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,11 +61,20 @@ class Step:
         """Applies the indices and other transforms, which a TransformedRef brings with it."""
         if isinstance(ref, state.TransformedRef):
             return self.resolve(ref.ref, (*ref.transforms, *transforms))
-        if not isinstance(ref, Ref):
-            raise NotImplementedError(f"the kernel {self.kernel.name} selects between refs")
-        for transform in transforms:
-            ref = self._transform(ref, transform)
-        return ref
+        return functools.reduce(self._transform, transforms, ref)
+
+    def choices(self, ref: Any, transforms: Sequence[Any] = ()) -> list[tuple[Any, Ref]]:
+        """Each ref that a `pl.select_ref` may pick, after the condition for it."""
+        if isinstance(ref, state.TransformedRef):
+            return self.choices(ref.ref, (*ref.transforms, *transforms))
+        if isinstance(ref, Ref):
+            return [(None, self.resolve(ref, transforms))]
+        select, *rest = transforms
+        return [
+            (both(condition, jnp.equal(select.idx, position)), choice)
+            for position, option in enumerate(ref)
+            for condition, choice in self.choices(option, rest)
+        ]
 
     def _transform(self, ref: Ref, transform: Any) -> Ref:
         if ref.recast or isinstance(transform, state.BitcastTransform):

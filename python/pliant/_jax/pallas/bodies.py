@@ -1,6 +1,6 @@
 """What a kernel's body does with its refs, read from its jaxpr."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jax._src import core
@@ -21,8 +21,11 @@ def is_ref(variable: Any) -> bool:
     return isinstance(variable.aval, state.AbstractRef)
 
 
-def _base(ref: Any) -> Any:
-    return _base(ref.ref) if isinstance(ref, state.TransformedRef) else ref
+def _bases(ref: Any) -> set[Any]:
+    """`pl.select_ref` has several."""
+    if isinstance(ref, (tuple, list)):
+        return set().union(*map(_bases, ref))
+    return _bases(ref.ref) if isinstance(ref, state.TransformedRef) else {ref} - {None}
 
 
 def equations_of(jaxpr: Any) -> list[Any]:
@@ -65,27 +68,46 @@ def _parameters(equation: Any, region: Any) -> Sequence[Any]:
     return jaxpr.constvars if equation.primitive.name == "run_scoped" else jaxpr.invars
 
 
-def written_by(equation: Any) -> set[Any]:
-    """The refs among its operands that it may change."""
-    refs, name = list(filter(is_ref, equation.invars)), equation.primitive.name
-    if not refs or name in _READERS:
-        return set()
-    if regions := list(_regions(equation)):
-        written = set()
-        for region, operands in regions:
-            inner = written_in(region)
-            pairs = zip(_parameters(equation, region), operands, strict=False)
-            written |= {operand for parameter, operand in pairs if parameter in inner}
-        return written
+def _picked(equation: Any, pick: Callable[[Any, list[Any]], set[Any]]) -> set[Any]:
+    """The refs among its operands that `pick` gives for it, or for any equation within it."""
+    refs = list(filter(is_ref, equation.invars))
+    if not refs or not (regions := list(_regions(equation))):
+        return pick(equation, refs)
+    picked = set()
+    for region, operands in regions:
+        inner = set().union(*(_picked(x, pick) for x in equations_of(opened(region))))
+        pairs = zip(_parameters(equation, region), operands, strict=False)
+        picked |= {operand for parameter, operand in pairs if parameter in inner}
+    return picked
+
+
+def _writes(equation: Any, refs: list[Any]) -> set[Any]:
+    name = equation.primitive.name
     if name in ("dma_start", "dma_wait"):
         _, target, *semaphores, _ = equation.params["tree"].unflatten(equation.invars)
-        changed = [target, *semaphores] if name == "dma_start" else semaphores
-        return {_base(ref) for ref in changed if ref is not None}
-    return set(refs[1:] if name in _COPIES else refs[:1])
+        return _bases([target, semaphores] if name == "dma_start" else semaphores)
+    return set() if name in _READERS else set(refs[1:] if name in _COPIES else refs[:1])
+
+
+def _reads(equation: Any, refs: list[Any]) -> set[Any]:
+    is_store = equation.primitive.name.endswith("swap") and not is_used(equation)
+    return set(refs[1:] if is_store else refs)
+
+
+def is_used(equation: Any) -> bool:
+    return not isinstance(equation.outvars[0], core.DropVar)
+
+
+def written_by(equation: Any) -> set[Any]:
+    return _picked(equation, _writes)
 
 
 def written_in(jaxpr: Any) -> set[Any]:
-    return set().union(*map(written_by, opened(jaxpr).eqns))
+    return set().union(*map(written_by, jaxpr.eqns))
+
+
+def read_in(jaxpr: Any) -> set[Any]:
+    return set().union(*(_picked(equation, _reads) for equation in equations_of(jaxpr)))
 
 
 def primitives_in(jaxpr: Any) -> set[str]:

@@ -1,5 +1,6 @@
 """Asynchronous copies finish when they start, so semaphores and barriers are plain counters."""
 
+import itertools
 from typing import Any
 
 import jax
@@ -49,19 +50,24 @@ def _matched(source: Ref, target: Ref) -> tuple[Ref, Ref]:
     return Ref(source.view.resized(shape)), Ref(target.view.resized(shape))
 
 
-def _bytes(ref: Ref) -> Any:
-    return ref.view.count() * jnp.dtype(ref.view.buffer.dtype).itemsize
+def _bytes_to_count(step: Step, semaphore: Any, target: Any) -> list[tuple[Ref, Any]]:
+    view = step.choices(target)[0][1].view
+    amount = view.count() * jnp.dtype(view.buffer.dtype).itemsize
+    return [
+        (counter, amount if is_chosen is None else jnp.where(is_chosen, amount, 0))
+        for is_chosen, counter in step.choices(semaphore)
+    ]
 
 
 @rule("dma_start")
 def _start(step: Step, _: Any, *operands: Any, tree: Any, add: bool = False, **__: Any) -> None:
     source, target, arrived, sent, device = tree.unflatten(operands)
     _check_is_local(step, device)
-    source, target = step.resolve(source), step.resolve(target)
-    for semaphore in (arrived, sent):
-        if semaphore is not None:
-            _signal(step, step.resolve(semaphore), _bytes(target))
-    _copy(step, *_matched(source, target), "add" if add else None)
+    for semaphore in [arrived] if sent is None else [arrived, sent]:
+        for counter, amount in _bytes_to_count(step, semaphore, target):
+            _signal(step, counter, amount)
+    for (reads, a), (writes, b) in itertools.product(step.choices(source), step.choices(target)):
+        _copy(step, *_matched(a, b), "add" if add else None, both(reads, writes))
 
 
 def _copy(step: Step, source: Ref, target: Ref, reduction: str | None, mask: Any = None) -> None:
@@ -76,7 +82,8 @@ def _copy(step: Step, source: Ref, target: Ref, reduction: str | None, mask: Any
 @rule("dma_wait")
 def _finish(step: Step, _: Any, *operands: Any, tree: Any, **__: Any) -> None:
     _, target, semaphore, *_ = tree.unflatten(operands)
-    _wait(step, step.resolve(semaphore), _bytes(step.resolve(target)))
+    for counter, amount in _bytes_to_count(step, semaphore, target):
+        _wait(step, counter, amount)
 
 
 @rule("get_barrier_semaphore")

@@ -33,27 +33,42 @@ class _Grid:
         self.kernel, self.bounds, self.memory = kernel, bounds, Memory()
         written = bodies.written_in(kernel.body)
         self.is_written = [ref in written for ref in kernel.body.invars]
-        self.arrays = [self.memory.add(kernel.name_of(i), x) for i, x in enumerate(inputs)]
+        self.read_back = written & bodies.read_in(kernel.body)
+        self.arrays = [self._make_input(position, x) for position, x in enumerate(inputs)]
         self.arrays += map(self._make_output, range(len(kernel.outputs)))
         changed = (
             x for i, x in enumerate(self.arrays) if self.is_written[i] and i >= kernel.scalars
         )
         self.shared = list(dict.fromkeys(changed))
 
+    def _room_for(self, position: int, shape: tuple[Dim, ...]) -> tuple[Dim, ...]:
+        """A body may read back what it wrote to the part of a block that hangs over the edge."""
+        kernel = self.kernel
+        if position < kernel.scalars or kernel.body.invars[position] not in self.read_back:
+            return shape
+        block = kernel.blocks[position - kernel.scalars]
+        return shape if block is None else tuple(map(_in_whole_blocks, block.block_shape, shape))
+
+    def _make_input(self, position: int, array: Any) -> Buffer:
+        room = self._room_for(position, array.shape)
+        return self.memory.add(self.kernel.name_of(position), _resized(array, room))
+
     def _make_output(self, output: int) -> Buffer:
         kernel, aval = self.kernel, self.kernel.outputs[output]
         name, given = kernel.name_of(kernel.first_output + output), kernel.aliases.get(output)
+        room = self._room_for(kernel.first_output + output, aval.shape)
         if given is not None:
             is_one_step = all(isinstance(size, int) and size == 1 for size in self.bounds)
             is_apart = given < kernel.scalars or (is_one_step and self._is_a_copy(given))
-            return self._copy_of(given, name) if is_apart else self.arrays[given]
+            if not is_apart and core.definitely_equal_shape(room, self.arrays[given].shape):
+                return self.arrays[given]
+            array = self.memory.contents[self.arrays[given]].data
+            return self.memory.add(name, _resized(array, room))
         if wants_poison():
-            data = jnp.full(aval.shape, memory.poison(aval.dtype))
+            data = jnp.full(room, memory.poison(aval.dtype))
         else:
-            data = ops.empty(aval.shape, aval.dtype)
-        return self.memory.add(
-            name, data, jnp.zeros(aval.shape, bool) if is_checking.value else None
-        )
+            data = ops.empty(room, aval.dtype)
+        return self.memory.add(name, data, jnp.zeros(room, bool) if is_checking.value else None)
 
     def _copy_of(self, given: int, name: str) -> Buffer:
         return self.memory.add(name, self.memory.contents[self.arrays[given]].data)
@@ -92,7 +107,9 @@ class _Grid:
         self.memory.put(
             self.shared, lax.while_loop(lambda state: state[0] > 0, run_group, start)[1]
         )
-        return [x.data for x in self.memory.take(self.arrays[self.kernel.first_output :])]
+        results = self.memory.take(self.arrays[self.kernel.first_output :])
+        pairs = zip(results, self.kernel.outputs, strict=True)
+        return [_resized(result.data, aval.shape) for result, aval in pairs]
 
     def _run_in_order(self, fixed: dict[int, Any]) -> None:
         """All steps with these parallel indices. They have scratch and scalars of their own."""
@@ -164,6 +181,19 @@ class _Grid:
         if is_overwritten and not self.is_written[position] and self._is_a_copy(position):
             return Ref(Window.of_all(self.memory.add(buffer.name, step.load(ref))))
         return ref
+
+
+def _in_whole_blocks(kind: Any, extent: Dim) -> Dim:
+    if not isinstance(kind, pallas.Blocked) or core.definitely_equal(kind.block_size, extent):
+        return extent
+    return (extent + kind.block_size - 1) // kind.block_size * kind.block_size
+
+
+def _resized(array: Any, shape: tuple[Dim, ...]) -> Any:
+    if core.definitely_equal_shape(array.shape, shape):
+        return array
+    ends = [(0, new - old, 0) for new, old in zip(shape, array.shape, strict=True)]
+    return lax.pad(array, jnp.zeros((), array.dtype), ends)
 
 
 def _is_kept(kind: Any) -> bool:

@@ -112,6 +112,4 @@ def _first_axis_that_carries(kernel: Kernel, scratch: Any) -> int:
 
 def _starts_by_overwriting(equations: Any, ref: Any) -> bool:
     first = next((x for x in equations if any(operand is ref for operand in x.invars)), None)
-    return (
-        first is not None and _overwrites(first, ref) and isinstance(first.outvars[0], core.DropVar)
-    )
+    return first is not None and _overwrites(first, ref) and not bodies.is_used(first)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax._src import config, core
 
-from pliant._jax.pallas import memory, ops
+from pliant._jax.pallas import bodies, memory, ops
 from pliant._jax.pallas.access import Ref, Step
 from pliant._jax.pallas.kernels import refusal
 from pliant._jax.pallas.views import Points, Window, both
@@ -51,10 +51,6 @@ def bind(equation: Any, *operands: Any, **params: Any) -> Any:
     return equation.primitive.bind(*operands, **equation.primitive.get_bind_params(params))
 
 
-def _is_used(equation: Any) -> bool:
-    return not isinstance(equation.outvars[0], core.DropVar)
-
-
 @rule("delay", "add_dependency", "trace_value", "debug_barrier_p", "print_layout", "commit_smem")
 @rule("wait_smem_to_gmem", "commit_group", "async_prefetch", "set_max_registers_p")
 def _do_nothing(*_: Any, **__: Any) -> None:
@@ -87,7 +83,7 @@ def _get(step: Step, _: Any, ref: Ref, *indices: Any, tree: Any, **__: Any) -> A
 
 
 def _swap_where(step: Step, equation: Any, ref: Ref, value: Any, mask: Any) -> Any:
-    old = step.load(ref, mask) if _is_used(equation) else value
+    old = step.load(ref, mask) if bodies.is_used(equation) else value
     step.store(ref, value, mask)
     return old if mask is None else jnp.where(mask, old, value)
 
