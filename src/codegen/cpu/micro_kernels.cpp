@@ -373,19 +373,20 @@ class PackEmitter : Emitter {
 
   void emit_copy() {
     Value* ahead = integer_field(offsetof(PackCall, b_ahead));
-    const auto copy = [&](Value* column, Value* live) {
-      loop(depth_, [&](Value* k) {
+    Value* rest = ir_.CreateURem(columns_, number(lanes_));
+    Value* whole = ir_.CreateSub(columns_, rest);
+    Value* live = first_lanes(rest);
+    // Row by row, so that each line of B comes into the cache once.
+    loop(depth_, [&](Value* k) {
+      const auto copy = [&](Value* column, Value* mask) {
         prefetch(at(source(k, column), ahead));
-        store(load_b(source(k, column), live), destination(k, column));
-      });
-    };
-    loop(columns_, number(lanes_), [&](Value* column) {
-      Value* left = ir_.CreateSub(columns_, column);
-      if (emission_.target.has_cheap_masks())
-        return copy(column, first_lanes(min(left, number(lanes_))));
+        store(load_b(source(k, column), mask), destination(k, column));
+      };
       branch(
-          ir_.CreateICmpSGE(left, number(lanes_)), [&] { copy(column, nullptr); },
-          [&] { copy(column, first_lanes(left)); });
+          ir_.CreateICmpNE(whole, number(0)),
+          [&] { loop(whole, number(lanes_), [&](Value* column) { copy(column, nullptr); }); },
+          [] {});
+      branch(ir_.CreateICmpNE(rest, number(0)), [&] { copy(whole, live); }, [] {});
     });
   }
 
