@@ -8,6 +8,7 @@ The programs are the WORKLOADS of the file that --workloads names. Exits 1 if a 
 """
 
 import argparse
+import itertools
 import os
 import runpy
 import statistics
@@ -68,9 +69,11 @@ def compare_ranges(options, folder):
     guided = tuned(PRODUCT_RANGES, options.seconds, plot=options.plot)
     at_random = tuned(PRODUCT_RANGES, options.seconds, random_search=True)
     rng, rows = np.random.default_rng(options.seed), []
+    shapes = list(itertools.islice(product_shapes(rng), 2 * SHAPES))
+    # All first: a shape that raced right after its search would meet the same noise in both.
+    searches = [tuned(dict(zip("mkn", x, strict=True)), options.shape_seconds) for x in shapes]
     print(f"{'speed over untuned':20}{'range':>10}{'one shape':>10}{'random':>10}")
-    for _, (m, k, n) in zip(range(2 * SHAPES), product_shapes(rng), strict=False):
-        alone = tuned({"m": m, "k": k, "n": n}, options.seconds / (2 * SHAPES))
+    for (m, k, n), alone in zip(shapes, searches, strict=True):
         args = jax.device_put([rng.standard_normal(dims, np.float32) for dims in ((m, k), (k, n))])
         rows.append(speeds(untuned, [guided, alone, at_random], args))
         print(f"{m:6}{k:6}{n:6}  ", *(f"{speed:9.2f}" for speed in rows[-1]), flush=True)
@@ -118,6 +121,7 @@ def main():
     parser.add_argument("names", nargs="*", help="of the workloads (default: all)")
     parser.add_argument("--workloads", help="a Python file")
     parser.add_argument("--seconds", type=float, default=120, help="of each search")
+    parser.add_argument("--shape-seconds", type=float, default=5, help="for one shape alone")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", help="for `range`: an SVG file")
     options = parser.parse_args()

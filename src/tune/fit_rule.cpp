@@ -22,13 +22,14 @@ constexpr double kWeightOfLosses = 1.5;
 /// The time that each schedule loses over some races.
 class Tally {
  public:
-  explicit Tally(size_t schedules) : losses_(schedules), variances_(schedules) {}
+  Tally(size_t schedules, double scatter)
+      : losses_(schedules), variances_(schedules), scatter_(scatter) {}
 
   void add(const Final& race) {
     for (size_t i = 0; i < losses_.size(); ++i) {
       const auto [loss, error] = race.losses[i];
       losses_[i] += race.weight * (loss > 0 ? kWeightOfLosses * loss : loss);
-      variances_[i] += race.weight * race.weight * (error * error + kLeastError * kLeastError);
+      variances_[i] += race.weight * race.weight * (error * error + scatter_ * scatter_);
     }
   }
 
@@ -48,14 +49,29 @@ class Tally {
 
  private:
   std::vector<double> losses_, variances_;
+  double scatter_;
 };
+
+/// How much the schedules' speeds beside each other differ between races of about the same size.
+/// Short races do not show all of their own error, and a rule must not follow that.
+double scatter_of(std::vector<const Final*> races) {
+  std::ranges::sort(races, {}, [](const Final* race) { return race->point.back(); });
+  std::vector<double> changes;
+  for (size_t next = 1; next < races.size(); ++next) {
+    const std::vector<Ratio>&a = races[next - 1]->losses, &b = races[next]->losses;
+    for (size_t i = 1; i < a.size(); ++i)
+      changes.push_back(std::abs(a[i].log - a[0].log - (b[i].log - b[0].log)));
+  }
+  return std::max(kLeastError, changes.empty() ? 0 : median(std::move(changes)));
+}
 
 class Tree {
  public:
-  Tree(const Lineup& lineup, double least_gain) : lineup_(lineup), least_gain_(least_gain) {}
+  Tree(const Lineup& lineup, double least_gain, double scatter)
+      : lineup_(lineup), least_gain_(least_gain), scatter_(scatter) {}
 
   void grow(std::vector<const Final*> races, Region region, int depth) {
-    Tally all(lineup_.size());
+    Tally all(lineup_.size(), scatter_);
     for (const Final* race : races) all.add(*race);
     Cut best{.cost = all.least_cost() - least_gain_};
     for (size_t axis = 0; depth < kDepth && axis < region.bounds.size(); ++axis)
@@ -86,12 +102,12 @@ class Tree {
   void improve(Cut& best, std::vector<const Final*>& races, size_t axis) const {
     std::ranges::sort(races, {}, [&](const Final* race) { return race->point[axis]; });
     std::vector<double> costs_from(races.size());
-    Tally above(lineup_.size());
+    Tally above(lineup_.size(), scatter_);
     for (size_t i = races.size(); i-- > 0;) {
       above.add(*races[i]);
       costs_from[i] = above.least_cost();
     }
-    Tally below(lineup_.size());
+    Tally below(lineup_.size(), scatter_);
     for (size_t i = 1; i < races.size(); ++i) {
       below.add(*races[i - 1]);
       const int64_t low = races[i - 1]->point[axis];
@@ -105,7 +121,7 @@ class Tree {
   }
 
   const Lineup& lineup_;
-  double least_gain_;
+  double least_gain_, scatter_;
 };
 
 }  // namespace
@@ -117,7 +133,7 @@ compiler::Rule fit_rule(const Lineup& lineup, std::span<const Final> finals, con
     races.push_back(&race);
     weight += race.weight;
   }
-  Tree tree(lineup, kLeastGain * weight);
+  Tree tree(lineup, kLeastGain * weight, scatter_of(races));
   tree.grow(std::move(races), box, 0);
   return std::move(tree.rule);
 }

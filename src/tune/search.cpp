@@ -14,6 +14,7 @@ constexpr size_t kFirstObservations = 24;
 /// How much slower a bad schedule is matters to nobody, and would take the model's attention.
 constexpr float kWorstLoss = 0.4F;
 constexpr size_t kParents = 5, kChildren = 6, kSeeds = 24;
+constexpr int kHints = 2;
 constexpr size_t kTypicalVisits = 64;
 
 void add_distinct(std::vector<Settings>& list, const Settings& settings) {
@@ -40,13 +41,17 @@ void Search::observe(Observation observation) {
 void Search::observe_race(const Point& point, const Lineup& lineup, std::span<const Ratio> losses) {
   // An untuned schedule that lost at once was timed once, and its noise is in all losses. The
   // model's level for the incumbent is the steadier one.
-  const bool trusts_model = is_guided_ && losses[0].log < -kHopeless &&
-                            observations_.size() > unlearnt_ + 8 * kFirstObservations;
-  const double shift = trusts_model ? 0.7 * (predict(point, lineup[0]) - losses[0].log) : 0;
+  double trust = losses[0].log < -kHopeless && has_learnt() ? 0.7 : 0;
+  if (lineup[kUntuned] != untuned_) trust = 1;
+  const double shift = trust * (predict(point, lineup[0]) - losses[0].log);
   for (size_t entry = 0; entry < lineup.size(); ++entry) {
     const double loss = lineup[entry] == untuned_ ? 0 : losses[entry].log + shift;
     observe({point, lineup[entry], static_cast<float>(loss)});
   }
+}
+
+bool Search::has_learnt() const {
+  return is_guided_ && observations_.size() > unlearnt_ + 4 * kFirstObservations;
 }
 
 CostModel::Features Search::features(const Point& point, const Settings& settings) const {
@@ -100,6 +105,13 @@ Settings Search::mutate(Settings settings, size_t changes) {
   return settings;
 }
 
+Settings Search::cross(Settings settings, const Settings& other) {
+  for (size_t knob = 0; knob < knobs_.size(); ++knob) {
+    if (random_.chance(0.5)) settings[knob] = other[knob];
+  }
+  return settings;
+}
+
 Settings Search::draw() {
   Settings settings = untuned_;
   for (size_t knob = 0; knob < knobs_.size(); ++knob) {
@@ -149,11 +161,20 @@ Settings Search::favourite(const Point& point) {
   return is_guided_ ? climb(point, 0)[0] : untuned_;
 }
 
-Lineup Search::explore(const Point& point) {
-  Lineup lineup = {favourite(point), untuned_};
+Lineup Search::explore(const Point& point, std::span<const Settings> hints) {
+  Lineup lineup = {favourite(point)};
+  // It would take as long as several others, and tell nothing new.
+  const bool skips_untuned =
+      has_learnt() && predict(point, lineup[0]) < -2 * kHopeless && random_.chance(0.9);
+  if (!skips_untuned) lineup.push_back(untuned_);
+  for (int i = 0; i < kHints && is_guided_ && !hints.empty(); ++i) {
+    const Settings& hint = hints[random_.below(hints.size())];
+    const Settings next = i % 2 == 0 ? hint : cross(lineup[0], hint);
+    if (!is_banned(next)) add_distinct(lineup, next);
+  }
   const bool asks_model = is_guided_ && observations_.size() >= kFirstObservations;
   const std::vector<Settings> promising = asks_model ? climb(point, 3) : std::vector<Settings>();
-  for (size_t i = 0; i < promising.size() && lineup.size() <= kLineupSize / 2; i += 2)
+  for (size_t i = 0; i < promising.size() && lineup.size() <= kLineupSize / 2 + 1; i += 2)
     add_distinct(lineup, promising[i]);
   // Changes at random show the model what it does not know yet.
   while (lineup.size() < kLineupSize) {

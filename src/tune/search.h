@@ -46,8 +46,9 @@ class Search {
   bool is_banned(const Settings& settings) const { return banned_.contains(settings); }
 
   Settings favourite(const Point& point);
-  /// Schedules that are worth measuring at the point.
-  Lineup explore(const Point& point);
+  /// Schedules that are worth measuring at the point. `hints` are the favourites of sites like this
+  /// one. The untuned schedule is left out once it is known to be far behind.
+  Lineup explore(const Point& point, std::span<const Settings> hints = {});
   /// A few schedules that together promise the most over all visits.
   Lineup shortlist(const compiler::Rule& incumbent);
 
@@ -57,9 +58,11 @@ class Search {
     double weight = 0;
   };
 
+  bool has_learnt() const;
   CostModel::Features features(const Point& point, const Settings& settings) const;
   double predict(const Point& point, const Settings& settings) const;
   Settings mutate(Settings settings, size_t changes);
+  Settings cross(Settings settings, const Settings& other);
   Settings draw();
   /// The best that the model knows, best first, after this many generations of mutations.
   std::vector<Settings> climb(const Point& point, int generations);

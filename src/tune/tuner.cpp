@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -30,8 +31,11 @@ constexpr double kExploring = 0.5, kKernelFinals = 0.78, kChainFinals = 0.86, kC
 constexpr double kCallsInBudget = 250;
 /// A site with this share of a call decides how long a race goes on.
 constexpr double kWeightyShare = 0.05;
-/// A site with this share of the time that could be saved gets new schedules in each race.
+/// A site with this share of the time that could be saved gets new schedules in each race. So do
+/// lesser ones while compiling them takes little time beside the races.
 constexpr double kFullAttention = 0.12;
+/// The budget over the time after which a race starts no further round. New sizes tell more.
+constexpr double kRacesInBudget = 250;
 constexpr double kSecondsBetweenSaves = 2;
 
 struct OutOfTime {};
@@ -203,12 +207,17 @@ class Tuner {
     }
     const double total = std::reduce(savings.begin(), savings.end());
     std::vector<Lineup> lineups(sites_.size());
+    std::map<SiteKind, std::vector<Settings>> favourites;
+    for (size_t site = 0; site < sites_.size(); ++site) {
+      if (const std::optional<Point>& point = lap.survey.sites[site].point) {
+        lineups[site] = {searches_[site].favourite(*point)};
+        favourites[sites_[site].kind].push_back(lineups[site][0]);
+      }
+    }
     for (size_t site = 0; site < sites_.size(); ++site) {
       const std::optional<Point>& point = lap.survey.sites[site].point;
-      if (!point) continue;
-      const bool explores = random_.fraction() * kFullAttention * total < savings[site];
-      lineups[site] =
-          explores ? searches_[site].explore(*point) : Lineup{searches_[site].favourite(*point)};
+      if (point && random_.fraction() * attention_ * total < savings[site])
+        lineups[site] = searches_[site].explore(*point, favourites[sites_[site].kind]);
     }
     return lineups;
   }
@@ -221,11 +230,13 @@ class Tuner {
       const std::vector<Lineup> lineups = choose_lineups(*lap, has_chains && random_.chance(0.2));
       trial_ = make_trial(lineups, best_);
       // A trial runs at least as long as it took to make.
-      const Time paid = Clock::now() + Seconds(seconds_since(start));
+      const double making = seconds_since(start);
       do {
         measure(lineups, *lap, end);
         lap = next_lap(kLineupSize, end);
-      } while (lap && Clock::now() < paid);
+      } while (lap && seconds_since(start) < 2 * making);
+      const bool was_cheap = seconds_since(start) > 3 * making;
+      attention_ = std::clamp(attention_ * (was_cheap ? 0.5 : 1.5), 1e-3, kFullAttention);
     }
   }
 
@@ -244,7 +255,7 @@ class Tuner {
           check_in();
           return trial_->time_sites(lap.call, entry, lap.repeats());
         },
-        end);
+        std::min<Time>(end, Clock::now() + Seconds(budget_.seconds / kRacesInBudget)));
 
     std::vector<std::optional<Final>> finals(sites_.size());
     for (size_t site = 0; site < sites_.size(); ++site) {
@@ -388,6 +399,7 @@ class Tuner {
   Results best_;
   std::unique_ptr<Trial> trial_;
   Report report_;
+  double attention_ = kFullAttention;
   bool has_run_ = false;
   Time next_lesson_, last_save_ = start_;
 };

@@ -48,8 +48,8 @@ double loss_at(const Point& point, const Settings& settings) {
 }
 
 /// The mean loss of the best of the shortlist, at sizes that were not measured.
-double search_for(bool is_guided) {
-  Random random(1);
+double search_for(bool is_guided, uint64_t seed) {
+  Random random(seed);
   Search search(SiteKind::Product, usual_settings(SiteKind::Product), is_guided, random);
   for (int lap = 0; lap < 60; ++lap) {
     const Point point = {2 * static_cast<int64_t>(std::pow(500, random.fraction()))};
@@ -71,9 +71,14 @@ double search_for(bool is_guided) {
 }
 
 TEST(Search, FindsMoreWithTheModelThanAtRandom) {
-  const double guided = search_for(true);
+  constexpr int kSeeds = 24;
+  double guided = 0, at_random = 0;
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    guided += search_for(true, seed) / kSeeds;
+    at_random += search_for(false, seed) / kSeeds;
+  }
   EXPECT_LT(guided, -0.27);
-  EXPECT_LT(guided, search_for(false) - 0.05);
+  EXPECT_LT(guided, at_random - 0.05);
 }
 
 TEST(Search, NeverProposesABannedSchedule) {
