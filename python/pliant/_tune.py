@@ -68,10 +68,10 @@ def tune(
         print(table.decode(errors="backslashreplace"), end="")
     if plot is not None:
         _native.write_file(os.fspath(plot), image.encode())
-    if isinstance(subject, Executable):
-        return Executable(program, subject._interface)
-    executable._program.adopt(program)
-    return subject
+    if isinstance(subject, Jitted):
+        executable._program.adopt(program)
+        return subject
+    return Executable(program, subject._interface)
 
 
 def _program_of(subject: Jitted | Executable, names: Iterable[str]) -> Executable:

@@ -14,6 +14,8 @@ using kernel::Routine;
 
 /// Starting a kernel takes about 20 cycles.
 constexpr double kMostCycles = 3000;
+/// One kernel has one thread, and independent steps could have several.
+constexpr double kMostCyclesIfIndependent = 400;
 /// Bounds the time to compile.
 constexpr size_t kMostTasks = 40;
 constexpr int64_t kMostLocalBytes = 256;
@@ -38,6 +40,7 @@ class Stitcher {
       : storages_(storages), facts_(facts), calls_of_(calls_of) {}
 
   std::optional<SmallLoop> stitch(const Task& loop) {
+    if (loop.op->integer("independent") != 0) cycles_left_ = kMostCyclesIfIndependent;
     Routine& routine = loop_.routine;
     routine.condition = write(loop.regions[0]);
     routine.predicate = buffer(loop.operands[0]);
@@ -97,10 +100,10 @@ class Stitcher {
   }
 
   void append_call(const kernel::Call& call, const Task& task, Routine::Steps& steps) {
-    cycles_ +=
+    cycles_left_ -=
         static_cast<double>(call.items.offset()) * static_cast<double>(call.item_cycles.offset());
     is_small_ &= call.items.is_constant() && call.item_cycles.is_constant() &&
-                 call.scratch_bytes.is_constant() && cycles_ <= kMostCycles;
+                 call.scratch_bytes.is_constant() && cycles_left_ >= 0;
     if (!is_small_ || call.items.offset() <= 0) return;
 
     Routine::Invoke invoke{.kernel = call.kernel, .first_size = loop_.sizes.size()};
@@ -123,7 +126,7 @@ class Stitcher {
   SmallLoop loop_;
   std::set<StorageId> shared_;  ///< those that must stay in their memory
   std::set<StorageId> written_;
-  double cycles_ = 0;
+  double cycles_left_ = kMostCycles;
   bool is_small_ = true;
 };
 

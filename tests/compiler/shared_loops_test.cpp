@@ -67,7 +67,8 @@ TEST(SharedLoops, ReportTheFirstStepThatFails) {
   const auto run = [&](int64_t n) {
     executable.run(pliant::test::random_arguments(ir::parse(text), {{"n", n}}));
   };
-  EXPECT_THAT([&] { run(2000); }, testing::ThrowsMessage<UserError>(testing::EndsWith("too far (7, 56)")));
+  EXPECT_THAT([&] { run(2000); },
+              testing::ThrowsMessage<UserError>(testing::EndsWith("too far (7, 56)")));
   EXPECT_NO_THROW(run(56));
 }
 

@@ -1,12 +1,22 @@
-"""The guide's snippets assert what its text says."""
+"""The guides' snippets assert what their text says."""
 
 import re
 
+import pytest
 from helpers import ROOT
 
 
-def test_the_guide_to_dynamic_shapes():
-    page = ROOT / "docs" / "dynamic-shapes.md"
+@pytest.mark.parametrize("name", ["dynamic-shapes.md", "pallas.md"])
+def test_the_snippets_of_a_guide(name):
+    page = ROOT / "docs" / name
     snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert len(snippets) > 5
+    assert len(snippets) > 1
     exec(compile("\n".join(snippets), str(page), "exec"), {"__name__": "guide"})
+
+
+def test_each_feature_of_pallas_names_a_test():
+    page = (ROOT / "docs" / "pallas.md").read_text()
+    named = re.findall(r"^\| (?:After )?0\..*\| (.*) \|$", page, re.MULTILINE)
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/python/test_pallas*.py"))
+    assert len(named) > 20
+    assert [name for name in named if f"def test_{name.strip('`')}(" not in tests] == []

@@ -115,7 +115,10 @@ def test_steps_that_revisit_a_block_keep_their_order():
 
     def fun(x):
         m, n = x.shape
-        part, total = pl.BlockSpec((None, 4), lambda j, i: (i, j)), pl.BlockSpec((4,), lambda j, i: j)
+        part, total = (
+            pl.BlockSpec((None, 4), lambda j, i: (i, j)),
+            pl.BlockSpec((4,), lambda j, i: j),
+        )
         grid = pl.cdiv(n, 4), m
         return pl.pallas_call(kernel, floats(n), grid=grid, in_specs=[part], out_specs=total)(x)
 

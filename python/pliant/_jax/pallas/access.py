@@ -1,6 +1,7 @@
 """One step of a grid: its reads and writes, with the checks of the checking mode."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,7 +62,8 @@ class Step:
         """Applies the indices and other transforms, which a TransformedRef brings with it."""
         if isinstance(ref, state.TransformedRef):
             return self.resolve(ref.ref, (*ref.transforms, *transforms))
-        return functools.reduce(self._transform, transforms, ref)
+        resolved: Ref = functools.reduce(self._transform, transforms, ref)
+        return resolved
 
     def choices(self, ref: Any, transforms: Sequence[Any] = ()) -> list[tuple[Any, Ref]]:
         """Each ref that a `pl.select_ref` may pick, after the condition for it."""
@@ -82,16 +84,18 @@ class Step:
         if isinstance(transform, indexing.NDIndexer):
             return self._index(ref, transform)
         if isinstance(transform, state.ReshapeTransform):
-            rearrange = lambda x: x.reshape(transform.shape)  # noqa: E731
+            rearrange = operator.methodcaller("reshape", transform.shape)
         elif isinstance(transform, state.TransposeTransform):
-            rearrange = lambda x: x.transpose(transform.permutation)  # noqa: E731
+            rearrange = operator.methodcaller("transpose", transform.permutation)
         else:
             raise refusal(self.kernel.name, f"the layout or remote ref {type(transform).__name__}")
         in_bounds = None if ref.in_bounds is None else rearrange(ref.in_bounds)
         return Ref(Points.of(ref.view).rearranged(rearrange), in_bounds)
 
     def _index(self, ref: Ref, indexer: Any) -> Ref:
-        is_ref = lambda x: isinstance(x, (Ref, state.TransformedRef))  # noqa: E731
+        def is_ref(index: Any) -> bool:
+            return isinstance(index, (Ref, state.TransformedRef))
+
         if any(map(is_ref, indexer.indices)):
             indices = (self.load(self.resolve(x)) if is_ref(x) else x for x in indexer.indices)
             indexer = indexing.NDIndexer(tuple(indices), indexer.shape, indexer.int_indexer_shape)

@@ -63,7 +63,7 @@ def _regions(equation: Any) -> Iterator[tuple[Any, Sequence[Any]]]:
         yield jaxpr, operands
 
 
-def _parameters(equation: Any, region: Any) -> Sequence[Any]:
+def _parameters(equation: Any, region: Any) -> Any:
     jaxpr = opened(region)
     return jaxpr.constvars if equation.primitive.name == "run_scoped" else jaxpr.invars
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -169,7 +169,7 @@ class _Grid:
 
     def _block(self, step: Step, scalars: list[Ref], position: int) -> Ref:
         buffer, block = self.arrays[position], self.kernel.blocks[position - self.kernel.scalars]
-        if block is None or block.has_trivial_window() and all(map(_is_kept, block.block_shape)):
+        if block is None or (block.has_trivial_window() and all(map(_is_kept, block.block_shape))):
             return Ref(Window.of_all(buffer))
         if block.transforms:
             raise refusal(self.kernel.name, "a tensor core's layout")
@@ -209,7 +209,7 @@ def _span(step: Step, buffer: Buffer, kind: Any, place: Any, extent: Dim) -> Spa
         return Span(place.start, kind.block_size, True, True, True, is_block=True, high=length)
     if not isinstance(kind, (pallas.Blocked, pallas.Squeezed)):
         raise refusal(step.kernel.name, f"a SparseCore's block {kind}")
-    size = kind.block_size if _is_kept(kind) else 1
+    size = kind.block_size if isinstance(kind, pallas.Blocked) else 1
     number, whole = ops.as_index(place), ops.as_index(size)
     last = lax.div(ops.as_index(extent) - 1, jnp.maximum(whole, 1))
     if is_checking.value:

@@ -10,7 +10,7 @@ from pliant._jax.tracing.expressions import Dim, is_symbolic
 
 @dataclass(frozen=True)
 class Kernel:
-    """Its body takes refs to the scalars, the inputs, the outputs and the scratch, in that order."""
+    """Its body takes refs to the scalars, inputs, outputs and scratch, in that order."""
 
     name: str
     body: Any

@@ -22,7 +22,7 @@ class Contents(NamedTuple):
 def poison(dtype: Any) -> jax.Array:
     """What is sure to show in a result."""
     if jnp.issubdtype(dtype, jnp.integer):
-        return jnp.array(jnp.iinfo(dtype).min, dtype)
+        return jnp.array(jnp.iinfo(dtype).min, dtype)  # type: ignore[no-untyped-call]
     return jnp.array(True if dtype == jnp.bool else jnp.nan, dtype)
 
 

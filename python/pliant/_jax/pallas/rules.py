@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax._src import config, core
+from jax._src import config
 
 from pliant._jax.pallas import bodies, memory, ops
 from pliant._jax.pallas.access import Ref, Step
