@@ -73,11 +73,12 @@ check-install: packages
 	JAX_PLATFORMS=pliant build-installed/bin/python -c \
 	  'import jax; assert (jax.numpy.ones(3) + 1).device.platform == "pliant"'
 
+# The newest JAX has no Triton dialect, and Flax 0.12.12 cannot be imported beside it.
 check-newest-jax: packages
 	$(call install_with,$(NEWEST_PYTHON),build-newest-jax)
 	build-newest-jax/bin/pip list | grep '^jax'
-	build-newest-jax/bin/pytest
-	build-newest-jax/bin/pytest tests/python/plugin
+	build-newest-jax/bin/pytest -k 'not flax' --ignore tests/python/test_pallas_triton.py
+	build-newest-jax/bin/pytest -k 'not flax' tests/python/plugin
 
 check-examples: build
 	$(BIN)/python tools/requirements.py examples | $(BIN)/pip install --quiet -r /dev/stdin

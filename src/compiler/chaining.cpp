@@ -322,7 +322,8 @@ std::optional<size_t> axes_of_rows(const ir::Shape& shape, const Size& rows) {
   size_t axes = 0;
   for (const int64_t axis : ir::long_axes(shape)) {
     ++axes;
-    if ((count *= shape[axis]) == rows) return axes;
+    count *= shape[axis];
+    if (count == rows) return axes;
   }
   return std::nullopt;
 }

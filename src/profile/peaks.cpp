@@ -54,7 +54,7 @@ double peak_flops(int threads) {
       tile(&call);
     });
   });
-  return 2.0 * threads * kTerms * kRows * vectors * (target.vector_bytes() / 4) / seconds;
+  return 2.0 * threads * kTerms * kRows * vectors * (target.vector_bytes() / 4.0) / seconds;
 }
 
 /// Each thread reads its own four rows side by side, `repeats` times.

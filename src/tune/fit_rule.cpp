@@ -62,7 +62,7 @@ double scatter_of(std::vector<const Final*> races) {
     for (size_t i = 1; i < a.size(); ++i)
       changes.push_back(std::abs(a[i].log - a[0].log - (b[i].log - b[0].log)));
   }
-  return std::max(kLeastError, changes.empty() ? 0 : median(std::move(changes)));
+  return std::max(kLeastError, changes.empty() ? 0 : median(changes));
 }
 
 class Tree {

@@ -55,7 +55,11 @@ def assert_close(got, want, roundings=50):
 
 def every_routine(square, hermitian, tall):
     """Factors that differ from one LAPACK to the next are multiplied together again."""
-    u, singular_values, vh = linalg.svd(tall, algorithm=linalg.SvdAlgorithm.QR)
+
+    def svd(a, **options):
+        u, values, vh = linalg.svd(a, **options)
+        return values, u[..., :4] * values[:, None] @ vh[:, :4], adjoint(u) @ u, vh @ adjoint(vh)
+
     t, q = linalg.schur(square)
     reflectors, factors = jnp.linalg.qr(tall, mode="raw")
     reflectors = reflectors.mT
@@ -69,12 +73,18 @@ def every_routine(square, hermitian, tall):
         "ormqr": linalg.ormqr(reflectors, factors, tall, transpose=True),
         "ormqr from the right": linalg.ormqr(reflectors, factors, wide, left=False),
         "geqp3": linalg.qr(tall, pivoting=True),
-        "gesdd": [linalg.svd(tall), linalg.svd(wide, full_matrices=False)],
+        "gesdd": [svd(tall), svd(wide, full_matrices=False)],
         "singular values": linalg.svd(tall, compute_uv=False),
-        "gesvd": [singular_values, u[..., :4] * singular_values[:, None] @ vh, adjoint(u) @ u],
+        "gesvd": svd(tall, algorithm=linalg.SvdAlgorithm.QR),
         "syevd": linalg.eigh(hermitian, lower=False, symmetrize_input=False),
         "geev": [linalg.eig(square), linalg.eig(square, compute_left_eigenvectors=False)],
-        "gees": [jnp.tril(t), q @ t @ adjoint(q), adjoint(q) @ q],
+        "gees": [
+            jnp.tril(t * t.mT),
+            jnp.diagonal(t, 0, 1, 2),
+            jnp.tril(t, -2),
+            q @ t @ adjoint(q),
+            adjoint(q) @ q,
+        ],
         "gehrd": linalg.hessenberg(square),
         "sytrd": linalg.tridiagonal(hermitian),
         "trsm": [

@@ -5,7 +5,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 from helpers import assert_same, counting, normal
 from jax import lax
 
@@ -106,7 +105,9 @@ def test_an_effect_happens_once():
     assert seen == [3, 4]
 
 
-def test_an_nnx_module_as_an_argument():
+def test_a_flax_module_as_an_argument():
+    from flax import nnx
+
     class Net(nnx.Module):
         def __init__(self, rngs):
             self.embed, self.norm = nnx.Embed(9, 8, rngs=rngs), nnx.LayerNorm(8, rngs=rngs)

@@ -11,7 +11,7 @@ from helpers import assert_same, normal, run_python
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from pallas_helpers import assert_at_all_sizes, by_rows, floats, ints, run
+from pallas_helpers import assert_at_all_sizes, by_rows, floats, ints, run, tensor_cores
 
 import pliant
 
@@ -257,7 +257,7 @@ def test_an_aliased_input_keeps_its_values_while_the_output_is_written():
 def test_pl_kernel_with_out_type_scratch_types_and_refs():
     def fun(x):
         written, read = jax.new_ref(x), jax.new_ref(x + 1)
-        mesh = pltpu.create_tensorcore_mesh("core", num_cores=2)
+        mesh = tensor_cores(2)
         scratch = [pltpu.VMEM(x.shape[1:], jnp.float32)]
 
         @pl.kernel(out_type=floats(2), mesh=mesh, scratch_types=scratch)
@@ -277,7 +277,7 @@ def test_pl_kernel_does_not_copy_a_ref_that_it_only_reads():
     def fun(x):
         read = jax.new_ref(x)
 
-        @pl.kernel(out_type=floats(4), mesh=pltpu.create_tensorcore_mesh("core", num_cores=1))
+        @pl.kernel(out_type=floats(4), mesh=tensor_cores(1))
         def kernel(out_ref):
             pltpu.sync_copy(read.at[:4], out_ref)
 
@@ -290,7 +290,7 @@ def test_core_map():
     def fun(x):
         ref = jax.new_ref(x)
 
-        @pl.core_map(pltpu.create_tensorcore_mesh("core", num_cores=2))
+        @pl.core_map(tensor_cores(2))
         def _():
             ref[lax.axis_index("core")] += 1
 

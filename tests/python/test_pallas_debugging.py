@@ -10,7 +10,6 @@ from helpers import assert_same, line_after, normal
 from jax.experimental import checkify
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as pltriton
 from pallas_helpers import assert_at_all_sizes, by_rows, floats, ints, run
 
 import pliant
@@ -132,9 +131,7 @@ def test_the_checking_mode_reports_parallel_steps_that_write_one_place():
 def test_the_checking_mode_passes_right_kernels():
     def kernel(x_ref, out_ref):
         out_ref[...] = x_ref[...]
-        columns = jnp.arange(1000)
-        total = pltriton.load(x_ref.at[:, columns], mask=columns < x_ref.shape[1], other=0.0)
-        out_ref[...] += total.sum(1, keepdims=True)
+        out_ref[...] += x_ref[...].sum(1, keepdims=True)
 
     with pliant.check_kernels():
         assert_at_all_sizes(

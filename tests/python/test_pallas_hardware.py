@@ -12,21 +12,20 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc
-from jax.experimental.pallas import triton as pltriton
-from pallas_helpers import assert_at_all_sizes, by_rows, floats, ints, run
+from pallas_helpers import (
+    ATOMICS,
+    assert_at_all_sizes,
+    assert_declares_parallel,
+    by_rows,
+    floats,
+    ints,
+    run,
+)
 
 import pliant
 
 ANYWHERE = pl.BlockSpec(memory_space=pl.ANY)
 DMA = pltpu.SemaphoreType.DMA
-ATOMICS = {
-    "add": np.add,
-    "max": np.maximum,
-    "min": np.minimum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 
 
 def double(x_ref, out_ref):
@@ -43,20 +42,12 @@ def test_every_memory_space_is_main_memory(space):
     "params",
     [
         pltpu.CompilerParams(("parallel",), vmem_limit_bytes=1),
-        pltriton.CompilerParams(num_warps=8),
         plgpu.CompilerParams(reduction_scratch_bytes=128),
     ],
-    ids=["tpu", "triton", "mosaic_gpu"],
+    ids=["tpu", "mosaic_gpu"],
 )
 def test_compiler_params_declare_what_cannot_be_proved_parallel(params):
-    def kernel(x_ref, out_ref):
-        out_ref[pl.program_id(0)] = 2 * x_ref[pl.program_id(0)]
-
-    for given in (params, None):
-        x = normal(9, 9000)
-        jitted = pliant.jit(pl.pallas_call(kernel, x, grid=(9,), compiler_params=given))
-        assert_same(np.asarray(jitted(x)), 2 * x)
-        assert ("threads share" in pliant.explain(jitted)) == (given is not None)
+    assert_declares_parallel(params)
 
 
 def test_async_copies_with_two_buffers():
@@ -168,43 +159,6 @@ def test_tpu_functions_on_values():
 
     x = normal(8, 16)
     assert_same(run(kernel, floats(8, 16), x), np.where(x > 1, 1 / x, np.roll(x, 1, 1)))
-
-
-def test_masked_loads_and_stores():
-    def kernel(x_ref, out_ref):
-        row, columns = pl.program_id(0), 16 * pl.program_id(1) + jnp.arange(16)
-        x = pltriton.load(x_ref.at[row, columns + 1], mask=columns + 1 < x_ref.shape[1], other=7.0)
-        pltriton.store(out_ref.at[row, columns], x, mask=columns < x_ref.shape[1])
-
-    def fun(x):
-        grid, params = (x.shape[0], pl.cdiv(x.shape[1], 16)), pltriton.CompilerParams()
-        return pl.pallas_call(kernel, x, grid=grid, compiler_params=params)(x)
-
-    assert_at_all_sizes(fun, lambda x: jnp.pad(x[:, 1:], ((0, 0), (0, 1)), constant_values=7))
-
-
-@pytest.mark.parametrize("kind", ATOMICS)
-def test_triton_atomics_on_places_that_repeat(kind):
-    def kernel(places_ref, values_ref, _, out_ref):
-        i = pl.program_id(0)
-        getattr(pltriton, f"atomic_{kind}")(out_ref, places_ref[i], values_ref[i])
-
-    places, values = np.random.default_rng(0).integers(0, [[[5]], [[99]]], (2, 40, 8), np.int32)
-    want = np.full(5, 77, np.int32)
-    options = {"input_output_aliases": {2: 0}, "compiler_params": pltriton.CompilerParams()}
-    got = run(kernel, ints(5), places, values, want.copy(), grid=(40,), **options)
-    ATOMICS[kind].at(want, places, values)
-    assert_same(got, want)
-
-
-def test_a_lock_of_compare_and_swap():
-    def kernel(_, __, lock_ref, count_ref):
-        lax.while_loop(lambda _: pltriton.atomic_cas(lock_ref, 0, 1) == 1, lambda x: x, 0)
-        count_ref[...] += 1
-        pltriton.atomic_xchg(lock_ref, (), 0)
-
-    options = {"input_output_aliases": {0: 0, 1: 1}, "compiler_params": pltriton.CompilerParams()}
-    assert run(kernel, [ints(), ints()], 0, 0, grid=(1000,), **options).tolist() == [0, 1000]
 
 
 def test_a_mosaic_gpu_kernel_with_shared_memory_copies_and_a_barrier():

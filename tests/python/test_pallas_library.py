@@ -1,4 +1,4 @@
-"""The kernels that come with JAX, unchanged, against their references under XLA."""
+"""The TPU kernels that come with JAX, unchanged, against their references under XLA."""
 
 import functools
 
@@ -6,67 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same, normal
-from jax.experimental.pallas.ops.gpu import (
-    attention,
-    decode_attention,
-    layer_norm,
-    rms_norm,
-    softmax,
-)
+from helpers import normal
 from jax.experimental.pallas.ops.tpu import flash_attention, matmul, megablox, paged_attention
 from jax.experimental.pallas.ops.tpu import splash_attention as splash
-
-import pliant
-
-
-def assert_matches(kernel, reference, *args):
-    assert_same(pliant.jit(kernel)(*args), jax.jit(reference)(*args))
-
-
-def assert_matches_with_gradients(kernel, reference, *args):
-    def with_gradients(fun, *args):
-        result, pull_back = jax.vjp(fun, *args)
-        return result, pull_back(normal(*result.shape, seed=9))
-
-    assert_matches(*(functools.partial(with_gradients, fun) for fun in (kernel, reference)), *args)
-
-
-def three(*shape):
-    return [normal(*shape, seed=seed) for seed in range(3)]
-
-
-def test_gpu_softmax():
-    assert_matches(softmax.softmax, jax.nn.softmax, normal(3, 5, 100))
-
-
-@pytest.mark.parametrize(
-    ("kernel", "reference"),
-    [
-        (layer_norm.layer_norm, layer_norm.layer_norm_reference),
-        (rms_norm.rms_norm, rms_norm.rms_norm_reference),
-    ],
-)
-def test_gpu_norms(kernel, reference):
-    assert_matches_with_gradients(kernel, reference, normal(2, 24, 192), *three(192)[:2])
-
-
-@pytest.mark.parametrize("causal", [False, True])
-def test_gpu_attention(causal):
-    options = {"segment_ids": None, "causal": causal, "sm_scale": 0.2}
-    funs = (functools.partial(fun, **options) for fun in (attention.mha, attention.mha_reference))
-    assert_matches_with_gradients(*funs, *three(1, 256, 2, 32))
-
-
-def test_gpu_decode_attention():
-    q, (k, v, _) = normal(2, 4, 32), three(2, 512, 2, 32)
-    assert_matches(
-        functools.partial(decode_attention.gqa, block_k=64, k_splits=4),
-        decode_attention.gqa_reference,
-        q,
-        k,
-        v,
-    )
+from pallas_helpers import assert_matches, assert_matches_with_gradients, three
 
 
 def test_tpu_matmul():

@@ -6,8 +6,8 @@ of the same type with nothing to convert, which carries the module's text in an 
 """
 
 import contextlib
+import ctypes
 import functools
-import os
 import re
 import threading
 from typing import Any
@@ -25,6 +25,8 @@ _MOST_PRINTED_ELEMENTS = 1024
 # The ordinary way keeps large constants and placements, and expands CHLO as it does for XLA.
 _NEEDS_BYTECODE = (b"__elided__", b"custom_call", b"sdy.", b"mhlo.layout_mode", b"mhlo.memory_kind")
 _EXPANDED_CHLO = re.compile(rb"chlo\.(?!(erf|square|top_k)\b)")
+# Python has `os.memfd_create` only if it was built against a new enough libc, and conda's is not.
+_memfd_create, _CLOSE_ON_EXEC = ctypes.CDLL(None).memfd_create, 1
 
 
 def _make_context() -> Any:
@@ -74,7 +76,7 @@ def install() -> None:
 
 def _print(module: Any) -> bytes:
     """MLIR calls Python for each token, unless it is given a path."""
-    with open(os.memfd_create("module"), "rb") as file:
+    with open(_memfd_create(b"module", _CLOSE_ON_EXEC), "rb") as file:
         module.operation.print(
             file=f"/proc/self/fd/{file.fileno()}",
             enable_debug_info=True,

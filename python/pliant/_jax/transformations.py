@@ -1,7 +1,8 @@
 """The primitive that calls a Pliant program from JAX. Each of its rules derives another program."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -55,13 +56,27 @@ def _apply(callee: Callee, *args: Any, is_repeat: bool = False) -> list[Any]:
     return jaxprs.run(jaxprs.repeatable(jaxpr, _GRADIENT) if is_repeat else jaxpr, *args)
 
 
+@contextlib.contextmanager
+def _kept_valid(tracers: Sequence[Any]) -> Iterator[None]:
+    """A transpose is traced after their trace has ended, and needs only their types."""
+    ended = {tracer._trace for tracer in tracers if not tracer._trace.is_valid()}
+    for trace in ended:
+        trace._invalidated = False
+    try:
+        yield
+    finally:
+        for trace in ended:
+            trace.invalidate()
+
+
 def with_captured(callee: Callee, tracers: Sequence[Any]) -> Callable[..., Any]:
     """The function, with these values from its closure as further arguments."""
 
     def function(*args: Any) -> Any:
         own, captured = args[: -len(tracers)], args[-len(tracers) :]
         by_id = dict(zip(map(id, tracers), captured, strict=True))
-        traced = callee.stage(_types_of(own))
+        with _kept_valid(tracers):
+            traced = callee.stage(_types_of(own))
         consts = [by_id.get(id(const), const) for const in traced._consts]
         return traced.out_tree.unflatten(jaxprs.run(traced.jaxpr, *consts, *own))
 

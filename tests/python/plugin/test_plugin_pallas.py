@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from pallas_helpers import tensor_cores
 from platforms import on_cpu, on_pliant
 
 import pliant
@@ -37,7 +38,7 @@ def test_the_cpu_platform_still_has_no_back_end():
 
 
 def test_pl_kernel_with_emit_pipeline():
-    mesh = pltpu.create_tensorcore_mesh("core", num_cores=1)
+    mesh = tensor_cores(1)
 
     @pl.kernel(out_type=jax.ShapeDtypeStruct((24, 128), jnp.float32), mesh=mesh)
     def kernel(x_ref, out_ref):

@@ -84,7 +84,7 @@ def _stand_in_tpu(tpu_info: Any) -> Any:
 
     The chip has SparseCores, so that a kernel for them gets as far as being refused.
     """
-    return tpu_info._get_tpu_info_impl(tpu_info.ChipVersion.TPU_V6E, 1)
+    return tpu_info.get_tpu_info_for_chip(tpu_info.ChipVersion.TPU_V6E, 1)
 
 
 def _hook_tpu_info(tpu_info: Any) -> None:

@@ -87,7 +87,7 @@ def _finish(step: Step, _: Any, *operands: Any, tree: Any, **__: Any) -> None:
 
 
 @rule("get_barrier_semaphore")
-def _barrier_semaphore(step: Step, _: Any) -> Ref:
+def _barrier_semaphore(step: Step, _: Any, **__: Any) -> Ref:
     assert step.barrier is not None
     return Ref(Window.of_all(step.barrier))
 

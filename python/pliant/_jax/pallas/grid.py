@@ -171,7 +171,7 @@ class _Grid:
         buffer, block = self.arrays[position], self.kernel.blocks[position - self.kernel.scalars]
         if block is None or (block.has_trivial_window() and all(map(_is_kept, block.block_shape))):
             return Ref(Window.of_all(buffer))
-        if block.transforms:
+        if getattr(block, "transforms", ()):  # until JAX 0.12
             raise refusal(self.kernel.name, "a tensor core's layout")
         results = evaluate(step, block.index_map_jaxpr, [*step.indices, *scalars])
         places = block.index_map_out_tree.unflatten(results)

@@ -137,7 +137,9 @@ def update_atomically(step: Step, ref: Ref, kind: str, value: Any, mask: Any = N
 
 
 @rule("atomic_rmw", "mgpu_atomic_store")
-def _atomic(step: Step, equation: Any, *operands: Any, args_tree: Any, atomic_type: Any) -> Any:
+def _atomic(
+    step: Step, equation: Any, *operands: Any, args_tree: Any, atomic_type: Any, **_: Any
+) -> Any:
     ref, transforms, *rest = args_tree.unflatten(operands)
     old = update_atomically(step, step.resolve(ref, transforms), atomic_type.value, *rest)
     return old if equation.outvars else None

@@ -67,9 +67,9 @@ def repeatable(jaxpr: Jaxpr, purpose: str) -> Jaxpr:
 def _without_prints(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_without_prints, value))
-    if not isinstance(value, (core.ClosedJaxpr, core.Jaxpr)) or not _prints(value):
-        return value
     jaxpr: Any = getattr(value, "jaxpr", value)
+    if not isinstance(jaxpr, core.Jaxpr) or not _prints(jaxpr):
+        return value
     equations = [
         equation.replace(
             params={name: _without_prints(param) for name, param in equation.params.items()},

@@ -70,8 +70,9 @@ def _let_window_be_empty(
 
 
 @hooks.instead_of(lax_internal._composite_lowering)
-def _inline_composite(_: Any, context: Any, *args: Any, jaxpr: Any, **params: Any) -> Any:
+def _inline_composite(_: Any, context: Any, *args: Any, **params: Any) -> Any:
     """JAX gives the decomposition the symbols as arguments, but does not pass them."""
+    jaxpr = params.get("jaxpr") or params["call_jaxpr"]  # renamed in JAX 0.12
     return mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(context, *args)
 
 

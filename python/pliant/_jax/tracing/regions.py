@@ -85,7 +85,8 @@ def _batch(axis: Any, args: Sequence[Any], dims: Sequence[Any], *, jaxpr: Jaxpr)
     return _sealed_p.bind(*args, jaxpr=batched), out_dims
 
 
-def _prune(used_results: list[bool], equation: Any) -> tuple[list[bool], Any]:
+def _prune(used_results: list[bool], *rest: Any) -> tuple[list[bool], Any]:
+    equation = rest[-1]  # JAX 0.12 first says which refs are live.
     if not any(used_results) and not equation.effects:
         return [False] * len(equation.invars), None
     jaxpr, used = jaxprs.pruned(equation.params["jaxpr"], used_results)

@@ -154,12 +154,14 @@ def _bincount(
 
 
 @hooks.instead_of(lax_numpy._repeat)
-def _repeat(original: Any, repeats: Any, arr: Any, *, axis: int, total_repeat_length: Any) -> Any:
+def _repeat(
+    original: Any, repeats: Any, arr: Any, *, axis: int, total_repeat_length: Any, **options: Any
+) -> Any:
     if total_repeat_length is None and is_traced_integer(repeats):
         repeats = size_of(repeats)
     if total_repeat_length is not None or not is_traced(repeats) or arr.ndim == 0:
         total = as_size(total_repeat_length)
-        return original(repeats, arr, axis=axis, total_repeat_length=total)
+        return original(repeats, arr, axis=axis, total_repeat_length=total, **options)
     repeats = jnp.broadcast_to(repeats.ravel(), (arr.shape[axis],))
     require_zero(_count(repeats < 0), "`repeats` must not be negative")
     total = size_of(repeats.sum(), guess=current().value_of(arr.shape[axis]))
