@@ -4,6 +4,7 @@ import base64
 import collections
 import functools
 import json
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,8 @@ class Interface:
         """The quickest way from the program's results to the function's."""
         if any(self.disguises) or self._holds_constants:
             return lambda arrays: self.assemble(self.undisguised(arrays))
+        if jax.tree_util.treedef_is_leaf(self.result_tree) and self.result_tree.num_leaves == 1:
+            return operator.itemgetter(0)
         unflatten: Callable[[list[jax.Array]], Any] = self.result_tree.unflatten
         return unflatten
 

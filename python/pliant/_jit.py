@@ -14,6 +14,7 @@ from pliant._constants import conceal, constant_places, through_constants
 from pliant._executable import Executable, parse_options
 from pliant._jax import staging
 from pliant._jax.staging import at_top_level, trace_context
+from pliant._native import are_arrays
 from pliant._shapes import check_constraints
 from pliant._tracing import Job
 from pliant._versions import Shared, Versions
@@ -95,27 +96,36 @@ class Jitted:
         self._log = self._shared.log
         self._versions: dict[tuple[_Form, object], Versions] = {}  # by the staged function too
         self._dispatchers: dict[tuple[object, ...], Any] = {}  # by `_Form`
-        self._latest: tuple[object, Any] = (None, None)
+        # A form, its dispatcher, and how many arguments it has if all are arrays by position.
+        self._latest: tuple[Any, Any, int | None] = (None, None, None)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not at_top_level():
             return self._call_nested(args, kwargs)
-        statics: Statics = ()
-        if self._has_statics:
-            args, kwargs, statics = self._parameters.split(args, kwargs)
-        leaves, tree = _flatten((args, kwargs))
-        # Comparing with the latest form takes a fraction of the time that hashing this one would.
-        form = (tree, statics, trace_context())
-        latest_form, dispatcher = self._latest
-        if form != latest_form:
-            dispatcher = self._dispatchers.get(form)
-            self._latest = (form, dispatcher)
+        # Flattening and hashing would be a large part of a small call, so the latest form goes first.
+        form, dispatcher, array_count = self._latest
+        if (
+            len(args) == array_count
+            and not kwargs
+            and trace_context() == form.context
+            and are_arrays(args)
+        ):
+            leaves = [*args]
+        else:
+            statics: Statics = ()
+            if self._has_statics:
+                args, kwargs, statics = self._parameters.split(args, kwargs)
+            leaves, tree = _flatten((args, kwargs))
+            if (fields := (tree, statics, trace_context())) != form:
+                form = _Form(*fields)
+                dispatcher = self._dispatchers.get(form)
+                self._remember(form, dispatcher, args, kwargs)
         if dispatcher is not None and (found := dispatcher.call(leaves)) is not None:
             return self._log[found[0]].executable._build_result(found[1])
         if staging.jit_disabled():
-            args, kwargs = Parameters.merge(args, kwargs, statics)
+            args, kwargs = Parameters.merge(args, kwargs, form.statics)
             return self._fun(*args, **kwargs)
-        return self._call_first_time(_Form(*form), leaves, args, kwargs)
+        return self._call_first_time(form, leaves, args, kwargs)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Executable:
         """Gives the program for all calls like this one, at every value of the symbolic sizes.
@@ -130,6 +140,10 @@ class Jitted:
 
     def __repr__(self) -> str:
         return f"<pliant.jit of {self._fun!r}>"
+
+    def _remember(self, form: _Form, dispatcher: Any, args: Args, kwargs: Kwargs) -> None:
+        is_flat = not (self._has_statics or kwargs) and are_arrays(tuple(args))
+        self._latest = (form, dispatcher, len(args) if is_flat else None)
 
     def _program_for(self, args: Args, kwargs: Kwargs) -> tuple[Executable, list[Any]]:
         """Runs the call without donation, as that alone shows which guards on data hold."""
@@ -146,7 +160,7 @@ class Jitted:
                     dispatcher = _ByConstants(places, len(leaves))
                 dispatcher.add(leaves, versions)
             self._dispatchers[form] = dispatcher
-            self._latest = (form, dispatcher)
+            self._remember(form, dispatcher, args, kwargs)
         version, results = versions.call_first_time(arrays)
         return version.executable._build_result(results)
 

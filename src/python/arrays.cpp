@@ -3,6 +3,7 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 #include <utility>
@@ -19,6 +20,7 @@ struct Jax {
   std::array<nb::object, kDTypeCount> descriptors;
   nb::object aval = nb::steal(PyUnicode_InternFromString("aval"));
   nb::object dtype = nb::steal(PyUnicode_InternFromString("dtype"));
+  nb::object shape = nb::steal(PyUnicode_InternFromString("shape"));
   nb::object weak_type = nb::steal(PyUnicode_InternFromString("weak_type"));
 };
 
@@ -105,6 +107,12 @@ void use_jax(JaxHooks hooks) {
 
 const JaxHooks& jax_hooks() { return jax->hooks; }
 
+bool are_arrays(const nb::tuple& values) {
+  return jax != nullptr && std::all_of(values.begin(), values.end(), [](nb::handle value) {
+           return value.type().is(jax->hooks.array_type) || PyArray_CheckExact(value.ptr());
+         });
+}
+
 Arguments::Arguments(size_t capacity, bool x64) : x64_(x64) {
   tensors_.reserve(capacity);
   flavors_.reserve(capacity);
@@ -188,7 +196,9 @@ nb::object ResultWrapper::wrap(Tensor tensor) {
   std::vector<int64_t> dims = shape_is_new ? tensor.dims : std::vector<int64_t>();
   const nb::object array = to_numpy(std::move(tensor));
   if (shape_is_new) {
-    aval = hooks.make_aval(array, weak_);
+    if (!aval_fields_) aval_fields_ = hooks.aval_fields(array, weak_);
+    const nb::object fields = aval_fields_;
+    aval = hooks.make_aval(nb::getattr(array, jax->shape), *fields);
     last_dims_ = std::move(dims);
     last_aval_ = aval;
   }

@@ -22,6 +22,7 @@ struct JaxHooks {
   nb::object dtypes;
   nb::object convert;
   nb::object make_aval;
+  nb::object aval_fields;
   nb::object device_put;
   nb::object sharding;
   nb::object devices;
@@ -35,6 +36,9 @@ struct JaxHooks {
 /// Must be called before anything else in this file.
 void use_jax(JaxHooks hooks);
 const JaxHooks& jax_hooks();
+
+/// Whether each is a JAX or NumPy array, and so a leaf. False before `use_jax`.
+bool are_arrays(const nb::tuple& values);
 
 /// The leaves of one call. Their memory stays valid for as long as this lives, even if another
 /// thread deletes or donates one of them.
@@ -90,6 +94,7 @@ class ResultWrapper {
   bool weak_;
   std::vector<int64_t> last_dims_;
   nb::object last_aval_;
+  nb::object aval_fields_;  ///< all but the shape
 };
 
 /// Another owner of the memory of a result that Python still has, if one starts at `address`.

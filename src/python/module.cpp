@@ -161,6 +161,7 @@ void use_jax_hooks(nb::handle hooks) {
            .dtypes = hooks.attr("dtypes"),
            .convert = hooks.attr("convert"),
            .make_aval = hooks.attr("make_aval"),
+           .aval_fields = hooks.attr("aval_fields"),
            .device_put = hooks.attr("device_put"),
            .sharding = hooks.attr("sharding"),
            .devices = hooks.attr("devices"),
@@ -222,6 +223,7 @@ void bind(nb::module_& module) {
   bind_host(module);
   bind_tuning(module);
   module.def("use_jax", use_jax_hooks);
+  module.def("are_arrays", are_arrays);
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg("name") = nb::none());
   module.def("load", load);
   module.def("write_file", [](const std::filesystem::path& path, const nb::bytes& contents) {

@@ -101,6 +101,11 @@ def _convert(leaf: Any, wanted: np.dtype[Any] | None) -> tuple[np.ndarray[Any, A
     return np.asarray(leaf._base_array), flavor
 
 
+def _fields_after_shape(array: np.ndarray[Any, Any], is_weak: bool) -> tuple[object, ...]:
+    aval = Aval(array.shape, array.dtype, is_weak)
+    return tuple(getattr(aval, name) for name in Aval.__slots__[1:] if not name.startswith("_"))
+
+
 @functools.cache
 def connect() -> None:
     """Prepares the native module to pass arrays. It starts JAX's clients, so imports do not."""
@@ -109,7 +114,9 @@ def connect() -> None:
         array_type=_jax.ArrayImpl,
         dtypes=_DTYPES,
         convert=_convert,
-        make_aval=lambda array, weak: Aval(array.shape, array.dtype, weak),
+        # Takes a shape and the other fields, without the constructor's microseconds of checks.
+        make_aval=Aval._create,
+        aval_fields=_fields_after_shape,
         # It adopts memory that is aligned to 64 bytes in a tenth of `jax.device_put`'s time.
         device_put=_jax.batched_device_put,
         sharding=jax.sharding.make_single_device_sharding(device),

@@ -17,8 +17,6 @@ from pliant._jax.calls import LOWERING_RULES
 # So that the source line of an op is the user's, and never one in this package.
 source_info_util.register_exclusion(os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
-# Whether no transformation, such as `jax.grad` or `jax.jit`, is under way on this thread.
-at_top_level: Callable[[], bool] = core.trace_state_clean
 # The values of all settings that can change what a trace gives.
 trace_context: Callable[[], tuple[object, ...]] = config.trace_context
 
@@ -27,6 +25,14 @@ node_serializers: dict[type, tuple[str, Callable[[Any], bytes]]] = _export.seria
 node_deserializers: dict[str, tuple[type, Callable[[bytes], Any], Callable[..., Any]]] = (
     _export.deserialization_registry
 )
+
+
+def at_top_level() -> bool:
+    """Whether no transformation is under way. `core.trace_state_clean` takes four calls to say."""
+    return (
+        core.trace_state_strong_ref.value is core.eval_trace
+        and core.axis_env_state.value is core.top_axis_env
+    )
 
 
 def x64_enabled() -> bool:
