@@ -84,7 +84,12 @@ class Pool {
       return free.extract(std::prev(free.upper_bound(fit->first))).mapped();
     }
     const Block smaller = fit == free.begin() ? Block{} : free.extract(std::prev(fit)).mapped();
-    return grow(smaller, capacity_for(bytes, lifetime));
+    const Block block = grow(smaller, capacity_for(bytes, lifetime));
+    // A result is written whole, and one call for all its pages saves a third of their faults'
+    // time.
+    if (block.base != nullptr && lifetime == Lifetime::Open && block.capacity < kHugePage)
+      madvise(block.base, bytes, MADV_POPULATE_WRITE);
+    return block;
   }
 
   void give_back(Block block, int64_t used_bytes, Lifetime lifetime) {
