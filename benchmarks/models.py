@@ -3,7 +3,7 @@
 Each engine has a process of its own, all the cores and an empty cache. The engines take turns at
 each text, and must agree. The first pass counts all tracing and compiling, and the second is warm.
 
-Needs `pip install '.[examples,benchmarks]'`. Exits 1 unless Pliant leads on all-MiniLM-L6-v2.
+Needs `pip install '.[benchmarks]'`. Exits 1 unless Pliant leads on all-MiniLM-L6-v2.
 """
 
 import argparse
