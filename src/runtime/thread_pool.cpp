@@ -11,6 +11,7 @@
 #include <system_error>
 #include <thread>
 
+#include "runtime/sleeper.h"
 #include "runtime/system_limits.h"
 #include "support/denormals.h"
 #include "support/error.h"
@@ -58,11 +59,11 @@ struct Job {
   int64_t first_task = 0;
 };
 
-/// Two cache lines, as they are prefetched in pairs.
+/// Aligned to two cache lines, as they are prefetched in pairs.
 struct alignas(128) Share {
   std::atomic<Unclaimed> unclaimed;
   Job job;  ///< read only after a claim, which keeps the job from ending
-  std::atomic<int> asleep;
+  Sleeper sleeper;
 };
 
 /// Runs one job at a time. It is never destroyed, so its threads need no joining at exit.
@@ -103,9 +104,7 @@ class Pool {
     while (true) {
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
       if (!spin_until(has_work, [&] { return std::chrono::steady_clock::now() > deadline; })) {
-        share.asleep = 1;
-        if (!has_work()) share.asleep.wait(1);
-        share.asleep = 0;
+        share.sleeper.sleep_unless(has_work);
       }
       take_part(thread, share.unclaimed.load().threads);
     }
@@ -115,8 +114,7 @@ class Pool {
     // Each thread wakes two more, so that none makes many system calls.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     for (int other = 2 * thread + 1; other < std::min(2 * thread + 3, threads); ++other) {
-      std::atomic<int>& asleep = shares_[other].asleep;
-      if (asleep != 0 && asleep.exchange(0) != 0) asleep.notify_one();
+      shares_[other].sleeper.wake();
     }
     for (int i = 0; i < threads; ++i) {
       if (i > 0 && unfinished_.load(std::memory_order_relaxed) == 0) return;

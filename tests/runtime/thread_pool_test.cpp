@@ -54,6 +54,18 @@ TEST(ThreadPool, WakesEveryWorkerFromSleep) {
   EXPECT_TRUE(runs_correctly(100, 8));
 }
 
+TEST(ThreadPool, GivesAWokenWorkerAllItsCpusBack) {
+  const int cpus = usable_cpus();
+  for (int round = 0; round < 10; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::atomic<int> arrived = 0;
+    parallel_for(2, 2, [&](int64_t, int) {
+      for (++arrived; arrived < 2;) std::this_thread::yield();
+      EXPECT_EQ(usable_cpus(), cpus);
+    });
+  }
+}
+
 TEST(ThreadPool, ServesConcurrentAndNestedCallers) {
   std::vector<std::jthread> callers;
   for (int caller = 0; caller < 3; ++caller) {
