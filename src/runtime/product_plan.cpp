@@ -16,7 +16,7 @@ constexpr int64_t kBlockDepth = 512;
 /// (259 for 352 at 128 x 96 x 50000).
 constexpr int64_t kBlockBytes = 128 << 10;
 /// CPUs with narrower vectors have smaller caches. Blocks of half the depth and bytes gain up to 7%
-/// on Zen 1.
+/// on Zen 1. On Zen 3, two strips are also a sixth faster prefetched than streamed.
 constexpr int64_t kWideVectorBytes = 64;
 /// Up to this many strips of tiles, reading B takes about as long as multiplying it.
 constexpr int64_t kFewStrips = 4;
@@ -117,6 +117,7 @@ ProductPlan plan_product(const ProductShape& shape, int available_threads) {
   const bool b_is_cached = b_bytes < kCachedBytes;
   const int64_t strips = ceil_div(shape.rows, shape.tile_rows);
   const bool few_strips = shape.b_has_contiguous_rows && strips <= kFewStrips;
+  int64_t shrinking = shape.vector_bytes < kWideVectorBytes ? 2 : 1;
 
   ProductPlan plan;
   plan.threads = choose_threads(shape, cost_of_reading_b(shape), available_threads);
@@ -124,15 +125,17 @@ ProductPlan plan_product(const ProductShape& shape, int available_threads) {
   const auto fetches = [&](Blocking::Fetch kind, bool usual) {
     return given.fetch == Blocking::Fetch::BySize ? usual : given.fetch == kind;
   };
-  plan.streams = shape.b_has_contiguous_rows && shape.taps == 1 &&
-                 fetches(Blocking::Fetch::Rows, strips <= kStreamStrips && !b_is_cached);
+  plan.streams =
+      shape.b_has_contiguous_rows && shape.taps == 1 &&
+      fetches(Blocking::Fetch::Rows, strips <= kStreamStrips / shrinking && !b_is_cached);
   plan.b_in_place = shape.b_suits_tiles() &&
                     !given_or(given.packing, !few_strips || (strips > 1 && !b_is_cached));
   plan.prefetch =
       fetches(Blocking::Fetch::Blocks, !plan.b_in_place && !b_is_cached && !plan.streams);
   plan.rows_inside = given.outer == Blocking::Axis::Columns;
 
-  const int64_t shrinking = shape.vector_bytes < kWideVectorBytes ? 2 : 1;
+  // Nothing fetches a thread's first block ahead, and few strips cannot make up for that wait.
+  if (plan.prefetch && few_strips) shrinking *= 2;
   int64_t block_depth = kBlockDepth / shrinking;
   const int64_t block_bytes =
       given_or(given.block_bytes, plan.streams ? kStreamBytes : kBlockBytes / shrinking);
