@@ -1,7 +1,8 @@
 """Races real models over a stream of texts of mixed lengths, against other compilers and runtimes.
 
 Each engine has a process of its own, all the cores and an empty cache. The engines take turns at
-each text, and must agree. The first pass counts all tracing and compiling, and the second is warm.
+each text in a random order, and must agree. The first pass counts all tracing and compiling, and
+the second is warm.
 
 Needs `pip install '.[benchmarks]'`. Exits 1 unless Pliant leads on all-MiniLM-L6-v2.
 """
@@ -11,6 +12,7 @@ import contextlib
 import itertools
 import multiprocessing
 import os
+import random
 import re
 import signal
 import sys
@@ -69,9 +71,11 @@ def race(model, engines, stream):
     with contextlib.ExitStack() as stack:
         runs = {engine: stack.enter_context(process_for(model, engine)) for engine in engines}
         times = {engine: [0, 0] for engine in engines}
+        order = random.Random(0)
         for which, tokens in itertools.product(range(2), stream):
             results = {}
-            for engine in list(times):
+            # The first to run after a pause is up to a tenth slower, whichever it is.
+            for engine in order.sample(list(times), len(times)):
                 try:
                     seconds, results[engine] = runs[engine](tokens)
                 except Exception as error:
