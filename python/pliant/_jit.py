@@ -102,7 +102,7 @@ class Jitted:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not at_top_level():
             return self._call_nested(args, kwargs)
-        # Flattening and hashing would be a large part of a small call, so the latest form goes first.
+        # Flattening and hashing would be much of a small call, so the latest form goes first.
         form, dispatcher, array_count = self._latest
         if (
             len(args) == array_count

@@ -1,5 +1,7 @@
 """The rarer ops of StableHLO and CHLO."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -191,3 +193,14 @@ def test_dot_algorithms_are_at_least_as_exact_as_they_promise():
         got = pliant.jit(lambda a, b, preset=preset: lax.dot(a, b, precision=preset))(a, b)
         assert got.dtype == np.float32
         np.testing.assert_allclose(got, exact, atol=error)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, jnp.bfloat16])
+def test_erfc_keeps_its_tail(dtype):
+    x = np.linspace(-9, 9, 1001).astype(dtype)
+    got = pliant.jit(jax.scipy.special.erfc, shapes="n")(x)
+    wide, info = x.astype(np.float64), jnp.finfo(dtype)
+    want = np.array([math.erfc(number) for number in wide])
+    bound = max(float(info.eps), 8 * 2**-23) * (1 + wide**2 / 8) * want + float(info.tiny)
+    assert got.dtype == dtype
+    assert (abs(np.asarray(got, np.float64) - want) <= bound).all()

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 from jax._src import callback, ffi
 from jax._src.lib import _jax, xla_client
+from jax._src.lib.mlir.dialects import hlo
 from jax.interpreters import mlir
 
 from pliant import _native
@@ -40,8 +41,13 @@ def _lower_fft(context: Any, x: Any, *, fft_type: Any, fft_lengths: Sequence[Any
     return rule(context, x, inverse=np.bool_(inverse), rank=np.int64(len(fft_lengths)))
 
 
+def _lower_erfc(context: Any, x: Any) -> Any:
+    """jaxlib would expand it to three polynomials, twice the work of Pliant's one."""
+    return hlo.CustomCallOp([x.type], [x], "pliant.erfc").results
+
+
 # The rules that `pliant.jit` lowers with. They also tell its modules from those for XLA.
-LOWERING_RULES: Any = ((jax.lax.fft_p, _lower_fft),)
+LOWERING_RULES: Any = ((jax.lax.fft_p, _lower_fft), (jax.lax.erfc_p, _lower_erfc))
 
 
 def is_for_pliant(context: Any) -> bool:

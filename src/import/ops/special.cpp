@@ -278,7 +278,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"chlo.cosh", 1, convert_function<ir::formula::cosh>},
     {"chlo.digamma", 1, convert_function<digamma>},
     {"chlo.erf_inv", 1, convert_function<erf_inv>},
-    {"chlo.erfc", 1, convert_function<erfc>},
+    {"chlo.erfc", 1, convert_erfc},
     {"chlo.lgamma", 1, convert_function<lgamma>},
     {"chlo.mulhi", 2, convert_mulhi},
     {"chlo.next_after", 2, convert_next_after},
@@ -290,6 +290,8 @@ constexpr auto kRules = std::to_array<Rule>({
 });
 
 }  // namespace
+
+Items convert_erfc(Site& site) { return convert_function<erfc>(site); }
 
 std::span<const Rule> special_rules() { return kRules; }
 
