@@ -1,11 +1,14 @@
 """How an encoder's memory grows with its input, and its compile time with its depth.
 
 Each figure comes from a new process with an empty cache. Exits 1 unless both grow linearly.
+Given a file with WORKLOADS, it instead compares their peak memory with XLA's, at their largest
+sizes, and exits 1 if one needs more.
 """
 
 import multiprocessing
 import os
 import re
+import runpy
 import sys
 import tempfile
 import time
@@ -56,13 +59,27 @@ def mebibytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def peak_of_a_call(engine, length):
-    layers, x = make_layers(2), jnp.ones((length, WIDTH))
-    call = compiled(engine, layers, x)
+def peak_of(call, *args):
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = mebibytes("VmRSS")
-    call(layers, x).block_until_ready()
+    jax.block_until_ready(call(*args))
     return mebibytes("VmHWM") - before
+
+
+def peak_of_a_call(engine, length):
+    layers, x = make_layers(2), jnp.ones((length, WIDTH))
+    return peak_of(compiled(engine, layers, x), layers, x)
+
+
+def peak_of_a_workload(engine, path, name):
+    workload, rng = runpy.run_path(path)["WORKLOADS"][name], np.random.default_rng(0)
+    sizes = {name: high for name, (_, high) in workload.ranges.items()}
+    arrays = workload.weights(rng), *workload.inputs(rng, **sizes)
+    args = jax.block_until_ready(jax.device_put(arrays))
+    if engine == "XLA":
+        return peak_of(jax.jit(workload.fn).lower(*args).compile(), *args)
+    jitted = pliant.jit(workload.fn, (None, *workload.shapes), workload.constraints)
+    return peak_of(jitted.compile(*args), *args)
 
 
 def seconds_to_compile(engine, depth):
@@ -89,7 +106,19 @@ def grows_linearly(title, measure, sizes):
     return ours[-1] / ours[0] <= SLACK * sizes[-1] / sizes[0]
 
 
+def needs_no_more_memory(path):
+    print(f"{'MiB that a call adds':36}{'Pliant':>10}{'XLA':>10}")
+    is_within = True
+    for name in runpy.run_path(path)["WORKLOADS"]:
+        ours, xla = (in_new_process(peak_of_a_workload, x, path, name) for x in ("Pliant", "XLA"))
+        print(f"{name:36}{ours:10.2f}{xla:10.2f}", flush=True)
+        is_within &= ours <= xla
+    return is_within
+
+
 if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        sys.exit(0 if needs_no_more_memory(sys.argv[1]) else 1)
     memory = grows_linearly(
         "MiB that a call adds, by tokens", peak_of_a_call, [1024, 2048, 4096, 8192]
     )
