@@ -41,7 +41,7 @@ def _lower_fft(context: Any, x: Any, *, fft_type: Any, fft_lengths: Sequence[Any
     return rule(context, x, inverse=np.bool_(inverse), rank=np.int64(len(fft_lengths)))
 
 
-def _lower_erfc(context: Any, x: Any) -> Any:
+def _lower_erfc(context: Any, x: Any, **_: Any) -> Any:
     """jaxlib would expand it to three polynomials, twice the work of Pliant's one."""
     return hlo.CustomCallOp([x.type], [x], "pliant.erfc").results
 
