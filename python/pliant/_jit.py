@@ -102,6 +102,7 @@ class Jitted:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not at_top_level():
             return self._call_nested(args, kwargs)
+        statics: Statics = ()
         # Flattening and hashing would be much of a small call, so the latest form goes first.
         form, dispatcher, array_count = self._latest
         if (
@@ -112,7 +113,6 @@ class Jitted:
         ):
             leaves = [*args]
         else:
-            statics: Statics = ()
             if self._has_statics:
                 args, kwargs, statics = self._parameters.split(args, kwargs)
             leaves, tree = _flatten((args, kwargs))
@@ -123,7 +123,7 @@ class Jitted:
         if dispatcher is not None and (found := dispatcher.call(leaves)) is not None:
             return self._log[found[0]].executable._build_result(found[1])
         if staging.jit_disabled():
-            args, kwargs = Parameters.merge(args, kwargs, form.statics)
+            args, kwargs = Parameters.merge(args, kwargs, statics)
             return self._fun(*args, **kwargs)
         return self._call_first_time(form, leaves, args, kwargs)
 

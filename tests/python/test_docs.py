@@ -6,11 +6,11 @@ import pytest
 from helpers import ROOT
 
 
-@pytest.mark.parametrize("name", ["dynamic-shapes.md", "pallas.md"])
-def test_the_snippets_of_a_guide(name):
+@pytest.mark.parametrize(("name", "least"), [("dynamic-shapes.md", 6), ("pallas.md", 2)])
+def test_the_snippets_of_a_guide(name, least):
     page = ROOT / "docs" / name
     snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert len(snippets) > 1
+    assert len(snippets) >= least
     exec(compile("\n".join(snippets), str(page), "exec"), {"__name__": "guide"})
 
 
