@@ -136,6 +136,16 @@ Value* signed_key(Builder& builder, Value* x) {
                        {builder.bitcast(x, key_type), builder.splat(sign_bit, x->shape())});
 }
 
+/// Undoes an OrderKey.
+Value* float_of_key(Builder& builder, Value* key, DType dtype) {
+  const auto number = [&](int64_t value) {
+    return builder.splat(builder.integer(key->dtype(), value), key->shape());
+  };
+  Value* signs = builder.apply(OpCode::ShiftRightArithmetic, {key, number(bit_width(dtype) - 1)});
+  Value* flipped = builder.apply(OpCode::ShiftRightLogical, {signs, number(1)});
+  return builder.bitcast(builder.apply(OpCode::Xor, {key, flipped}), dtype);
+}
+
 Value* order_by_keys(Builder& builder, const Block& comparator, const std::vector<Key>& keys,
                      const Values& inputs) {
   Values arguments;
@@ -219,9 +229,12 @@ Values decompose_sort(Builder& builder, const Op& sort) {
 Values decompose_top_k(Builder& builder, const Op& top_k) {
   Value* x = top_k.operands[0];
   Value* key = is_float(x->dtype()) ? builder.apply(OpCode::OrderKey, {x}) : signed_key(builder, x);
-  Value* order =
-      builder.apply(OpCode::ArgSort, {builder.apply(OpCode::Not, {key})}, {top_k.size("count")});
-  return {take_along_last_axis(builder, x, order), order};
+  Value* descending = builder.apply(OpCode::Not, {key});
+  Value* order = builder.apply(OpCode::ArgSort, {descending}, {top_k.size("count")});
+  if (!is_float(x->dtype())) return {take_along_last_axis(builder, x, order), order};
+  // The keys hold all bits of the values, which then need no memory beside them.
+  Value* chosen = builder.apply(OpCode::Not, {take_along_last_axis(builder, descending, order)});
+  return {float_of_key(builder, chosen, x->dtype()), order};
 }
 
 }  // namespace pliant::passes

@@ -84,7 +84,7 @@ class Pool {
       return free.extract(std::prev(free.upper_bound(fit->first))).mapped();
     }
     const Block smaller = fit == free.begin() ? Block{} : free.extract(std::prev(fit)).mapped();
-    const Block block = grow(smaller, capacity_for(bytes, lifetime));
+    const Block block = grow(smaller, bytes, capacity_for(bytes, lifetime));
     // A result is written whole, and one call for all its pages saves a third of their faults'
     // time.
     if (block.base != nullptr && lifetime == Lifetime::Open && block.capacity < kHugePage)
@@ -118,7 +118,7 @@ class Pool {
   using FreeList = std::multimap<int64_t, Block>;
 
   /// Moves the pages of `old`, which may be empty, to the start of a new block.
-  Block grow(const Block& old, int64_t capacity) {
+  Block grow(const Block& old, int64_t bytes, int64_t capacity) {
     const auto try_to_map = [&] {
       return mapped_ - old.capacity + capacity <= limit_ ? map_pages(capacity) : nullptr;
     };
@@ -133,12 +133,14 @@ class Pool {
       } else {
         // The failure may have unmapped the destination, which is then no longer ours to use.
         unmap(old);
-        return grow({}, capacity);
+        return grow({}, bytes, capacity);
       }
     } else if (old.base != nullptr) {
       unmap(old);
     }
     if (base == nullptr) return {};
+    // A small page that is already there keeps a huge one from a short tail, which would waste it.
+    if (bytes > kHugePage && bytes % kHugePage < kHugePage / 2) base[bytes - 1] = {};
     if (capacity >= kHugePage) madvise(base, capacity, MADV_HUGEPAGE);
     mapped_ += capacity;
     next_colour_ = (next_colour_ + 11 * kAlignment) % kColourSpan;

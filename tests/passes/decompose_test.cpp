@@ -266,7 +266,16 @@ TEST(Decompose, MakesTopKAnArgSortOfDescendingKeys) {
       %descending = not %key
       %order = arg_sort %descending count=2
       %at = broadcast %order [m, 2, 1] axes=[0, 1]
-      %values = gather %x, %at collapsed_axes=[1] operand_batch_axes=[0] index_batch_axes=[0] start_axes=[1] slice=[1, 1]
+      %taken = gather %descending, %at collapsed_axes=[1] operand_batch_axes=[0] index_batch_axes=[0] start_axes=[1] slice=[1, 1]
+      %chosen = not %taken
+      %top = constant i32 31
+      %tops = broadcast %top [m, 2]
+      %signs = shift_right_arithmetic %chosen, %tops
+      %one = constant i32 1
+      %ones = broadcast %one [m, 2]
+      %flipped = shift_right_logical %signs, %ones
+      %bits = xor %chosen, %flipped
+      %values = bitcast %bits f32
       return %values, %order
     })";
   EXPECT_THAT(before, RewritesTo(decompose, after));
