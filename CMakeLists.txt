@@ -5,6 +5,11 @@ option(PLIANT_TESTS "Build the C++ tests" OFF)
 option(PLIANT_PYTHON "Build the Python module" ON)
 option(PLIANT_RUNTIME_ONLY "Build only what runs saved programs: no LLVM, no Python" OFF)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+find_package(Threads REQUIRED)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -14,7 +19,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # The interpreter is the tests' oracle, so the compiler may not fuse its products into its sums.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
-                    -ffp-contract=off -fno-semantic-interposition)
+                    -ffp-contract=off -fno-semantic-interposition -ffunction-sections -fdata-sections
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-unknown-pragmas>)
 
 include(cmake/Layers.cmake)
 
@@ -22,14 +28,15 @@ include(cmake/Layers.cmake)
 add_subdirectory(src/support)
 pliant_layer(shape HOT USES support)
 add_subdirectory(src/runtime)
+pliant_layer(library HOT USES runtime)
+target_link_libraries(pliant_library PUBLIC ${CMAKE_DL_LIBS})
+add_subdirectory(src/capi)
 if(NOT PLIANT_RUNTIME_ONLY)
   pliant_layer(ir USES shape)
   pliant_layer(import USES ir)
   pliant_layer(passes USES ir)
   pliant_layer(kernel USES ir)
   add_subdirectory(src/codegen)
-  pliant_layer(library HOT USES runtime)
-  target_link_libraries(pliant_library PUBLIC ${CMAKE_DL_LIBS})
   pliant_layer(compiler USES import passes codegen runtime library)
   # The kernel cache tells one build of Pliant from another by this id.
   target_link_options(pliant_compiler INTERFACE LINKER:--build-id)

@@ -7,20 +7,21 @@ NEWEST_PYTHON ?= python3.13
 PACKAGES := clang-22 lld-22 llvm-22-dev libclang-rt-22-dev clang-tidy-22 clang-format-22 ccache \
             cmake ninja-build git python3-dev python3-venv libxxhash-dev libfmt-dev libcli11-dev \
             libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev libzstd-dev \
-            zlib1g-dev libzip-dev libprotozero-dev nlohmann-json3-dev liblapack3 qemu-user
+            zlib1g-dev libzip-dev libprotozero-dev nlohmann-json3-dev liblapack3 qemu-user \
+            libstdc++-12-dev-arm64-cross libstb-dev patchelf pkgconf
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CONFIGURE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPLIANT_TESTS=ON \
              -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
              -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
              $(foreach kind,EXE SHARED MODULE,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld-22)
 CTEST := ctest --output-on-failure --no-tests=error -j $(shell nproc) --test-dir
-CXX_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
+CXX_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.[ch]pp')
 BIN := .venv/bin
 # Lets ccache keep what is compiled with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: build demo test lint format check-full check-sanitizers check-tidy check-install \
-        check-newest-jax check-examples check-library packages
+.PHONY: build demo runtime-aarch64 wheel test lint format check-full check-sanitizers check-tidy \
+        check-install check-package check-newest-jax check-examples check-library packages
 .NOTPARALLEL:
 
 # Afterwards .venv has `import pliant` and the `pliant` command, and `ninja -C build` updates both.
@@ -30,7 +31,19 @@ build: build/build.ninja $(BIN)/pliant
 demo: build
 	$(BIN)/python examples/demo.py
 
-test: build
+runtime-aarch64: | packages
+	cmake -G Ninja -B build-aarch64 --toolchain cmake/aarch64.cmake -DPLIANT_RUNTIME_ONLY=ON \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+	ninja -C build-aarch64
+
+# auditwheel copies in each library that a Linux system need not have.
+wheel: .venv/ready
+	rm -rf dist build-wheel/*.whl
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(BIN)/pip wheel --quiet --no-deps -w build-wheel .
+	$(BIN)/auditwheel repair -w dist build-wheel/*.whl
+	$(BIN)/auditwheel show dist/*.whl
+
+test: build runtime-aarch64
 	ninja -C build
 	$(CTEST) build
 	$(BIN)/pytest
@@ -49,8 +62,8 @@ format: .venv/ready
 	clang-format-22 -i $(CXX_FILES)
 	$(BIN)/ruff format
 
-check-full: test lint check-sanitizers check-tidy check-install check-newest-jax check-examples \
-            check-library
+check-full: test lint check-sanitizers check-tidy check-install check-package check-newest-jax \
+            check-examples check-library
 
 check-sanitizers: packages
 	$(CONFIGURE) -B build-sanitized -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
@@ -62,25 +75,24 @@ check-tidy: build
 	ninja -C build
 	$(BIN)/python tools/tidy.py --all
 
-# $(call install_with,python,folder) installs the package with pip into a new environment.
-install_with = $(1) -m venv --clear $(2) && \
-               CMAKE_CXX_COMPILER_LAUNCHER=ccache $(2)/bin/pip install --quiet '.[test]'
+# The second installs the last commit.
+check-install: wheel
+	tools/check_install.sh $(PYTHON) $(CURDIR)/dist/*.whl
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache tools/check_install.sh $(PYTHON) git+file://$(CURDIR)
 
-check-install: packages
-	$(call install_with,$(PYTHON),build-installed)
-	build-installed/bin/pliant --version
-	build-installed/bin/python examples/demo.py --lengths 3
-	JAX_PLATFORMS=pliant build-installed/bin/python -c \
-	  'import jax; assert (jax.numpy.ones(3) + 1).device.platform == "pliant"'
+check-package: build
+	ninja -C build runtime_static runtime_shared
+	tools/check_package.sh
 
 # The newest JAX has no Triton dialect, and Flax 0.12.12 cannot be imported beside it.
-check-newest-jax: packages
-	$(call install_with,$(NEWEST_PYTHON),build-newest-jax)
+check-newest-jax: check-package runtime-aarch64
+	$(NEWEST_PYTHON) -m venv --clear build-newest-jax
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache build-newest-jax/bin/pip install --quiet '.[test]'
 	build-newest-jax/bin/pip list | grep '^jax'
 	build-newest-jax/bin/pytest -k 'not flax' --ignore tests/python/test_pallas_triton.py
 	build-newest-jax/bin/pytest -k 'not flax' tests/python/plugin
 
-check-examples: build
+check-examples: check-package
 	$(BIN)/python tools/requirements.py examples | $(BIN)/pip install --quiet -r /dev/stdin
 	$(BIN)/pytest -m download
 
@@ -98,7 +110,7 @@ packages:
 
 .venv/ready: pyproject.toml | packages
 	$(PYTHON) -m venv .venv
-	$(BIN)/python tools/requirements.py test lint | $(BIN)/pip install --quiet -r /dev/stdin
+	$(BIN)/python tools/requirements.py test lint wheel | $(BIN)/pip install --quiet -r /dev/stdin
 	touch $@
 
 $(BIN)/pliant: | .venv/ready

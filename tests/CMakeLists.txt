@@ -20,7 +20,7 @@ function(pliant_test name)
                        ENVIRONMENT PLIANT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endfunction()
 
-foreach(layer support shape runtime library ir import passes kernel codegen compiler tune)
+foreach(layer support shape runtime library capi ir import passes kernel codegen compiler tune)
   pliant_test(${layer})
 endforeach()
 

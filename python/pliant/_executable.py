@@ -4,7 +4,7 @@ import enum
 import itertools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, SupportsBytes
 
@@ -56,10 +56,14 @@ class Executable:
             )
         return self._run(self._leaves_of(args, kwargs))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a `.pliant` file for `pliant.load`, `pliant run` and the C++ runtime."""
+    def save(self, path: str | os.PathLike[str], target: str | Iterable[str] | None = None) -> None:
+        """Writes a `.pliant` file for `pliant.load`, `pliant run` and the C runtime.
+
+        `target` names the CPUs to compile for, such as `"aarch64"` or `["x86-64", "aarch64"]`.
+        """
         metadata = "" if self._interface is None else self._interface.to_json()
-        self._program.save(os.fspath(path), metadata)
+        targets = None if target is None else [target] if isinstance(target, str) else list(target)
+        self._program.save(os.fspath(path), metadata, targets)
 
     def __repr__(self) -> str:
         return f"<pliant.Executable {self._program.name}>"
@@ -154,8 +158,11 @@ def _compile_exported(exported: jax.export.Exported, options: _native.Options) -
         return Executable(*trace_plainly(job, signature, platform))
 
 
-def load(path: str | os.PathLike[str]) -> Executable:
-    """Reads a `.pliant` file. It holds machine code: load only what you would link against."""
-    name, contents = _read(path)
-    program = _native.load(contents, name)
+def load(path: str | os.PathLike[str], *, check_weights: bool = False) -> Executable:
+    """Maps a `.pliant` file. It holds machine code: load only what you would link against.
+
+    Weights of more than 1 MiB are compared with their checksum only if `check_weights` is set.
+    """
+    os.stat(path)  # raises FileNotFoundError and its kin
+    program = _native.load(os.fspath(path), check_weights)
     return Executable(program, Interface.from_json(program.metadata) if program.metadata else None)

@@ -47,17 +47,21 @@ compiler::Options options_with_profile(const Request& request) {
   return options;
 }
 
-runtime::Program load_or_compile(const Request& request) {
+/// Also gives the targets of a `.pliant` file, if asked.
+runtime::Program load_or_compile(const Request& request, std::string* targets = nullptr) {
   const std::string bytes = read_source(request);
   if (!runtime::is_serialized_program(bytes)) {
     return tune::generate({read_function(bytes, request), options_with_profile(request)});
   }
   if (request.has_named_options)
     fail("{} is compiled already, so --option does not apply", request.source);
-  if (request.options.isa || request.options.vector_bits) {
-    fail("{} is compiled already, so --isa and --vector-bits do not apply", request.source);
-  }
-  return naming_the_file(request.source, [&] { return runtime::deserialize(bytes); });
+  if (request.options.vector_bits)
+    fail("{} is compiled already, so --vector-bits does not apply", request.source);
+  return naming_the_file(request.source, [&] {
+    const runtime::SavedFile file = runtime::SavedFile::copy_of(bytes);
+    if (targets != nullptr && file.targets().size() > 1) *targets = names_of(file.targets());
+    return request.options.isa ? file.program(*request.options.isa) : file.program();
+  });
 }
 
 shape::Bindings sizes_to_bench(const shape::Signature& signature, const Request& request) {
@@ -96,8 +100,8 @@ std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names)
 
 void compile(const Request& request) {
   ir::Function function = read_function(read_source(request), request);
-  write_output(request, runtime::serialize(
-                            tune::generate({std::move(function), options_with_profile(request)})));
+  const compiler::Compilation compilation(std::move(function), options_with_profile(request));
+  write_program(request, compilation, tune::generate(compilation));
 }
 
 void run(const Request& request) {
@@ -139,7 +143,9 @@ void bench(const Request& request) {
 }
 
 void explain(const Request& request) {
-  fmt::print("{}", compiler::explain(load_or_compile(request)));
+  std::string targets;
+  fmt::print("{}", compiler::explain(load_or_compile(request, &targets)));
+  if (!targets.empty()) fmt::print("\nThe file has code for {}.\n", targets);
 }
 
 void optimize(const Request& request) {

@@ -18,6 +18,7 @@ struct Request {
   std::vector<std::string> passes;
   compiler::Options options;
   bool has_named_options = false;
+  std::vector<Isa> targets;        ///< `options.isa` is the one of them that suits this CPU best
   std::vector<std::string> sizes;  ///< as `name=value`
   std::string trace, profile, plot;
   std::optional<double> seconds;

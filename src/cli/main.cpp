@@ -46,10 +46,18 @@ CLI::App* add_command(CLI::App& app, Request& request, void (*action)(const Requ
   return command->callback([&request, action] { action(request); });
 }
 
-void add_target_options(CLI::App* command, compiler::Options& options) {
-  command->add_option_function<std::string>(
-      "--isa", [&](const std::string& value) { options.set("isa", value); },
-      "avx2, avx512 or neon (default: the best that this CPU has)");
+void add_target_options(CLI::App* command, Request& request) {
+  compiler::Options& options = request.options;
+  const auto set_targets = [&request](const std::vector<std::string>& names) {
+    request.targets = parse_targets(names);
+    request.options.isa = request.targets[best_for_host(request.targets)];
+  };
+  command
+      ->add_option_function<std::vector<std::string>>(
+          "--target,--isa", set_targets,
+          "x86-64 (which is sse2, avx2 and avx512), aarch64 or host, with commas between several "
+          "(default: host)")
+      ->allow_extra_args(false);
   command->add_option_function<std::string>(
       "--vector-bits", [&](const std::string& value) { options.set("vector_bits", value); },
       "128, 256 or 512 (default: the instruction set's own)");
@@ -58,7 +66,7 @@ void add_target_options(CLI::App* command, compiler::Options& options) {
 void add_machine_options(CLI::App* command, Request& request) {
   command->add_option_function<int>("--threads", runtime::set_thread_cap, "The most threads to use")
       ->check(CLI::Range(1, 1 << 16));
-  add_target_options(command, request.options);
+  add_target_options(command, request);
 }
 
 void add_run_options(CLI::App* command, Request& request) {
@@ -103,7 +111,7 @@ void parse_and_run(int argc, char** argv) {
   command->add_option("-o,--output", request.output, "The file to write")->required();
   command->add_option("--profile", request.profile,
                       "Recorded sizes, which steer the choice of tuned variants");
-  add_target_options(command, request.options);
+  add_target_options(command, request);
 
   command = add_command(app, request, run, "run", "Run a .pliant file or a module");
   command->add_option("-o,--output", request.output, "A folder, a .npz file or a .npy file")
@@ -122,7 +130,7 @@ void parse_and_run(int argc, char** argv) {
   add_tuning_commands(app, request);
 
   command = add_command(app, request, explain, "explain", "Show sizes, kernels and memory");
-  add_target_options(command, request.options);
+  add_target_options(command, request);
 
   command = add_command(app, request, optimize, "opt", "Run passes and print the IR");
   command

@@ -6,8 +6,10 @@
 #include "import/import.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "library/targets.h"
 #include "runtime/file_format.h"
 #include "support/files.h"
+#include "tune/generate.h"
 
 namespace pliant::cli {
 namespace {
@@ -50,6 +52,14 @@ void write_output(const Request& request, std::string_view bytes) {
   }
   check_is_no_input(request.output, request);
   write_file(request.output, bytes);
+}
+
+void write_program(const Request& request, const compiler::Compilation& compilation,
+                   const runtime::Program& program) {
+  library::check_can_be_saved(program);
+  const std::vector<Isa> targets =
+      request.targets.empty() ? std::vector{program.target.isa} : request.targets;
+  write_output(request, runtime::serialize(tune::generate(compilation, targets, &program)));
 }
 
 ir::Function read_function(std::string_view bytes, const Request& request) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cli/commands.h"
+#include "compiler/compiler.h"
 #include "ir/ir.h"
 #include "support/error.h"
 
@@ -17,6 +18,9 @@ ir::Function read_function(std::string_view bytes, const Request& request);
 
 void check_is_no_input(const std::filesystem::path& output, const Request& request);
 void write_output(const Request& request, std::string_view bytes);
+/// Writes `program`, and beside it one from `compilation` for each other target of the request.
+void write_program(const Request& request, const compiler::Compilation& compilation,
+                   const runtime::Program& program);
 
 /// Calls `read`, and puts the file's name before what it has to say against the contents.
 template <class Read>

@@ -6,7 +6,6 @@
 
 #include "cli/commands.h"
 #include "cli/request_files.h"
-#include "runtime/file_format.h"
 #include "support/files.h"
 #include "tune/exchange.h"
 #include "tune/size_profile.h"
@@ -62,12 +61,12 @@ void tune_module(const Request& request) {
   try {
     const auto [program, report] = tune::tune(compilation, workload, budget);
     bar.finish();
-    write_output(request, runtime::serialize(program));
+    write_program(request, compilation, program);
     fmt::print(request.output == "-" ? stderr : stdout, "{}", to_table(report));
     if (!request.plot.empty()) write_file(request.plot, to_svg(report));
   } catch (const Interrupt&) {
     bar.finish();
-    write_output(request, runtime::serialize(compilation.generate(compilation.cached_choices())));
+    write_program(request, compilation, compilation.generate(compilation.cached_choices()));
     fmt::print(
         stderr,
         "pliant: stopped; {} has what was found so far, and the next run goes on from there\n",

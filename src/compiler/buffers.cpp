@@ -26,6 +26,8 @@ using Kind = runtime::Buffer::Kind;
 
 /// Enough for tall strips on a few threads, and short ones on many.
 constexpr int64_t kMostRowsHeld = 1024;
+/// A strip of longer rows would take much memory, and leave the cache all the same.
+constexpr int64_t kLongRowBytes = 16 << 10;
 
 bool is_view(const Value* value) { return value->op != nullptr && ir::is_view(value->op->code); }
 
@@ -363,6 +365,11 @@ class BlockPlanner {
     for (size_t time = 0; time < body.ops.size(); ++time) {
       for (const Value* operand : body.ops[time]->operands) last_uses[base_of(operand)] = time;
     }
+    for (size_t time = body.ops.size(); time-- > 0;) {
+      for (const Value* input : body.ops[time]->operands) {
+        if (last_uses[input] == time) put_in_place(input, *body.ops[time], task);
+      }
+    }
     std::vector<size_t> busy_until;  // by strip
     const auto strip_for = [&](const Value& value, size_t time) {
       const ir::Size bytes = row_bytes(value, op.size("rows"));
@@ -387,6 +394,27 @@ class BlockPlanner {
         member.results.push_back(memory_.storage(result.get()));
       }
     }
+  }
+
+  /// Has long rows made in the Chain's result that their last reader writes, if it can write over
+  /// them.
+  void put_in_place(const Value* input, const Op& reader, Task& chain) {
+    if (reader.code != OpCode::Fusion || reader.results.size() != 1 || is_view(input) ||
+        memory_.holds(input) || !memory_.holds(reader.result()) ||
+        !memory_.have_same_size(input, reader.result())) {
+      return;
+    }
+    const ir::Size bytes = row_bytes(*input, chain.op->size("rows"));
+    if (bytes.constant().value_or(kLongRowBytes) < kLongRowBytes) return;
+    const StorageId target = memory_.storage(reader.result());
+    const std::vector<bool> allowed = kernel::overwritable_operands(reader, 0);
+    for (size_t i = 0; i < allowed.size(); ++i) {
+      const Value* operand = reader.operands[i];
+      if (base_of(operand) == input && (operand != input || !allowed[i])) return;
+      if (memory_.holds(operand) && memory_.storage(operand) == target) return;
+    }
+    memory_.put(input, target);
+    chain.row_bytes_in_place += bytes;
   }
 
   void plan_call(const Op& op, Task& task) {

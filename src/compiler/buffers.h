@@ -54,8 +54,9 @@ struct Task {
   std::vector<Place> operands;
   std::vector<StorageId> results;
   std::vector<Tasks> regions;
-  std::vector<Twin> twins;    ///< of a While: the pairs that trade memory after each step
-  std::vector<Strip> strips;  ///< of a Chain
+  std::vector<Twin> twins;      ///< of a While: the pairs that trade memory after each step
+  std::vector<Strip> strips;    ///< of a Chain
+  ir::Size row_bytes_in_place;  ///< of a Chain: see `runtime::Chain`
   ir::Location location;
 };
 

@@ -103,6 +103,12 @@ void check_call_targets(const ir::Function& function) {
   });
 }
 
+Options retargeted(Options options, Isa isa) {
+  options.isa = isa;
+  options.searches = options.searches && host_supports(isa);
+  return options;
+}
+
 void verify_after(const Pass& pass, const ir::Function& function) {
   try {
     ir::verify(function);
@@ -135,6 +141,14 @@ Compilation::Compilation(ir::Function function, Options options)
     if (debug >= Debug::Times) verify_after(pass, function_);
   }
   dump_.write("after_optimizations", text);
+}
+
+Compilation::Compilation(const Compilation& other, Isa isa)
+    : options_(retargeted(other.options_, isa)),
+      target_(options_.target()),
+      dump_(options_.dump, other.function_.name) {
+  const std::scoped_lock lock(other.mutex_);
+  function_ = ir::clone(other.function_);
 }
 
 ResultKey Compilation::key_of(const Site& site) const {

@@ -19,6 +19,9 @@ class Compilation {
  public:
   Compilation(ir::Function function, Options options);
 
+  /// The same function for another instruction set. The passes do not depend on that.
+  Compilation(const Compilation& other, Isa isa);
+
   const Options& options() const { return options_; }
   shape::Signature signature() const { return function_.signature(); }
 

@@ -23,7 +23,7 @@ using Text = std::string_view;
 
 Isa parse_isa(Text name, Text text) {
   if (const std::optional<Isa> isa = isa_named(text)) return *isa;
-  refuse(name, "avx2, avx512 or neon", text);
+  refuse(name, "sse2, avx2, avx512 or neon", text);
 }
 
 int parse_vector_bits(Text name, Text text) {
@@ -110,7 +110,7 @@ void set_effort(Options& options, Text name, Text value) {
 }
 
 constexpr auto kTable = std::to_array<OptionInfo>({
-    {"isa", "avx2, avx512 or neon", assign<&Options::isa, parse_isa>},
+    {"isa", "sse2, avx2, avx512 or neon", assign<&Options::isa, parse_isa>},
     {"vector_bits", "128, 256 or 512", assign<&Options::vector_bits, parse_vector_bits>},
     {"adaptive_kernels", "turn fixed sizes that change between compiles into parameters",
      assign<&Options::adaptive_kernels, parse_truth>},

@@ -253,6 +253,7 @@ class StepWriter {
     chain_ = nullptr;
     const auto site = [&] { return site_of_chain(task.op->size("rows"), sites_); };
     chain.schedules = schedules(SiteKind::Chain, site, chain_schedule);
+    chain.row_bytes_in_place = tables_.size(task.row_bytes_in_place);
     for (const auto& [storage, row_bytes] : task.strips) {
       chain.strips.push_back({buffer(storage), tables_.size(row_bytes)});
     }

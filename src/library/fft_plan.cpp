@@ -5,12 +5,7 @@
 #include <numbers>
 #include <utility>
 
-// Every x86 target that programs are compiled for has AVX2.
-#ifdef __x86_64__
-#define PLIANT_WIDE_VECTORS [[gnu::target("avx2")]]
-#else
-#define PLIANT_WIDE_VECTORS
-#endif
+#include "support/wide_vectors.h"
 
 namespace pliant::library::fft {
 namespace {
@@ -106,8 +101,8 @@ struct Butterflies {
 };
 
 template <class T, int R>
-PLIANT_WIDE_VECTORS void run_pass(const typename Plan<T>::Pass& pass, Lines<T> x, Lines<T> y,
-                                  int64_t stride) {
+[[gnu::always_inline]] inline void run_pass(const typename Plan<T>::Pass& pass, Lines<T> x,
+                                            Lines<T> y, int64_t stride) {
   Butterflies<T, R> all{x, y, pass.twiddle_re.data(), pass.twiddle_im.data(), pass.count, {}};
 #pragma unroll
   for (int k = 0; k < R; ++k) all.roots[k] = pass.roots[k];
@@ -134,19 +129,24 @@ PLIANT_WIDE_VECTORS void run_pass(const typename Plan<T>::Pass& pass, Lines<T> x
   }
 }
 
+template <class T, int R>
+void run_wide_pass(const typename Plan<T>::Pass& pass, Lines<T> x, Lines<T> y, int64_t stride) {
+  with_wide_vectors([&] { run_pass<T, R>(pass, x, y, stride); });
+}
+
 template <class T>
 auto pass_of_radix(int radix) {
   switch (radix) {
     case 2:
-      return &run_pass<T, 2>;
+      return &run_wide_pass<T, 2>;
     case 3:
-      return &run_pass<T, 3>;
+      return &run_wide_pass<T, 3>;
     case 4:
-      return &run_pass<T, 4>;
+      return &run_wide_pass<T, 4>;
     case 5:
-      return &run_pass<T, 5>;
+      return &run_wide_pass<T, 5>;
     default:
-      return &run_pass<T, 7>;
+      return &run_wide_pass<T, 7>;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "python/donation.h"
 #include "support/error.h"
+#include "tune/generate.h"
 
 namespace pliant::python {
 
@@ -20,6 +21,21 @@ Executable::Executable(runtime::Program program,
       wrappers_(executable_->program().signature.results.size(), ResultWrapper(false)),
       has_aliases_(std::ranges::any_of(executable_->program().signature.parameters,
                                        &shape::Parameter::holds_result)) {}
+
+Executable::Executable(runtime::SavedFile file) : Executable(file.program(), nullptr) {
+  file_ = std::move(file);
+}
+
+std::vector<runtime::Program> Executable::programs_for(std::vector<Isa> targets) const {
+  const runtime::Program& own = program();
+  const nb::gil_scoped_release unlocked;
+  if (!file_) return targets.empty() ? std::vector{own} : tune::generate(*source_, targets, &own);
+  file_->check_weights();  // A new checksum would hide the damage.
+  if (targets.empty()) targets.assign(file_->targets().begin(), file_->targets().end());
+  std::vector<runtime::Program> programs;
+  for (const Isa isa : targets) programs.push_back(file_->program(isa));
+  return programs;
+}
 
 void Executable::adopt(const Executable& other) {
   internal_check(source_ == other.source_, "a program is replaced by another function's");

@@ -93,7 +93,8 @@ std::vector<int64_t> solve(const importer::Declarations& declarations,
   }
   std::vector<shape::Size> sizes;
   for (const std::string& symbol : symbols) sizes.push_back(shape::Size::symbol(symbol));
-  return runtime::SizeSolver(signature, sizes).solve(arguments);
+  const runtime::Table<int64_t> values = runtime::SizeSolver(signature, sizes).solve(arguments);
+  return {values.begin(), values.end()};
 }
 
 std::shared_ptr<Executable> compile(const nb::bytes& source,
@@ -112,22 +113,26 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
   return std::make_shared<Executable>(tune::generate(*compilation), compilation);
 }
 
-std::shared_ptr<Executable> load(const nb::bytes& contents, std::string_view source_name) {
-  const std::string_view bytes(contents.c_str(), contents.size());
+std::shared_ptr<Executable> load(const std::filesystem::path& path, bool checks_weights) {
   const nb::gil_scoped_release unlocked;
+  SharedBytes contents = map_file(path);
   try {
-    return std::make_shared<Executable>(runtime::deserialize(bytes));
+    runtime::SavedFile file(std::move(contents));
+    if (checks_weights) file.check_weights();
+    return std::make_shared<Executable>(std::move(file));
   } catch (const UserError& error) {
-    fail(error.kind(), "{}: {}", source_name, error.what());
+    fail(error.kind(), "{}: {}", path.string(), error.what());
   }
 }
 
-void save(const Executable& executable, const std::filesystem::path& path, std::string metadata) {
+void save(const Executable& executable, const std::filesystem::path& path,
+          const std::string& metadata, const std::optional<Strings>& targets) {
   library::check_can_be_saved(executable.program());
-  runtime::Program program = executable.program();
+  std::vector<runtime::Program> programs =
+      executable.programs_for(targets ? parse_targets(*targets) : std::vector<Isa>());
   const nb::gil_scoped_release unlocked;
-  program.metadata = std::move(metadata);
-  write_file(path, runtime::serialize(program));
+  for (runtime::Program& program : programs) program.metadata = metadata;
+  write_file(path, runtime::serialize(programs));
 }
 
 bool accepts(const Executable& executable, const std::vector<std::vector<int64_t>>& shapes) {
@@ -209,7 +214,7 @@ void bind(nb::module_& module) {
       .def("offer_to_xla", [](const Executable& self) { return offer_to_xla(self.compiled()); })
       .def("set_weak_results", &Executable::set_weak_results)
       .def("unused_donations", unused_donations)
-      .def("save", save)
+      .def("save", save, nb::arg(), nb::arg(), nb::arg().none())
       .def("explain",
            [](const Executable& self) { return to_text(compiler::explain(self.program())); })
       .def_prop_ro("metadata", [](const Executable& self) { return self.program().metadata; })

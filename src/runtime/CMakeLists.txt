@@ -1,5 +1,4 @@
 pliant_layer(runtime HOT USES shape)
-find_package(Threads REQUIRED)
 target_link_libraries(pliant_runtime PUBLIC Threads::Threads)
 
 find_program(FLATC flatc REQUIRED)

@@ -11,13 +11,7 @@
 #include "runtime/radix_sort.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
-
-// Every x86 CPU that Pliant runs on has AVX2, and the baseline has no vector minimum of i32.
-#ifdef __x86_64__
-#define PLIANT_VECTORISED [[gnu::target("avx2")]]
-#else
-#define PLIANT_VECTORISED
-#endif
+#include "support/wide_vectors.h"
 
 namespace pliant::runtime {
 namespace {
@@ -83,7 +77,8 @@ void with_keys(const std::byte* keys, DType dtype, const Body& body) {
 /// A key that at least `count` keys do not exceed, and usually few more: with the row folded into
 /// columns, the `count`-th least of the columns' minima.
 template <class T>
-PLIANT_VECTORISED T threshold(std::span<const T> keys, int64_t count, std::span<T> minima) {
+[[gnu::always_inline]] inline T threshold(std::span<const T> keys, int64_t count,
+                                          std::span<T> minima) {
   std::ranges::copy(keys.first(minima.size()), minima.begin());
   for (size_t start = minima.size(); start + minima.size() <= keys.size(); start += minima.size()) {
     for (size_t column = 0; column < minima.size(); column += kBlock) {
@@ -98,7 +93,7 @@ PLIANT_VECTORISED T threshold(std::span<const T> keys, int64_t count, std::span<
 
 /// Writes the indices of the keys that do not exceed `limit`, and gives their number.
 template <class T>
-PLIANT_VECTORISED size_t find_at_most(std::span<const T> keys, T limit, uint64_t* out) {
+[[gnu::always_inline]] inline size_t find_at_most(std::span<const T> keys, T limit, uint64_t* out) {
   size_t found = 0;
   size_t start = 0;
   for (; start + kBlock <= keys.size(); start += kBlock) {
@@ -158,8 +153,10 @@ class RowSorter {
       const ArgSort::Key& first = sort_.keys[0];
       with_keys(row_start(first, row), first.dtype, [&]<class T>(const T* start) {
         const std::span<const T> keys(start, items.size());
-        const T limit = threshold<T>(keys, plan_.count, {reinterpret_cast<T*>(spare), columns});
-        items = items.first(find_at_most(keys, limit, items.data()));
+        items = items.first(with_wide_vectors([&] {
+          const T limit = threshold<T>(keys, plan_.count, {reinterpret_cast<T*>(spare), columns});
+          return find_at_most(keys, limit, items.data());
+        }));
       });
     } else {
       std::iota(items.begin(), items.end(), uint64_t{0});

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/executable.h"
-#include "runtime/memory.h"
+#include "runtime/memory_source.h"
 #include "runtime/size_solver.h"
 
 namespace pliant::runtime {
@@ -16,27 +16,32 @@ using Homes = std::vector<std::optional<size_t>>;
 
 /// Temporary memory that is handed out in parts.
 struct Arena {
+  bool is_workspace = false;  ///< see `MemorySource::workspace`
   std::shared_ptr<std::byte> block;
   int64_t capacity = 0;
-  std::vector<std::shared_ptr<std::byte>> parts;  ///< instead, from an Allocator
+  std::vector<std::shared_ptr<std::byte>> parts;  ///< instead, if the source separates arrays
 };
 
-/// Where one call gets its memory.
+/// Replaces each size with an offset in one block, and gives the block's size, which saturates.
+int64_t place_in_block(std::span<int64_t> sizes);
+
+/// Gets one call its memory, and explains a refusal.
 class CallMemory {
  public:
   CallMemory(const Program& program, const SizeSolver& solver, std::span<const Tensor> arguments,
-             const Allocator& allocator)
-      : program_(program), solver_(solver), arguments_(arguments), allocator_(allocator) {}
+             MemorySource& source)
+      : program_(program), solver_(solver), arguments_(arguments), source_(source) {}
 
-  /// `sizes` holds each result's dimensions and then its byte count. A result with a home gets no
-  /// memory.
-  std::vector<Tensor> results(const Homes& homes, std::span<const int64_t> sizes) const;
+  std::pmr::memory_resource* tables() const { return source_.tables(); }
+
   /// The memory of each argument that is to hold a result: its own if the caller allows that, and
   /// else a copy.
-  std::vector<std::shared_ptr<std::byte>> take_arguments(const CallContext& context) const;
-  /// Parts of these sizes, which live until the arena is used again.
-  std::vector<std::byte*> temporaries(std::vector<int64_t> sizes, Arena& arena) const;
-  std::shared_ptr<std::byte> obtain(int64_t bytes, Lifetime lifetime) const;
+  Table<std::shared_ptr<std::byte>> take_arguments(const CallContext& context) const;
+  /// Sets `parts` to memory of these sizes, which it overwrites. That lives until the arena is used
+  /// again.
+  void divide(Arena& arena, std::span<int64_t> sizes, std::span<std::byte*> parts) const;
+  std::shared_ptr<std::byte> result(size_t index, int64_t bytes) const;
+  std::shared_ptr<std::byte> temporary(int64_t bytes) const;
 
   /// The first throws if the arrays that the call starts with take more than the program's limit,
   /// and the second if those do with all that is charged later.
@@ -45,10 +50,13 @@ class CallMemory {
   void charge(double bytes);
 
  private:
+  std::shared_ptr<std::byte> checked(std::shared_ptr<std::byte> memory, int64_t bytes,
+                                     std::string_view purpose = "intermediate arrays") const;
+
   const Program& program_;
   const SizeSolver& solver_;
   std::span<const Tensor> arguments_;
-  const Allocator& allocator_;
+  MemorySource& source_;
   double charged_ = 0;  ///< It cannot overflow.
 };
 

@@ -1,9 +1,10 @@
 #include "runtime/chain.h"
 
+#include <alloca.h>
+
 #include <algorithm>
 #include <numeric>
 #include <variant>
-#include <vector>
 
 #include "runtime/abi.h"
 #include "runtime/observer.h"
@@ -39,7 +40,7 @@ int64_t round_up(int64_t number, int64_t unit) { return ceil_div(number, unit) *
 std::optional<StripPlan> plan_strips(const Chain& chain, const Frame& frame) {
   const int64_t rows = frame.sizes[chain.rows];
   const int64_t held = frame.sizes[chain.rows_held];
-  int64_t row_bytes = 1;
+  int64_t row_bytes = 1 + frame.sizes[chain.row_bytes_in_place];
   for (const Chain::Strip& strip : chain.strips) row_bytes += frame.sizes[strip.row_bytes];
   const ChainSchedule& schedule = chain.schedules.at(frame.sizes);
   const bool may_do_without = rows <= held && (schedule.strips != When::Always || rows == 0);
@@ -127,12 +128,14 @@ class StripRun {
       return;
     }
     const auto& launch = std::get<Launch>(step.action);
-    thread_local std::vector<int64_t> arguments;
-    arguments.clear();
-    for (const Address& at : launch.buffers) arguments.push_back(address(at));
-    for (const SizeId size : launch.sizes) arguments.push_back(frame_.sizes[size]);
+    // On the stack, as a repeated call allocates nothing.
+    auto* const arguments = static_cast<int64_t*>(
+        alloca((launch.buffers.size() + launch.sizes.size()) * sizeof(int64_t)));
+    int64_t* next = arguments;
+    for (const Address& at : launch.buffers) *next++ = address(at);
+    for (const SizeId size : launch.sizes) *next++ = frame_.sizes[size];
     const auto kernel = frame_.kernel<KernelFunction>(launch.schedules.at(frame_.sizes).kernel);
-    kernel(arguments.data(), rows_.begin, rows_.begin + rows_.size, frame_.scratch[thread_],
+    kernel(arguments, rows_.begin, rows_.begin + rows_.size, frame_.scratch[thread_],
            import_table());
   }
 

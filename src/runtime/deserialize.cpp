@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "runtime/file_format.h"
-#include "runtime/file_header.h"
 #include "runtime/memory.h"
 #include "runtime/program_generated.h"
 #include "runtime/validate.h"
 #include "support/error.h"
+#include "support/hash.h"
 #include "support/version.h"
 
 namespace pliant::runtime {
@@ -14,6 +15,10 @@ namespace {
 
 /// Each level of control flow nests up to three tables.
 constexpr uint32_t kMaxTableDepth = 1024;
+/// So many bytes of weights are checked in a fraction of the time that the tables take.
+constexpr uint64_t kSmallWeights = 1 << 20;
+/// That of the widest element, and of `malloc`.
+constexpr uintptr_t kLeastAlignment = 16;
 
 [[noreturn]] void fail_damaged(std::string_view fault) {
   fail("the saved program is damaged: it has {}", fault);
@@ -37,28 +42,28 @@ std::vector<T> numbers(const flatbuffers::Vector<T>* values) {
 
 class Reader {
  public:
-  explicit Reader(std::string_view elements) : elements_(elements) {}
+  explicit Reader(SharedBytes weights) : weights_(std::move(weights)) {}
 
-  Program finish(const fb::Program* program) {
-    const std::optional<Isa> isa = isa_named(view(program->isa()));
-    if (!isa) fail_damaged("an unknown instruction set");
-    Program result{.name = program->name()->str(),
-                   .target = {*isa, program->vector_bits()},
-                   .signature = {all(program->parameters()), all(program->requirements()),
-                                 all(program->results())},
-                   .sizes = all(program->sizes()),
-                   .buffers = all(program->buffers()),
-                   .constants = all(program->constants()),
-                   .kernels = all(program->kernels()),
-                   .steps = all(program->steps()),
-                   .metadata = program->metadata()->str(),
-                   .memory_limit = program->memory_limit()};
-    if (!elements_.empty()) fail_damaged("bytes after its end");
-    return result;
+  Program finish(const fb::Program* program, Isa isa) {
+    return {.name = program->name()->str(),
+            .target = {isa, program->vector_bits()},
+            .signature = {all(program->parameters()), all(program->requirements()),
+                          all(program->results())},
+            .sizes = all(program->sizes()),
+            .buffers = all(program->buffers()),
+            .constants = all(program->constants()),
+            .kernels = all(program->kernels()),
+            .steps = all(program->steps()),
+            .metadata = program->metadata()->str(),
+            .memory_limit = program->memory_limit()};
   }
 
  private:
-  static shape::Size read(const flatbuffers::String* text) { return shape::parse_size(view(text)); }
+  shape::Size read(const flatbuffers::String* text) {
+    const auto [entry, is_new] = sizes_.try_emplace(text);
+    if (is_new) entry->second = shape::parse_size(view(text));
+    return entry->second;
+  }
   static Address read(const fb::Address* address) {
     return {address->buffer(), address->byte_offset()};
   }
@@ -68,7 +73,7 @@ class Reader {
   static Tile read(const fb::Tile* tile) { return {tile->rows(), tile->vectors(), tile->kernel()}; }
   static While::Swap read(const fb::Swap* swap) { return {swap->current(), swap->next()}; }
   static Chain::Strip read(const fb::Strip* strip) { return {strip->buffer(), strip->row_bytes()}; }
-  static Cost read(const fb::Cost* cost) {
+  Cost read(const fb::Cost* cost) {
     return {read(cost->flops()), read(cost->transcendentals()), read(cost->bytes_accessed())};
   }
   static Kernel read(const fb::Kernel* kernel) {
@@ -104,14 +109,14 @@ class Reader {
 
   Tensor read(const fb::Constant* constant) {
     Tensor tensor{read_dtype(constant->dtype()), numbers(constant->dims()), nullptr};
-    if (!tensor.has_byte_count() || tensor.byte_count() > std::ssize(elements_)) {
+    const uint64_t offset = constant->offset();
+    if (!tensor.has_byte_count() || offset > weights_.view.size() ||
+        tensor.byte_count() > weights_.view.size() - offset ||
+        offset % FileHeader::kWeightAlignment != 0) {
       fail_damaged("a constant without its elements");
     }
-    const int64_t bytes = tensor.byte_count();
-    tensor.data = allocate(bytes, Lifetime::Open);
-    if (!tensor.data) fail(ErrorKind::Memory, "cannot allocate {} bytes for a constant", bytes);
-    std::memcpy(tensor.data.get(), elements_.data(), bytes);
-    elements_.remove_prefix(bytes);
+    char* elements = const_cast<char*>(weights_.view.data()) + offset;
+    tensor.data = {weights_.owner, reinterpret_cast<std::byte*>(elements)};
     return tensor;
   }
 
@@ -189,8 +194,12 @@ class Reader {
                      sort->count()};
     }
     if (const fb::Chain* chain = step->action_as_Chain()) {
-      return Chain{chain->rows(), chain->rows_held(), all(chain->steps()), all(chain->strips()),
-                   schedules_of<fb::ChainSchedule>(chain)};
+      return Chain{chain->rows(),
+                   chain->rows_held(),
+                   all(chain->steps()),
+                   all(chain->strips()),
+                   schedules_of<fb::ChainSchedule>(chain),
+                   chain->row_bytes_in_place()};
     }
     if (const fb::While* loop = step->action_as_While()) {
       return While{
@@ -240,7 +249,9 @@ class Reader {
     return result;
   }
 
-  std::string_view elements_;  ///< of the constants that are still to be read
+  SharedBytes weights_;
+  /// Equal texts are stored once.
+  std::unordered_map<const flatbuffers::String*, shape::Size> sizes_;
 };
 
 FileHeader read_header(std::string_view bytes) {
@@ -256,12 +267,31 @@ FileHeader read_header(std::string_view bytes) {
          std::string_view(header.release.data(), end), header.format, version(),
          FileHeader::kFormat);
   }
-  if (header.checksum != FileHeader::checksum_of(bytes)) fail_damaged("a wrong checksum");
-  if (header.table_bytes >
-      std::min<uint64_t>(bytes.size() - sizeof(header), FLATBUFFERS_MAX_BUFFER_SIZE - 1)) {
+  const uint64_t rest = bytes.size() - sizeof(header);
+  if (header.table_bytes > std::min<uint64_t>(rest, FLATBUFFERS_MAX_BUFFER_SIZE - 1) ||
+      header.weight_offset() > bytes.size()) {
     fail_damaged("only part of its tables");
   }
+  uint64_t checksum = 0;
+  std::memcpy(&checksum, &bytes[header.checksum_offset()], sizeof(checksum));
+  if (checksum != hash_bytes(bytes.substr(0, header.checksum_offset())))
+    fail_damaged("a wrong checksum");
+  if (header.weight_offset() % FileHeader::kWeightAlignment != 0) fail_damaged("misplaced weights");
+  const uint64_t weight_bytes = bytes.size() - header.weight_offset();
+  if (weight_bytes < header.weight_bytes) fail_damaged("only part of its weights");
+  if (weight_bytes > header.weight_bytes) fail_damaged("bytes after its end");
   return header;
+}
+
+SharedBytes aligned_copy(std::string_view bytes) {
+  const std::shared_ptr<std::byte> copy = allocate(std::ssize(bytes), Lifetime::Open);
+  if (!copy) fail(ErrorKind::Memory, "cannot allocate {} bytes for a saved program", bytes.size());
+  std::ranges::copy(bytes, reinterpret_cast<char*>(copy.get()));
+  return {{reinterpret_cast<const char*>(copy.get()), bytes.size()}, copy};
+}
+
+const uint8_t* tables_of(const SharedBytes& file) {
+  return reinterpret_cast<const uint8_t*>(file.view.data()) + sizeof(FileHeader);
 }
 
 }  // namespace
@@ -270,14 +300,41 @@ bool is_serialized_program(std::string_view bytes) {
   return bytes.starts_with(std::string_view(FileHeader::kMagic.data(), FileHeader::kMagic.size()));
 }
 
-Program deserialize(std::string_view bytes) {
-  const FileHeader header = read_header(bytes);
-  bytes.remove_prefix(sizeof(header));
-  // A copy, to align it.
-  const std::vector<uint8_t> tables(bytes.begin(), bytes.begin() + header.table_bytes);
-  flatbuffers::Verifier verifier(tables.data(), tables.size(), kMaxTableDepth, tables.size());
-  if (!fb::VerifyProgramBuffer(verifier)) fail_damaged("malformed tables");
-  Program program = Reader(bytes.substr(tables.size())).finish(fb::GetProgram(tables.data()));
+SavedFile::SavedFile(SharedBytes contents)
+    : contents_(std::move(contents)), header_(read_header(contents_.view)) {
+  if (header_.weight_bytes <= kSmallWeights) check_weights();
+  if (reinterpret_cast<uintptr_t>(contents_.view.data()) % kLeastAlignment != 0)
+    contents_ = aligned_copy(contents_.view);
+  flatbuffers::Verifier verifier(tables_of(contents_), header_.table_bytes, kMaxTableDepth,
+                                 header_.table_bytes);
+  if (!fb::VerifyFileBuffer(verifier)) fail_damaged("malformed tables");
+  for (const fb::Program* program : *fb::GetFile(tables_of(contents_))->programs()) {
+    const std::optional<Isa> isa = isa_named(view(program->isa()));
+    if (!isa) fail_damaged("an unknown instruction set");
+    targets_.push_back(*isa);
+  }
+  if (targets_.empty()) fail_damaged("no code");
+}
+
+SavedFile SavedFile::copy_of(std::string_view bytes) {
+  SavedFile file(aligned_copy(bytes));
+  file.check_weights();
+  return file;
+}
+
+void SavedFile::check_weights() const {
+  if (hash_bytes(contents_.view.substr(header_.weight_offset())) != header_.weight_checksum)
+    fail_damaged("a wrong checksum of its weights");
+}
+
+Program SavedFile::program(Isa isa) const {
+  const auto found = std::ranges::find(targets_, isa);
+  if (found == targets_.end())
+    fail("the saved program has code for {}, but not for {}", names_of(targets_), name(isa));
+  const fb::Program* stored =
+      fb::GetFile(tables_of(contents_))->programs()->Get(found - targets_.begin());
+  Program program =
+      Reader({contents_.view.substr(header_.weight_offset()), contents_.owner}).finish(stored, isa);
   if (const std::optional<std::string> fault = find_fault(program)) fail_damaged(*fault);
   return program;
 }

@@ -47,11 +47,26 @@ Homes find_homes(const shape::Signature& signature) {
   return homes;
 }
 
+class ExactSource : public MemorySource {
+ public:
+  explicit ExactSource(const Allocator& allocator) : allocator_(allocator) {}
+
+  std::shared_ptr<std::byte> result(size_t /*index*/, int64_t bytes) override {
+    return allocator_(bytes);
+  }
+  std::shared_ptr<std::byte> temporary(int64_t bytes) override { return allocator_(bytes); }
+  bool separates_arrays() const override { return true; }
+
+ private:
+  const Allocator& allocator_;
+};
+
 }  // namespace
 
 struct Executable::Loaded {
   explicit Loaded(const Program& program)
-      : is_native(host_supports(program.target.isa)),
+      : program(program),
+        is_native(host_supports(program.target.isa)),
         code(is_native ? program.kernels : std::span<const Kernel>()),
         stages(program, sizes_to_solve(program)),
         solver(program.signature, stages.early_sizes()),
@@ -61,6 +76,35 @@ struct Executable::Loaded {
         has_aliases(
             std::ranges::any_of(program.signature.parameters, &shape::Parameter::holds_result)) {}
 
+  /// The arena holds the slots, then each thread's scratch, then what all threads share.
+  Table<int64_t> part_bytes(std::span<const int64_t> sizes, int threads,
+                            std::pmr::memory_resource* tables) const {
+    Table<int64_t> parts(slot_count + threads + 1, tables);
+    for (const auto& [kind, index, bytes] : program.buffers) {
+      if (kind == Buffer::Kind::Arena) parts[index] = std::max(parts[index], sizes[bytes]);
+    }
+    const Sequence::Needs needs = sequence.needs(sizes, threads);
+    std::fill_n(&parts[slot_count], threads, needs.scratch_bytes);
+    parts.back() = needs.workspace_bytes;
+    return parts;
+  }
+
+  void set_shapes(std::span<Tensor> results, std::span<const int64_t> solved,
+                  std::span<const Tensor> arguments) const {
+    auto next = solved.begin() + std::ssize(program.sizes);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const shape::ArrayType& type = program.signature.results[i];
+      results[i].dtype = type.dtype;
+      results[i].dims.assign(next, next + type.rank());
+      next += type.rank() + 1;
+      if (std::ranges::any_of(results[i].dims, [](int64_t dim) { return dim < 0; })) {
+        fail("the result {} has a negative size where {}", to_string(type),
+             solver.describe(arguments));
+      }
+    }
+  }
+
+  const Program& program;
   bool is_native;
   MappedCode code;
   Stages stages;
@@ -82,35 +126,62 @@ bool Executable::accepts(std::span<const Tensor> arguments) const {
   return loaded_->solver.accepts(arguments);
 }
 
+bool Executable::has_late_sizes() const { return !loaded_->stages.has_only_early(); }
+
 std::vector<Tensor> Executable::run(std::span<const Tensor> arguments, const Allocator& allocator,
                                     const CallContext& context) const {
+  std::vector<Tensor> results(program_.signature.results.size());
+  MemorySource pooled;
+  ExactSource exact(allocator);
+  run_into(arguments, results, allocator ? exact : pooled, context);
+  return results;
+}
+
+int64_t Executable::foresee(std::span<const Tensor> arguments, std::span<Tensor> results,
+                            std::pmr::memory_resource* tables) const {
+  const Table<int64_t> sizes = loaded_->solver.solve(arguments, tables);
+  loaded_->set_shapes(results, sizes, arguments);
+  SizeId id = program_.sizes.size();
+  for (Tensor& result : results) {
+    for (int64_t& dim : result.dims) {
+      if (loaded_->stages.is_late(id++)) dim = -1;
+    }
+    ++id;
+  }
+  Table<int64_t> parts = loaded_->part_bytes(sizes, thread_count(), tables);
+  return place_in_block(parts);
+}
+
+void Executable::run_into(std::span<const Tensor> arguments, std::span<Tensor> results,
+                          MemorySource& source, const CallContext& context) const {
   if (!loaded_->is_native) {
     fail(ErrorKind::Unsupported, "the program was compiled for {}, which this CPU cannot run",
          name(program_.target.isa));
   }
-  std::vector<int64_t> solved = loaded_->solver.solve(arguments);
+  std::pmr::memory_resource* const tables = source.tables();
+  Table<int64_t> solved = loaded_->solver.solve(arguments, tables);
   const std::span<const int64_t> sizes = std::span(solved).first(program_.sizes.size());
-  CallMemory memory(program_, loaded_->solver, arguments, allocator);
   const std::span<const int64_t> result_sizes = std::span(solved).subspan(sizes.size());
+  CallMemory memory(program_, loaded_->solver, arguments, source);
   const Homes& homes = loaded_->homes;
 
-  // The arena holds the slots, then each thread's scratch, then the workspace.
   const int threads = thread_count();
   const size_t slots = loaded_->slot_count;
-  std::vector<int64_t> part_bytes(slots + threads + 1);
-  for (const auto& [kind, index, bytes] : program_.buffers) {
-    if (kind == Buffer::Kind::Arena) part_bytes[index] = std::max(part_bytes[index], sizes[bytes]);
+  Table<int64_t> part_bytes = loaded_->part_bytes(sizes, threads, tables);
+  const int64_t scratch_bytes = part_bytes[slots];
+  if (program_.memory_limit > 0)
+    memory.check_limit(homes, result_sizes, std::span(part_bytes).first(slots));
+  loaded_->set_shapes(results, solved, arguments);
+  for (size_t i = 0, position = 0; i < results.size(); ++i, ++position) {
+    position += results[i].dims.size();
+    if (!homes[i]) results[i].data = memory.result(i, result_sizes[position]);
   }
-  if (program_.memory_limit > 0) memory.check_limit(homes, result_sizes, part_bytes);
-  std::vector<Tensor> results = memory.results(homes, result_sizes);
-  const Sequence::Needs needs = loaded_->sequence.needs(sizes, threads);
-  std::fill_n(&part_bytes[slots], threads, needs.scratch_bytes);
-  part_bytes.back() = needs.workspace_bytes;
-  Arena arena;
-  std::vector<std::byte*> parts = memory.temporaries(std::move(part_bytes), arena);
+  Arena arena{.is_workspace = true};
+  Table<std::byte*> parts(part_bytes.size(), tables);
+  memory.divide(arena, part_bytes, parts);
 
   // Last of all, so that a call that is refused has taken nothing.
-  std::vector<std::shared_ptr<std::byte>> taken;
+  Table<std::shared_ptr<std::byte>> taken(tables);
   if (loaded_->has_aliases) {
     taken = memory.take_arguments(context);
     for (size_t i = 0; i < homes.size(); ++i) {
@@ -118,7 +189,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> arguments, const All
     }
   }
 
-  std::vector<std::byte*> buffers(program_.buffers.size());
+  Table<std::byte*> buffers(program_.buffers.size(), tables);
   std::ranges::transform(program_.buffers, buffers.begin(), [&](const Buffer& buffer) {
     switch (buffer.kind) {
       case Buffer::Kind::Argument:
@@ -138,19 +209,13 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> arguments, const All
   const FlushDenormals flush;
   const std::span<std::byte*> scratch = std::span(parts).subspan(slots, threads);
   const Frame frame{sizes, buffers, loaded_->code.entries(), scratch, context.observer};
-  if (loaded_->stages.has_only_early()) {
-    loaded_->sequence.run(frame, parts.back(), nullptr, context.check_interrupt);
-    return results;
+  if (!has_late_sizes()) {
+    loaded_->sequence.run(frame, parts.back(), memory, nullptr, context.check_interrupt);
+    return;
   }
-  LateMemory late(loaded_->stages, memory,
-                  {solved, buffers, scratch, needs.scratch_bytes, results});
-  loaded_->sequence.run(frame, parts.back(), &late, context.check_interrupt);
-  const int64_t* next = result_sizes.data();
-  for (Tensor& result : results) {
-    std::copy_n(next, result.dims.size(), result.dims.begin());
-    next += result.dims.size() + 1;
-  }
-  return results;
+  LateMemory late(loaded_->stages, memory, {solved, buffers, scratch, scratch_bytes, results});
+  loaded_->sequence.run(frame, parts.back(), memory, &late, context.check_interrupt);
+  loaded_->set_shapes(results, solved, arguments);
 }
 
 }  // namespace pliant::runtime

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,7 @@
 
 namespace pliant::runtime {
 
+class MemorySource;
 class Observer;
 
 /// Gives memory of the asked size, aligned to the largest power of two up to 64 that divides it.
@@ -50,6 +52,18 @@ class Executable {
   /// the arena and thread's scratch is instead an allocation of exactly its size.
   std::vector<Tensor> run(std::span<const Tensor> arguments, const Allocator& allocator = {},
                           const CallContext& context = {}) const;
+  /// The same, into one tensor for each result. Once those have held results, it allocates only
+  /// from `source`, unless a custom call does.
+  void run_into(std::span<const Tensor> arguments, std::span<Tensor> results, MemorySource& source,
+                const CallContext& context) const;
+
+  /// Gives the bytes that a call would ask of `MemorySource::workspace`, and sets the types and
+  /// sizes of its results, with -1 for a size that depends on data. Of the arguments' elements, it
+  /// reads only those that are sizes.
+  int64_t foresee(std::span<const Tensor> arguments, std::span<Tensor> results,
+                  std::pmr::memory_resource* tables) const;
+  /// Whether data decides some sizes, so that a call asks for memory as it goes.
+  bool has_late_sizes() const;
 
  private:
   struct Loaded;

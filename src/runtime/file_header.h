@@ -3,30 +3,28 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
-
-#include "support/hash.h"
 
 namespace pliant::runtime {
 
-/// A `.pliant` file is this header, a FlatBuffer (program.fbs), and the elements of each constant
-/// in turn. Those lie outside the FlatBuffer, which cannot exceed 2 GiB.
+/// A `.pliant` file is this header, the tables (program.fbs), a checksum of both, and the weights.
+/// Those lie outside the tables, which cannot exceed 2 GiB. docs/format.md describes each part.
 struct FileHeader {
   static constexpr std::array<char, 8> kMagic = {'\x89', 'P', 'L', 'I', 'A', 'N', 'T', '\n'};
   /// Goes up whenever an older runtime would misread the tables or miscall the kernels.
   static constexpr uint32_t kFormat = 1;
+  static constexpr uint64_t kWeightAlignment = 64;
 
   std::array<char, 8> magic = kMagic;
   uint32_t format = kFormat;
   std::array<char, 28> release{};  ///< of the Pliant that wrote the file, padded with zeros
-  uint64_t checksum = 0;           ///< of all that follows it
-  uint64_t table_bytes = 0;
+  uint64_t table_bytes = 0;        ///< padded, so that the weights are aligned
+  uint64_t weight_bytes = 0;
+  uint64_t weight_checksum = 0;
 
-  static uint64_t checksum_of(std::string_view file) {
-    return hash_bytes(file.substr(offsetof(FileHeader, table_bytes)));
-  }
+  uint64_t checksum_offset() const { return sizeof(FileHeader) + table_bytes; }
+  uint64_t weight_offset() const { return checksum_offset() + sizeof(uint64_t); }
 };
 
-static_assert(sizeof(FileHeader) == 56);
+static_assert(sizeof(FileHeader) == 64);
 
 }  // namespace pliant::runtime

@@ -10,7 +10,7 @@ bool LateMemory::define(const DefineSize& definition, int64_t value) {
   const Stages::Stage& stage = stages_.defined_by(definition.symbol);
   const std::span<int64_t> sizes = tables_.sizes;
   sizes[definition.symbol] = value;
-  registers_ = stage.code.initial_registers();
+  registers_.assign(stage.code.initial_registers().begin(), stage.code.initial_registers().end());
   for (const auto [size, held_in] : stage.inputs) registers_[held_in] = sizes[size];
   if (stage.code.run(registers_, 0, stage.code.instruction_count()).overflow) return false;
   for (const auto [size, held_in] : stage.outputs) sizes[size] = registers_[held_in];
@@ -20,7 +20,7 @@ bool LateMemory::define(const DefineSize& definition, int64_t value) {
     // A check that is still to come stops the call if this is negative.
     const int64_t count = std::max<int64_t>(sizes[bytes], 0);
     memory_.charge(static_cast<double>(count));
-    tables_.results[index].data = memory_.obtain(count, Lifetime::Open);
+    tables_.results[index].data = memory_.result(index, count);
   }
   for (const BufferId buffer : stage.result_buffers) {
     tables_.buffers[buffer] = tables_.results[stages_.program().buffers[buffer].index].data.get();
@@ -29,20 +29,20 @@ bool LateMemory::define(const DefineSize& definition, int64_t value) {
 }
 
 void LateMemory::place_slots(const Stages::Stage& stage, StageArena& arena) {
-  std::vector<int64_t> slot_bytes;
-  slot_bytes.reserve(stage.slots.size());
+  part_bytes_.clear();
   double total = 0;
   for (const auto& [slot, buffers] : stage.slots) {
     int64_t largest = 0;
     for (const BufferId buffer : buffers) {
       largest = std::max(largest, tables_.sizes[stages_.program().buffers[buffer].bytes]);
     }
-    slot_bytes.push_back(largest);
+    part_bytes_.push_back(largest);
     total += static_cast<double>(largest);
   }
   memory_.charge(total - std::exchange(arena.charged, total));
-  const std::vector<std::byte*> parts = memory_.temporaries(std::move(slot_bytes), arena.arena);
-  auto part = parts.begin();
+  parts_.resize(part_bytes_.size());
+  memory_.divide(arena.arena, part_bytes_, parts_);
+  auto part = parts_.begin();
   for (const auto& [slot, buffers] : stage.slots) {
     for (const BufferId buffer : buffers) tables_.buffers[buffer] = *part;
     ++part;
@@ -52,8 +52,14 @@ void LateMemory::place_slots(const Stages::Stage& stage, StageArena& arena) {
 void LateMemory::reserve_scratch(int64_t bytes) {
   if (bytes <= tables_.scratch_bytes) return;
   tables_.scratch_bytes = bytes;
-  std::ranges::copy(memory_.temporaries(std::vector(tables_.scratch.size(), bytes), scratch_),
-                    tables_.scratch.begin());
+  part_bytes_.assign(tables_.scratch.size(), bytes);
+  memory_.divide(scratch_, part_bytes_, tables_.scratch);
+}
+
+std::byte* LateMemory::workspace(int64_t bytes) {
+  std::byte* part = nullptr;
+  memory_.divide(workspace_, {&bytes, 1}, {&part, 1});
+  return part;
 }
 
 void LateMemory::put(const Put& put, const std::byte* from) {
@@ -89,7 +95,7 @@ void LateMemory::append(Bytes& to, const std::byte* from, int64_t bytes) {
   if (bytes > to.capacity - to.size) {
     const int64_t capacity = std::max(to.size + bytes, 2 * to.capacity);
     memory_.charge(static_cast<double>(capacity - to.capacity));
-    outgrown = std::exchange(to.data, memory_.obtain(capacity, Lifetime::Call));
+    outgrown = std::exchange(to.data, memory_.temporary(capacity));
     to.capacity = capacity;
     if (to.size > 0) std::memcpy(to.data.get(), outgrown.get(), to.size);
   }

@@ -31,7 +31,7 @@ class LateMemory {
   bool get(const Get& get);
 
   void reserve_scratch(int64_t bytes);
-  std::byte* workspace(int64_t bytes) { return memory_.temporaries({bytes}, workspace_)[0]; }
+  std::byte* workspace(int64_t bytes);
 
  private:
   struct Bytes {
@@ -56,9 +56,11 @@ class LateMemory {
   const Stages& stages_;
   CallMemory& memory_;
   Tables tables_;
-  std::vector<int64_t> registers_;
-  std::map<uint32_t, StageArena> arenas_;
-  std::map<uint32_t, Cell> cells_;
+  Table<int64_t> registers_{memory_.tables()};
+  Table<int64_t> part_bytes_{memory_.tables()};
+  Table<std::byte*> parts_{memory_.tables()};
+  std::pmr::map<uint32_t, StageArena> arenas_{memory_.tables()};
+  std::pmr::map<uint32_t, Cell> cells_{memory_.tables()};
   Arena scratch_, workspace_;
 };
 

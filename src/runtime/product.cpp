@@ -272,29 +272,7 @@ void multiply_by_dots(const Product& product, const Frame& frame, const ProductP
 bool is_better_transposed(const Product& product, ProductShape shape,
                           std::span<const int64_t> sizes) {
   std::swap(shape.rows, shape.columns);
-  return product.dots && product.b_dtype == product.dtype && product.rows.size() == 1 &&
-         sizes[product.rows[0].c] == 1 && sizes[product.depth[0].b] == 1 && suits_dots(shape);
-}
-
-Product transposed(const Product& original, const ProductSchedule& schedule) {
-  Product product{.dtype = original.dtype,
-                  .b_dtype = original.dtype,
-                  .a = original.b,
-                  .b = original.a,
-                  .c = original.c,
-                  .batch = original.batch,
-                  .rows = {original.columns},
-                  .depth = original.depth,
-                  .columns = original.rows[0],
-                  .lanes = original.lanes,
-                  .schedules = {schedule},
-                  .pack = original.pack,
-                  .dots = original.dots};
-  std::swap(product.columns.a, product.columns.b);
-  for (auto* axes : {&product.batch, &product.rows, &product.depth}) {
-    for (ProductAxis& axis : *axes) std::swap(axis.a, axis.b);
-  }
-  return product;
+  return sizes[product.rows[0].c] == 1 && sizes[product.depth[0].b] == 1 && suits_dots(shape);
 }
 
 /// The drivers round differently, so the `whole` product's shape chooses between them.
@@ -354,10 +332,34 @@ int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
   return edge_tile_bytes(*shape) + packed_block_bytes(*shape);
 }
 
-void run(const Product& product, const Frame& frame) {
+std::unique_ptr<const Product> transposed(const Product& original) {
+  if (!original.dots || original.b_dtype != original.dtype || original.rows.size() != 1)
+    return nullptr;
+  Product product{.dtype = original.dtype,
+                  .b_dtype = original.dtype,
+                  .a = original.b,
+                  .b = original.a,
+                  .c = original.c,
+                  .batch = original.batch,
+                  .rows = {original.columns},
+                  .depth = original.depth,
+                  .columns = original.rows[0],
+                  .lanes = original.lanes,
+                  .schedules = original.schedules,
+                  .pack = original.pack,
+                  .dots = original.dots};
+  std::swap(product.columns.a, product.columns.b);
+  for (auto* axes : {&product.batch, &product.rows, &product.depth}) {
+    for (ProductAxis& axis : *axes) std::swap(axis.a, axis.b);
+  }
+  return std::make_unique<const Product>(std::move(product));
+}
+
+void run(const Product& product, const Product* transposed, const Frame& frame) {
   if (const std::optional<ProductShape> shape = shape_of(product, frame.sizes)) {
-    if (shape->columns == 1 && is_better_transposed(product, *shape, frame.sizes)) {
-      run(transposed(product, *shape->schedule), frame);
+    if (transposed != nullptr && shape->columns == 1 &&
+        is_better_transposed(product, *shape, frame.sizes)) {
+      run(*transposed, nullptr, frame);
       return;
     }
     const auto address = [&](const Address& at) {

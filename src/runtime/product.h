@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -17,7 +18,9 @@ std::optional<ProductShape> shape_of(const Product& product, std::span<const int
 /// The scratch that each thread needs for the product at these sizes.
 int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes);
 
-void run(const Product& product, const Frame& frame);
+/// The product with its operands swapped, which may be faster for one column; or null if it cannot.
+std::unique_ptr<const Product> transposed(const Product& original);
+void run(const Product& product, const Product* transposed, const Frame& frame);
 /// Computes some rows, counted through the whole batch, on this thread alone. `addresses` replace
 /// the product's own.
 void run_rows(const Product& product, const Frame& frame, const Offsets& addresses, Range rows,

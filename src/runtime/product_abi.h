@@ -26,7 +26,7 @@ struct Prefetch {
 ///
 ///     c[row][panel, column] (+)= sum over term of a[row][term] * b[panel, term, column]
 ///
-/// The sum is one chain of fused multiply-adds that starts from C, so no way of cutting a product
+/// The sum is one chain of multiply-adds that starts from C, so no way of cutting a product
 /// into strips changes a bit of it. All counts are at least 1.
 struct TileCall {
   /// A tile that is too tall repeats a row, in both.

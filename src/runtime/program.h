@@ -180,6 +180,8 @@ struct Chain {
   Steps steps;
   std::vector<Strip> strips;
   Schedules<ChainSchedule> schedules;
+  /// What else passes between the steps: in the memory of a result, which then replaces it.
+  SizeId row_bytes_in_place = 0;
 };
 
 /// Runs `condition`, and then `body` if the byte at `predicate` is set, again and again.

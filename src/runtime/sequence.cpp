@@ -44,20 +44,24 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes, int availab
 class Sequence::Call {
  public:
   /// For steps whose launches are among those from `first` up to `end`.
-  Call(const Sequence& sequence, const Frame& frame, std::byte* workspace, LateMemory* late,
-       void (*check_interrupt)(), size_t first, size_t end)
+  Call(const Sequence& sequence, const Frame& frame, std::byte* workspace, const CallMemory& memory,
+       LateMemory* late, void (*check_interrupt)(), size_t first, size_t end)
       : sequence_(sequence),
         frame_(frame),
         workspace_(workspace),
+        memory_(memory),
         late_(late),
         interrupts_(check_interrupt),
-        arguments_(std::make_unique_for_overwrite<int64_t[]>(sequence.argument_count_)),
         first_launch_(first) {
-    launches_.reserve(end - first);
-    int64_t* next = arguments_.get();
-    for (const LaunchSite& site : std::span(sequence.launches_).subspan(first, end - first)) {
+    const std::span sites = std::span(sequence.launches_).subspan(first, end - first);
+    size_t count = 0;
+    for (const LaunchSite& site : sites) count += site.argument_count;
+    arguments_.resize(count);
+    launches_.reserve(sites.size());
+    int64_t* next = arguments_.data();
+    for (const LaunchSite& site : sites) {
       launches_.push_back(prepare(site, next));
-      next += site.launch->buffers.size() + site.launch->sizes.size();
+      next += site.argument_count;
     }
   }
 
@@ -179,7 +183,7 @@ class Sequence::Call {
                    [&](const Product& product) {
                      if (late_ != nullptr)
                        late_->reserve_scratch(scratch_bytes(product, frame_.sizes));
-                     runtime::run(product, frame_);
+                     runtime::run(product, node.transposed.get(), frame_);
                    },
                    [&](const ArgSort& sort) { runtime::run(sort, frame_, workspace_for(sort)); },
                    [&](const DefineSize& definition) { define(definition, node.step->location); },
@@ -249,12 +253,15 @@ class Sequence::Call {
     const int threads = threads_for_steps(loop, frame_);
     if (threads == 1) return false;
     reserve_scratch(loop.body);
-    share_steps(loop, sequence_.program_.buffers, frame_, threads, interrupts_.check(),
-                [&](const Frame& frame, Interrupts::Check check) -> StepRunner {
-                  const auto call = std::make_shared<Call>(sequence_, frame, nullptr, nullptr,
-                                                           check, node.launch, node.launch_end);
-                  return [call, &node] { call->run(node.regions[1]); };
-                });
+    Table<Call> calls(memory_.tables());
+    calls.reserve(threads);
+    const auto add_thread = [&](const Frame& frame, Interrupts::Check check) {
+      calls.emplace_back(sequence_, frame, nullptr, memory_, nullptr, check, node.launch,
+                         node.launch_end);
+    };
+    const auto run_step = [&](int thread) { calls[thread].run(node.regions[1]); };
+    share_steps(loop, sequence_.program_.buffers, frame_, memory_, threads, interrupts_.check(),
+                {std::ref(add_thread), std::ref(run_step)});
     return true;
   }
 
@@ -279,12 +286,13 @@ class Sequence::Call {
   const Sequence& sequence_;
   const Frame frame_;
   std::byte* workspace_;
+  const CallMemory& memory_;
   LateMemory* late_;
   Interrupts interrupts_;
   const void* const* imports_ = import_table();
-  std::unique_ptr<int64_t[]> arguments_;
+  Table<int64_t> arguments_{memory_.tables()};
   size_t first_launch_;
-  std::vector<Ready> launches_;
+  Table<Ready> launches_{memory_.tables()};
 };
 
 Sequence::Sequence(const Program& program, const Stages& stages)
@@ -326,9 +334,12 @@ std::vector<Sequence::Node> Sequence::lay_out(const Steps& steps, std::vector<in
                 const Address& address = launch.buffers[i];
                 if (swap_depth[address.buffer] > 0) site.moving.push_back({i, address});
               }
-              argument_count_ += launch.buffers.size() + launch.sizes.size();
+              site.argument_count = launch.buffers.size() + launch.sizes.size();
             },
-            [&](const Product& product) { products_.push_back(&product); },
+            [&](const Product& product) {
+              products_.push_back(&product);
+              node.transposed = transposed(product);
+            },
             [&](const ArgSort& sort) { sorts_.push_back(&sort); },
             [&](const CustomCall&) { node.handler = std::make_unique<CallSite>(step); },
             [&](const Chain& chain) { node.regions.push_back(lay_out(chain.steps, swap_depth)); },
@@ -367,9 +378,9 @@ Sequence::Needs Sequence::needs(std::span<const int64_t> sizes, int threads) con
   return {scratch, workspace};
 }
 
-void Sequence::run(const Frame& frame, std::byte* workspace, LateMemory* late,
-                   void (*check_interrupt)()) const {
-  Call(*this, frame, workspace, late, check_interrupt, 0, launches_.size()).run(nodes_);
+void Sequence::run(const Frame& frame, std::byte* workspace, const CallMemory& memory,
+                   LateMemory* late, void (*check_interrupt)()) const {
+  Call(*this, frame, workspace, memory, late, check_interrupt, 0, launches_.size()).run(nodes_);
 }
 
 }  // namespace pliant::runtime

@@ -28,7 +28,7 @@ class Sequence {
   Needs needs(std::span<const int64_t> sizes, int threads) const;
 
   /// `late` is null if the program has only early sizes.
-  void run(const Frame& frame, std::byte* workspace, LateMemory* late,
+  void run(const Frame& frame, std::byte* workspace, const CallMemory& memory, LateMemory* late,
            void (*check_interrupt)()) const;
 
  private:
@@ -38,7 +38,8 @@ class Sequence {
     const Step* step = nullptr;
     /// The part of `launches_` that it is, or that is within it.
     uint32_t launch = 0, launch_end = 0;
-    std::unique_ptr<const CallSite> handler;  ///< of a CustomCall
+    std::unique_ptr<const CallSite> handler;    ///< of a CustomCall
+    std::unique_ptr<const Product> transposed;  ///< of a Product
     /// A While's condition and body, a Case's branches, or a Chain's steps.
     std::vector<std::vector<Node>> regions;
   };
@@ -53,6 +54,7 @@ class Sequence {
     const Launch* launch = nullptr;
     std::vector<MovingArgument> moving;
     bool is_late = false;  ///< whether it must be prepared each time that it runs
+    size_t argument_count = 0;
   };
 
   std::vector<Node> lay_out(const Steps& steps, std::vector<int>& swap_depth);
@@ -62,7 +64,6 @@ class Sequence {
   const Program& program_;
   const Stages& stages_;
   std::vector<LaunchSite> launches_;
-  size_t argument_count_ = 0;  ///< of all launches
   std::vector<const Product*> products_;
   std::vector<const ArgSort*> sorts_;
   std::vector<Node> nodes_;

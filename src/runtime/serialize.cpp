@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "runtime/file_format.h"
-#include "runtime/file_header.h"
 #include "runtime/program_generated.h"
+#include "support/hash.h"
 #include "support/version.h"
 
 namespace pliant::runtime {
@@ -27,20 +28,46 @@ const T* pointer_to(const T& value) {
   return &value;  // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
+uint64_t aligned(uint64_t offset) { return offset + -offset % FileHeader::kWeightAlignment; }
+
+std::string_view elements_of(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.data.get()), tensor.bytes().size()};
+}
+
+/// Lays out the elements of constants, and equal ones only once.
+struct Weights {
+  uint64_t offset_of(std::string_view elements) {
+    const auto [entry, is_new] = offsets.try_emplace(elements, aligned(end));
+    if (is_new) end = entry->second + elements.size();
+    return entry->second;
+  }
+
+  std::unordered_map<std::string_view, uint64_t, decltype(&hash_bytes)> offsets{0, hash_bytes};
+  uint64_t end = 0;
+};
+
 class Writer {
  public:
-  std::string_view finish(const Program& program) {
-    const shape::Signature& signature = program.signature;
-    out_.Finish(fb::CreateProgram(
-        out_, text(program.name), text(name(program.target.isa)), program.target.vector_bits,
-        tables(signature.parameters), tables(signature.requirements), tables(signature.results),
-        tables(program.sizes), structs(program.buffers), tables(program.constants),
-        tables(program.kernels), tables(program.steps), text(program.metadata),
-        program.memory_limit));
+  explicit Writer(Weights& weights) : weights_(weights) {}
+
+  std::string_view finish(std::span<const Program> programs) {
+    std::vector<Offset<fb::Program>> offsets;
+    for (const Program& program : programs) offsets.push_back(write(program));
+    out_.Finish(fb::CreateFile(out_, out_.CreateVector(offsets)));
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()};
   }
 
  private:
+  Offset<fb::Program> write(const Program& program) {
+    const shape::Signature& signature = program.signature;
+    return fb::CreateProgram(out_, text(program.name), text(name(program.target.isa)),
+                             program.target.vector_bits, tables(signature.parameters),
+                             tables(signature.requirements), tables(signature.results),
+                             tables(program.sizes), structs(program.buffers),
+                             tables(program.constants), tables(program.kernels),
+                             tables(program.steps), text(program.metadata), program.memory_limit);
+  }
+
   Text text(std::string_view value) { return out_.CreateSharedString(value.data(), value.size()); }
 
   Text write(const shape::Size& size) { return text(to_string(size)); }
@@ -61,7 +88,8 @@ class Writer {
   }
 
   Offset<fb::Constant> write(const Tensor& tensor) {
-    return fb::CreateConstant(out_, text(name(tensor.dtype)), out_.CreateVector(tensor.dims));
+    return fb::CreateConstant(out_, text(name(tensor.dtype)), out_.CreateVector(tensor.dims),
+                              weights_.offset_of(elements_of(tensor)));
   }
 
   Offset<fb::Kernel> write(const Kernel& kernel) {
@@ -177,7 +205,7 @@ class Writer {
 
   Offset<fb::Chain> write(const Chain& chain) {
     return fb::CreateChain(out_, chain.rows, chain.rows_held, tables(chain.steps),
-                           structs(chain.strips), write(chain.schedules));
+                           structs(chain.strips), write(chain.schedules), chain.row_bytes_in_place);
   }
 
   Offset<fb::While> write(const While& loop) {
@@ -216,27 +244,28 @@ class Writer {
     return out_.CreateVectorOfStructs(values);
   }
 
+  Weights& weights_;
   flatbuffers::FlatBufferBuilder out_;
 };
 
 }  // namespace
 
-std::string serialize(const Program& program) {
-  Writer writer;
-  const std::string_view tables = writer.finish(program);
-  FileHeader header{.table_bytes = tables.size()};
+std::string serialize(std::span<const Program> programs) {
+  Weights weights;
+  Writer writer(weights);
+  const std::string_view tables = writer.finish(programs);
+  FileHeader header{.table_bytes = aligned(tables.size() + sizeof(uint64_t)) - sizeof(uint64_t),
+                    .weight_bytes = weights.end};
   std::ranges::copy(version().substr(0, header.release.size()), header.release.begin());
 
-  size_t bytes = sizeof(header) + tables.size();
-  for (const Tensor& constant : program.constants) bytes += constant.byte_count();
-  std::string file;
-  file.reserve(bytes);
-  file.append(reinterpret_cast<const char*>(&header), sizeof(header)).append(tables);
-  for (const Tensor& constant : program.constants) {
-    file.append(reinterpret_cast<const char*>(constant.data.get()), constant.byte_count());
-  }
-  header.checksum = FileHeader::checksum_of(file);
+  std::string file(header.weight_offset() + header.weight_bytes, '\0');
+  for (const auto& [elements, offset] : weights.offsets)
+    std::ranges::copy(elements, &file[header.weight_offset() + offset]);
+  header.weight_checksum = hash_bytes(std::string_view(file).substr(header.weight_offset()));
   std::memcpy(file.data(), &header, sizeof(header));
+  std::ranges::copy(tables, &file[sizeof(header)]);
+  const uint64_t checksum = hash_bytes({file.data(), header.checksum_offset()});
+  std::memcpy(&file[header.checksum_offset()], &checksum, sizeof(checksum));
   return file;
 }
 

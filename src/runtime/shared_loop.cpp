@@ -13,7 +13,6 @@
 #include "runtime/product.h"
 #include "runtime/size_solver.h"
 #include "runtime/thread_pool.h"
-#include "support/error.h"
 #include "support/overloaded.h"
 
 namespace pliant::runtime {
@@ -69,23 +68,21 @@ void check_is_wanted() {
 
 /// One thread's part.
 struct alignas(128) Worker {
-  std::vector<std::byte*> buffers;
+  Table<std::byte*> buffers;
   std::shared_ptr<std::byte> memory;
-  StepRunner run_step;
   std::exception_ptr error;
   int64_t failed_task = INT64_MAX;
 
   /// Buffers that take turns in a slot do so in this thread's memory too.
-  void take_memory(const While& loop, std::span<const Buffer> all, std::span<const int64_t> sizes) {
-    std::map<uint32_t, int64_t> slots;
+  void take_memory(const While& loop, std::span<const Buffer> all, std::span<const int64_t> sizes,
+                   const CallMemory& source) {
+    std::pmr::map<uint32_t, int64_t> slots(source.tables());
     for (const BufferId id : loop.private_buffers)
       slots[all[id].index] = std::max(slots[all[id].index], sizes[all[id].bytes]);
     int64_t end = 0;
     for (auto& [slot, bytes] : slots)
       end += (std::exchange(bytes, end) + kAlignment) / kAlignment * kAlignment;
-    memory = allocate(end, Lifetime::Call);
-    if (!memory)
-      fail(ErrorKind::Memory, "cannot allocate {} bytes for a thread's part of a grid", end);
+    memory = source.temporary(end);
     for (const BufferId id : loop.private_buffers)
       buffers[id] = memory.get() + slots[all[id].index];
   }
@@ -102,11 +99,21 @@ int threads_for_steps(const While& loop, const Frame& frame) {
 }
 
 void share_steps(const While& loop, std::span<const Buffer> buffers, const Frame& frame,
-                 int threads, void (*check_interrupt)(), const MakeStepRunner& make_runner) {
+                 const CallMemory& memory, int threads, void (*check_interrupt)(),
+                 const StepRunners& runners) {
   const int32_t steps = steps_left(loop, frame);
   const BufferId counter = loop.counter.value_or(0);
   const int64_t tasks = std::min<int64_t>(steps, threads * kTasksPerThread);
-  std::vector<Worker> workers(threads);
+  Table<Worker> workers(memory.tables());
+  workers.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    Worker& worker = workers.emplace_back(
+        Worker{.buffers = {frame.buffers.begin(), frame.buffers.end(), memory.tables()}});
+    if (thread > 0) worker.take_memory(loop, buffers, frame.sizes, memory);
+    runners.add_thread({frame.sizes, worker.buffers, frame.kernels,
+                        frame.scratch.subspan(thread, 1), frame.observer, thread, threads},
+                       thread == 0 ? check_interrupt : check_is_wanted);
+  }
   std::atomic<int64_t> failure = tasks;
   Interrupts interrupts(check_interrupt);
   Interrupts::Pace pace(interrupts);
@@ -115,19 +122,11 @@ void share_steps(const While& loop, std::span<const Buffer> buffers, const Frame
     Worker& worker = workers[thread];
     first_failure = &failure;
     current_task = task;
-    if (!worker.run_step) {
-      worker.buffers.assign(frame.buffers.begin(), frame.buffers.end());
-      if (thread > 0) worker.take_memory(loop, buffers, frame.sizes);
-      worker.run_step =
-          make_runner({frame.sizes, worker.buffers, frame.kernels, frame.scratch.subspan(thread, 1),
-                       frame.observer, thread, threads},
-                      thread == 0 ? check_interrupt : check_is_wanted);
-    }
     for (auto [step, end] = part_of(steps, task, tasks); step < end; ++step) {
       check_is_wanted();
       const auto left = static_cast<int32_t>(steps - step);
       std::memcpy(worker.buffers[counter], &left, sizeof(left));
-      worker.run_step();
+      runners.run_step(thread);
       if (thread == 0) pace.step();
     }
   };

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "runtime/call_memory.h"
 #include "runtime/frame.h"
 #include "runtime/program.h"
 
@@ -14,13 +15,16 @@ namespace pliant::runtime {
 /// each on all threads.
 int threads_for_steps(const While& loop, const Frame& frame);
 
-/// Runs the loop's body once in a thread's frame.
-using StepRunner = std::function<void()>;
-/// Is called once on each thread that takes part. The interrupt check is that thread's.
-using MakeStepRunner = std::function<StepRunner(const Frame& frame, void (*check_interrupt)())>;
+/// The loop's body, for each thread.
+struct StepRunners {
+  /// Is called for each thread in turn, with its frame and its check, before any starts.
+  std::function<void(const Frame& frame, void (*check_interrupt)())> add_thread;
+  std::function<void(int thread)> run_step;
+};
 
 /// Runs all steps that are left. If some throw, this throws what the first of those does.
 void share_steps(const While& loop, std::span<const Buffer> buffers, const Frame& frame,
-                 int threads, void (*check_interrupt)(), const MakeStepRunner& make_runner);
+                 const CallMemory& memory, int threads, void (*check_interrupt)(),
+                 const StepRunners& runners);
 
 }  // namespace pliant::runtime

@@ -86,9 +86,11 @@ bool SizeSolver::plan_solution(const Given& given, int max_difficulty) {
   return true;
 }
 
-std::vector<int64_t> SizeSolver::solve(std::span<const Tensor> arguments) const {
+Table<int64_t> SizeSolver::solve(std::span<const Tensor> arguments,
+                                 std::pmr::memory_resource* tables) const {
   check_types(arguments);
-  std::vector<int64_t> registers = code_.initial_registers();
+  Table<int64_t> registers(code_.initial_registers().size(), tables);
+  std::ranges::copy(code_.initial_registers(), registers.begin());
   size_t position = 0;
   // Gives whether every quotient on the way was defined.
   const auto run_to = [&](size_t end) {
@@ -119,7 +121,7 @@ std::vector<int64_t> SizeSolver::solve(std::span<const Tensor> arguments) const 
   }
   run_to(code_.instruction_count());
 
-  std::vector<int64_t> values(sizes_.size());
+  Table<int64_t> values(sizes_.size(), tables);
   std::ranges::transform(sizes_, values.begin(), [&](Register size) { return registers[size]; });
   return values;
 }
@@ -257,7 +259,7 @@ shape::Bindings symbols_of_call(const shape::Signature& signature,
   const std::vector<std::string> names = signature.symbols();
   std::vector<shape::Size> symbols;
   for (const std::string& name : names) symbols.push_back(shape::Size::symbol(name));
-  const std::vector<int64_t> values = SizeSolver(signature, symbols).solve(arguments);
+  const Table<int64_t> values = SizeSolver(signature, symbols).solve(arguments);
   shape::Bindings bindings;
   for (size_t i = 0; i < names.size(); ++i) bindings[names[i]] = values[i];
   return bindings;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/memory_source.h"
 #include "runtime/size_program.h"
 #include "shape/signature.h"
 #include "support/tensor.h"
@@ -27,7 +28,8 @@ class SizeSolver {
 
   /// The values of `sizes`, in which a division by 0 gives 0. Throws a UserError that names the
   /// argument or the requirement at fault.
-  std::vector<int64_t> solve(std::span<const Tensor> arguments) const;
+  Table<int64_t> solve(std::span<const Tensor> arguments,
+                       std::pmr::memory_resource* tables = std::pmr::new_delete_resource()) const;
 
   /// Whether the sizes fit, in far less time than `solve` takes to throw. The types must fit.
   bool accepts(std::span<const Tensor> arguments) const;

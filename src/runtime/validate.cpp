@@ -191,7 +191,7 @@ class Validator {
   }
 
   void check(const Chain& chain) {
-    check_sizes({chain.rows, chain.rows_held});
+    check_sizes({chain.rows, chain.rows_held, chain.row_bytes_in_place});
     check(chain.steps);
     check(chain.schedules);
     for (const Step& step : chain.steps) {

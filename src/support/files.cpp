@@ -1,5 +1,7 @@
 #include "support/files.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -76,11 +78,13 @@ class Draft {
   fs::path draft_;  ///< empty for what is written in place, and once committed
 };
 
-}  // namespace
-
-std::string read_file(const std::filesystem::path& path) {
-  const File file(std::fopen(path.c_str(), "rb"), std::fclose);
+File open_to_read(const fs::path& path) {
+  File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) fail_to("read", path, errno);
+  return file;
+}
+
+std::string read_all(const File& file, const fs::path& path) {
   std::string contents;
   std::array<char, 1 << 16> chunk;
   while (std::feof(file.get()) == 0) {
@@ -89,6 +93,27 @@ std::string read_file(const std::filesystem::path& path) {
     contents.append(chunk.data(), count);
   }
   return contents;
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  return read_all(open_to_read(path), path);
+}
+
+SharedBytes map_file(const std::filesystem::path& path) {
+  const File file = open_to_read(path);
+  struct stat status{};
+  if (fstat(fileno(file.get()), &status) != 0) fail_to("read", path, errno);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (!S_ISREG(status.st_mode) || size == 0) {
+    const auto contents = std::make_shared<const std::string>(read_all(file, path));
+    return {*contents, contents};
+  }
+  void* pages = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+  if (pages == MAP_FAILED) fail_to("map", path, errno);
+  return {{static_cast<const char*>(pages), size},
+          std::shared_ptr<void>(pages, [size](void* start) { munmap(start, size); })};
 }
 
 void write_file(const std::filesystem::path& path, std::string_view contents) {

@@ -2,24 +2,35 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace pliant {
 
 /// An instruction set that Pliant generates code for.
 enum class Isa : uint8_t {
+  Sse2,    ///< x86-64's baseline
   Avx2,    ///< x86-64-v3: AVX2, FMA, F16C, BMI2
   Avx512,  ///< x86-64-v4: AVX-512 F, BW, CD, DQ, VL
   Neon,    ///< Armv8.0-A
 };
 
-/// "avx2", "avx512" or "neon".
+/// "sse2", "avx2", "avx512" or "neon".
 std::string_view name(Isa isa);
+/// "sse2, avx2"
+std::string names_of(std::span<const Isa> isas);
 std::optional<Isa> isa_named(std::string_view name);
+/// What `--target` asks for, without repeats. Each name is that of an instruction set, or of an
+/// architecture for all of its own, or "host"; or several with commas. Throws a UserError.
+std::vector<Isa> parse_targets(std::span<const std::string> names);
 
 bool host_supports(Isa isa);
-/// The best that this CPU runs. Throws a UserError on an x86 CPU without AVX2.
+/// The best that this CPU runs.
 Isa host_isa();
+/// The position of the best that this CPU runs, or 0 if it runs none.
+size_t best_for_host(std::span<const Isa> isas);
 
 /// What code is generated for. The first two fields are independent, so that any CPU can test the
 /// schedules of every width: LLVM splits or widens vectors to fit the registers.
@@ -33,8 +44,8 @@ struct Target {
   static Target native(Isa isa);
 
   int vector_bytes() const { return vector_bits / 8; }
-  /// The vector registers of the instruction set whose width this is.
-  int vector_registers() const { return vector_bits == 256 ? 16 : 32; }
+  /// The vector registers of the instruction set whose width this is, or of the baseline.
+  int vector_registers() const { return vector_bits == 256 || isa == Isa::Sse2 ? 16 : 32; }
   /// Whether a load or store of some of the lanes is about as fast as one of all.
   bool has_cheap_masks() const { return isa == Isa::Avx512; }
 };

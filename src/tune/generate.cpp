@@ -90,4 +90,14 @@ runtime::Program generate(const Compilation& compilation) {
   return compilation.generate(choices());
 }
 
+std::vector<runtime::Program> generate(const Compilation& compilation, std::span<const Isa> targets,
+                                       const runtime::Program* ready) {
+  std::vector<runtime::Program> programs;
+  for (const Isa isa : targets) {
+    const bool is_ready = ready != nullptr && ready->target.isa == isa;
+    programs.push_back(is_ready ? *ready : generate(Compilation(compilation, isa)));
+  }
+  return programs;
+}
+
 }  // namespace pliant::tune

@@ -27,6 +27,7 @@ using pliant::test::tensors_match;
 
 std::vector<Options> runnable_options() {
   std::vector<Options> all;
+  if (host_supports(Isa::Sse2)) all.push_back({.isa = Isa::Sse2, .vector_bits = 128});
   for (const Isa isa : {Isa::Avx2, Isa::Avx512, Isa::Neon}) {
     for (const int bits : {128, 256, 512}) {
       if (host_supports(isa)) all.push_back({.isa = isa, .vector_bits = bits});

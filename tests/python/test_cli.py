@@ -214,11 +214,20 @@ def test_a_program_without_results_gives_an_empty_npz():
 
 
 def test_explain_a_module_and_a_file_for_another_cpu():
-    succeeds("compile", "f.ir", "-o", "f.pliant", "--isa", "neon")
+    succeeds("compile", "f.ir", "-o", "f.pliant", "--target", "aarch64")
     report = succeeds("explain", "f.pliant")
     assert "neon" in report
     assert "f32[n]" in report
     assert report == succeeds("explain", "f.ir", "--isa", "neon")
+
+
+def test_one_file_for_several_targets():
+    succeeds("compile", "add.mlir", "-o", "f.pliant", "--target", "x86-64", "--target", "arm64")
+    assert "has code for sse2, avx2, avx512, neon." in succeeds("explain", "f.pliant")
+    assert "for neon with" in succeeds("explain", "f.pliant", "--target", "aarch64")
+    for choice in ((), ("--target", "sse2")):
+        succeeds("run", "f.pliant", "x.npy", "x.npy", "-o", "sum.npy", *choice)
+        assert_same(np.load("sum.npy"), 2 * np.load("x.npy"))
 
 
 def test_opt_prints_ir_that_it_reads_back():
@@ -259,7 +268,7 @@ def test_any_pass_runs_alone_and_keeps_the_results():
         ("compile add.mlir", "--output"),
         ("compile missing.mlir -o f.pliant", "missing.mlir"),
         ("compile add.mlir -o missing/f.pliant", "missing/f.pliant"),
-        ("compile add.mlir -o f.pliant --isa mips", "mips"),
+        ("compile add.mlir -o f.pliant --target mips", "mips"),
         ("compile add.mlir -o f.pliant --vector-bits 100", "100"),
         ("compile x.npy -o f.pliant", "x.npy is neither"),
         ("compile add.mlir -o ./add.mlir", "is an input"),

@@ -1,6 +1,7 @@
 """The guides' snippets assert what their text says."""
 
 import re
+import subprocess
 
 import pytest
 from helpers import ROOT
@@ -12,6 +13,17 @@ def test_the_snippets_of_a_guide(name, least):
     snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert len(snippets) >= least
     exec(compile("\n".join(snippets), str(page), "exec"), {"__name__": "guide"})
+
+
+def test_the_snippets_on_deploying(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "deploying.md").read_text()
+    python, c = (re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("python", "c"))
+    exec(python, {})
+    library = ROOT / "build" / "lib"
+    flags = [f"-I{ROOT / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-lpliant_runtime"]
+    subprocess.run(["clang-22", "-xc", "-", *flags], input=c, text=True, check=True)
+    assert subprocess.check_output("./a.out") == b"26\n"
 
 
 def test_each_feature_of_pallas_names_a_test():

@@ -1,9 +1,12 @@
 """Each example checks its own results, and fails if they are wrong."""
 
 import re
+import runpy
 import subprocess
 import sys
 
+import jax
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -32,3 +35,21 @@ def test_generate():
     assert "to the end of the text" in printed
     assert "to the limit" in printed
     assert "compiles: 1\n" in printed
+
+
+@pytest.mark.download
+def test_edge(tmp_path):
+    """`make check-package` builds the C program, and this compares it with JAX."""
+    run_example("edge/export.py", tmp_path)
+    model = runpy.run_path(ROOT / "examples" / "edge" / "export.py")["make_model"]()
+    labels = (tmp_path / "labels.txt").read_text().splitlines()
+    for height, width in ((224, 224), (97, 301), (1, 1)):
+        squares = np.add.outer(np.arange(height) // 16, np.arange(width) // 16) % 2
+        image = (squares[..., None] * (255, 180, 90)).astype(np.uint8)
+        (tmp_path / "a.ppm").write_bytes(b"P6 %d %d 255\n" % (width, height) + image.tobytes())
+        line = [ROOT / "build-package" / "classify", "resnet50.pliant", "labels.txt", "a.ppm"]
+        printed = subprocess.check_output(line, cwd=tmp_path, text=True)
+        percent, label = re.search(r"([\d.]+)%  (.*)", printed).groups()
+        chances = jax.jit(model)(image)
+        assert label == labels[chances.argmax()].split(",")[0]
+        assert float(percent) == pytest.approx(100 * float(chances.max()), abs=0.01)

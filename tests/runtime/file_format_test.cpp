@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "runtime/file_header.h"
+#include "support/hash.h"
 #include "support/version.h"
 #include "tests/runtime/sketch.h"
 
@@ -46,7 +46,7 @@ Program sample() {
                              0},
                      ""};
   const Step sort{ArgSort{{{DType::F32, x}}, 0, {1}, t, 2, 3, 4}, ""};
-  const Step chain{Chain{1, 2, {product, launch}, {{t.buffer, 3}}, {{When::Always, 4096}}}, ""};
+  const Step chain{Chain{1, 2, {product, launch}, {{t.buffer, 3}}, {{When::Always, 4096}}, 5}, ""};
   Step rounds = launch;
   std::get<Launch>(rounds.action).has_rounds = true;
   const Step loop{While{{launch}, t, {product, sort, chain, rounds}, {{2, 3}}}, ""};
@@ -55,8 +55,11 @@ Program sample() {
 }
 
 std::string with_new_checksum(std::string file) {
-  const uint64_t checksum = FileHeader::checksum_of(file);
-  std::memcpy(&file[offsetof(FileHeader, checksum)], &checksum, sizeof(checksum));
+  FileHeader header;
+  std::memcpy(&header, file.data(), sizeof(header));
+  if (header.weight_offset() > file.size()) return file;
+  const uint64_t checksum = hash_bytes({file.data(), header.checksum_offset()});
+  std::memcpy(&file[header.checksum_offset()], &checksum, sizeof(checksum));
   return file;
 }
 
@@ -80,12 +83,32 @@ TEST(FileFormat, ReadsWhatItWrites) {
   const auto& chain = std::get<Chain>(loop.body[2].action);
   EXPECT_EQ(std::get<Product>(chain.steps[0].action).b_dtype, DType::BF16);
   EXPECT_EQ(chain.strips.at(0).row_bytes, 3);
+  EXPECT_EQ(chain.row_bytes_in_place, 5);
   EXPECT_EQ(chain.schedules.usual.strip_bytes, 4096);
   EXPECT_EQ(std::get<Product>(loop.body[0].action).schedules.usual.blocking.block_rows, 48);
   const auto& rounds = std::get<Launch>(loop.body[3].action);
   EXPECT_TRUE(rounds.has_rounds);
   EXPECT_EQ(rounds.schedules.at(std::vector<int64_t>{0, 0, 9}).thread_cycles, 3000);
   EXPECT_EQ(rounds.schedules.at(std::vector<int64_t>{0, 0, 10}).thread_cycles, 0);
+}
+
+TEST(FileFormat, KeepsWeightsOnceAndWhereTheyLie) {
+  std::vector programs(2, sample());
+  programs[0].target = Target::native(Isa::Neon);
+  programs[1].target = Target::native(Isa::Sse2);
+  for (Program& program : programs) program.constants[0] = Tensor::zeros(DType::U8, {2 << 20});
+  const std::string bytes = serialize(programs);
+  EXPECT_LT(bytes.size(), 3 << 20);
+  const SavedFile file({bytes});
+  EXPECT_THAT(file.targets(), testing::ElementsAre(Isa::Neon, Isa::Sse2));
+  EXPECT_TRUE(host_supports(file.program().target.isa));
+  const auto* weights = reinterpret_cast<const char*>(file.program().constants[0].data.get());
+  EXPECT_TRUE(weights > bytes.data() && weights < &bytes.back());
+  EXPECT_THAT(refusal([&] { file.program(Isa::Avx2); }), HasSubstr("neon, sse2, but not for avx2"));
+
+  const std::string shifted = " " + bytes;
+  EXPECT_EQ(SavedFile({std::string_view(shifted).substr(1)}).program().constants,
+            programs[0].constants);
 }
 
 TEST(FileFormat, NamesTheReleaseThatWroteAnotherFormat) {
@@ -102,7 +125,7 @@ TEST(FileFormat, RefusesATruncatedOrAlteredFile) {
     EXPECT_THROW(deserialize(file.substr(0, i)), UserError) << i;
     std::string altered = file;
     altered[i] ^= 0x10;
-    if (i >= offsetof(FileHeader, checksum)) EXPECT_THROW(deserialize(altered), UserError) << i;
+    EXPECT_THROW(deserialize(altered), UserError) << i;
   }
 }
 

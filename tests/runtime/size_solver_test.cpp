@@ -99,7 +99,7 @@ TEST(SizeSolver, EvaluatesAsTheAlgebraDoes) {
     for (int i = 0; i < 20; ++i)
       sizes.push_back(samples.emplace_back(shape::random_size(random, "abc", 3)).size);
     const shape::Bindings at = shape::random_bindings(random, "abc");
-    const std::vector<int64_t> values =
+    const Table<int64_t> values =
         SizeSolver(signature, sizes).solve(arguments_of({{at.at("a"), at.at("b"), at.at("c")}}));
     for (size_t i = 0; i < samples.size(); ++i) {
       if (const auto expected = samples[i].value(at))

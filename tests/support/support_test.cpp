@@ -63,6 +63,13 @@ TEST(Target, NamesAnInstructionSetThatTheHostRuns) {
   EXPECT_EQ(Target::native(Isa::Neon).vector_bytes(), 16);
 }
 
+TEST(Target, AnArchitectureStandsForAllItsInstructionSets) {
+  using Names = std::vector<std::string>;
+  EXPECT_EQ(names_of(parse_targets(Names{"AArch64, x86-64", "avx2"})), "sse2, avx2, avx512, neon");
+  EXPECT_EQ(parse_targets(Names{"host"}), std::vector{host_isa()});
+  EXPECT_THROW(parse_targets(Names{"avx2,"}), UserError);
+}
+
 TEST(InternalError, NamesItsPlace) {
   EXPECT_THAT([] { internal_check(false, "broken"); },
               ThrowsMessage<InternalError>(HasSubstr("support_test.cpp")));

@@ -51,7 +51,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(Isa isa, int level) {
 
   const bool arm = isa == Isa::Neon;
   const llvm::Triple triple(arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu");
-  const char* x86_level = isa == Isa::Avx512 ? "x86-64-v4" : "x86-64-v3";
+  const char* x86_level = isa == Isa::Avx512 ? "x86-64-v4"
+                          : isa == Isa::Avx2 ? "x86-64-v3"
+                                             : "x86-64";
   std::string error;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   internal_check(target != nullptr, error);

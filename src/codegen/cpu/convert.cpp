@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "codegen/cpu/baseline.h"
+
 namespace pliant::codegen::cpu {
 namespace {
 
@@ -25,8 +27,20 @@ Lanes float_to_integer(Lanes x, DType to) {
 
 }  // namespace
 
+Lanes round(llvm::Intrinsic::ID how, Lanes x) {
+  return x.isa() == Isa::Sse2 ? baseline::round(how, x) : intrinsic(how, x);
+}
+
+Lanes from_half(Lanes bits) {
+  return bits.isa() == Isa::Sse2 ? baseline::from_half(bits) : bits.as_float().to_float(32);
+}
+
+Lanes to_half(Lanes x) {
+  return x.isa() == Isa::Sse2 ? baseline::to_half(x) : x.to_float(16).as_integer();
+}
+
 Lanes round_to(DType dtype, Lanes x) {
-  if (dtype == DType::F16) return x.to_float(16).to_float(32);
+  if (dtype == DType::F16) return from_half(to_half(x));
   if (dtype != DType::BF16) return x;
   constexpr int kQuiet = 1 << 22;
   const Lanes bits = x.as_integer();

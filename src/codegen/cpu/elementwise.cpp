@@ -68,13 +68,13 @@ std::optional<Lanes> exact_float_op(OpCode code, Lanes a, Lanes b) {
     case OpCode::Sign:
       return select(abs(a) > 0, copy_sign(Operand(1).like(a), a), a * 0);
     case OpCode::Floor:
-      return intrinsic(llvm::Intrinsic::floor, a);
+      return round(llvm::Intrinsic::floor, a);
     case OpCode::Ceil:
-      return intrinsic(llvm::Intrinsic::ceil, a);
+      return round(llvm::Intrinsic::ceil, a);
     case OpCode::RoundAway:
-      return intrinsic(llvm::Intrinsic::round, a);
+      return round(llvm::Intrinsic::round, a);
     case OpCode::RoundEven:
-      return intrinsic(llvm::Intrinsic::roundeven, a);
+      return round(llvm::Intrinsic::roundeven, a);
     case OpCode::IsFinite:
       return abs(a) < kInfinity;
     case OpCode::Rem:
@@ -299,7 +299,7 @@ llvm::Value* from_memory(const Emission& emission, DType dtype, llvm::Value* val
     case DType::Bool:
       return (x != 0).value();
     case DType::F16:
-      return x.as_float().to_float(32).value();
+      return from_half(x).value();
     case DType::BF16:
       return (x.cast(Instruction::ZExt, x.integers(32)) << 16).as_float().value();
     default:
@@ -313,7 +313,7 @@ llvm::Value* to_memory(const Emission& emission, DType dtype, llvm::Value* value
     case DType::Bool:
       return x.cast(Instruction::ZExt, x.integers(8)).value();
     case DType::F16:
-      return x.to_float(16).as_integer().value();
+      return to_half(x).value();
     case DType::BF16:
       return shift_right_logical(x.as_integer(), 16)
           .cast(Instruction::Trunc, x.integers(16))

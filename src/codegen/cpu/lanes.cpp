@@ -115,6 +115,7 @@ llvm::Value* any(Lanes condition) {
 Lanes operator/(Lanes a, Operand b) { return binary(Instruction::FDiv, a, b); }
 Lanes reciprocal(Lanes a) { return Operand(1).like(a) / a; }
 Lanes fma(Lanes a, Operand b, Operand c) {
+  if (a.isa() == Isa::Sse2) return a * b + c;
   return a.with(a.builder().CreateFMA(a.value(), b.like(a).value(), c.like(a).value()));
 }
 Lanes abs(Lanes a) { return intrinsic(llvm::Intrinsic::fabs, a); }

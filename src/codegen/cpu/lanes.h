@@ -101,6 +101,7 @@ llvm::Value* any(Lanes condition);
 /// For floats.
 Lanes operator/(Lanes a, Operand b);
 Lanes reciprocal(Lanes a);
+/// `a * b + c`, which is rounded twice on SSE2 and else once.
 Lanes fma(Lanes a, Operand b, Operand c);
 Lanes abs(Lanes a);
 Lanes copy_sign(Lanes magnitude, Lanes sign);

@@ -7,6 +7,7 @@
 #include "codegen/cpu/elementwise.h"
 #include "codegen/cpu/entry.h"
 #include "codegen/cpu/index_emitter.h"
+#include "codegen/cpu/lanes.h"
 #include "codegen/cpu/node_emitter.h"
 #include "kernel/kernel.h"
 
@@ -308,9 +309,9 @@ class LoopEmitter {
     const Node& term = graph_[state.next];
     if (state.monoid == ir::OpCode::Add && is_float(term.dtype) && term.kind == Node::Kind::Apply &&
         term.op == ir::OpCode::Mul) {
-      return builder_.CreateIntrinsic(
-          llvm::Intrinsic::fma, {before->getType()},
-          {value_of(term.operands[0]), value_of(term.operands[1]), before});
+      const Lanes sum(emission_, before);
+      return fma(sum.with(value_of(term.operands[0])), sum.with(value_of(term.operands[1])), sum)
+          .value();
     }
     return combine(state, before, value_of(state.next));
   }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "codegen/cpu/coefficients.h"
+#include "codegen/cpu/convert.h"
 #include "codegen/cpu/x86.h"
 
 namespace pliant::codegen::cpu::math {
@@ -18,14 +19,15 @@ using std::numbers::pi;
 struct Format {
   int fraction_bits;
   int bias;
-  double ln2_rest;     ///< what rounding ln(2) to this format loses
+  double ln2_head;  ///< so few bits of ln(2) that its product with an exponent is exact
+  double ln2_rest;
   double exp_is_zero;  ///< and so at all lower arguments
   double exp_is_infinite;
   double exp_is_huge;  ///< so large that adding 2 to it changes nothing
 };
 
-constexpr Format kF32 = {23, 127, ln2 - static_cast<float>(ln2), -89, 89, 20};
-constexpr Format kF64 = {52, 1023, 2.3190468138462996e-17, -710, 710, 40};
+constexpr Format kF32 = {23, 127, 0x1.62e4p-1, ln2 - 0x1.62e4p-1, -89, 89, 20};
+constexpr Format kF64 = {52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, -710, 710, 40};
 
 bool is_f64(Lanes x) { return x.bits() == 64; }
 const Format& format_of(Lanes x) { return is_f64(x) ? kF64 : kF32; }
@@ -67,7 +69,13 @@ Lanes power_of_two(Lanes biased) { return (biased << format_of(biased).fraction_
 
 /// `x - n ln(2)`, with nearly no error.
 Lanes minus_multiple_of_ln2(Lanes x, Lanes n) {
-  return fma(n, -format_of(x).ln2_rest, fma(n, -ln2, x));
+  return fma(n, -format_of(x).ln2_rest, fma(n, -format_of(x).ln2_head, x));
+}
+
+/// `a * b + c` where the product must not be rounded. On SSE2, only for f32.
+Lanes exact_fma(Lanes a, Operand b, Lanes c) {
+  if (a.isa() != Isa::Sse2) return fma(a, b, c);
+  return fma(a.to_float(64), b.like(a).to_float(64), c.to_float(64)).to_float(32);
 }
 
 /// For `|x| <= ln(2) / 2`.
@@ -120,7 +128,7 @@ Quadrant quadrant_of(Lanes x) {
   const Rounded n = round_product(magnitude, 2 / pi);
   Lanes r = magnitude;
   for (const double part : {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50})
-    r = fma(n.value, -part, r);
+    r = exact_fma(n.value, -part, r);
   const Lanes square = r * r;
   const Lanes sin = fma(r * square, polynomial(square, kSin), r);
   const Lanes cos = fma(square, polynomial(square, kCos), 1);
@@ -137,7 +145,7 @@ Lanes turned_sin(const Quadrant& quadrant, Lanes n) {
   return flip_sign(select((n & 1) == 0, quadrant.sin, quadrant.cos), n << 30);
 }
 
-Lanes is_integer(Lanes x) { return intrinsic(llvm::Intrinsic::trunc, x) == x; }
+Lanes is_integer(Lanes x) { return round(llvm::Intrinsic::trunc, x) == x; }
 
 }  // namespace
 
@@ -199,7 +207,8 @@ Lanes erf(Lanes x) {
 
 // With e = 1 - x y^2 for an estimate y, rsqrt(x) = y (1 + e/2 + 3e^2/8 + ...).
 Lanes rsqrt(Lanes x) {
-  if (is_f64(x) || x.isa() == Isa::Neon) return reciprocal(intrinsic(llvm::Intrinsic::sqrt, x));
+  if (is_f64(x) || x.isa() == Isa::Neon || x.isa() == Isa::Sse2)
+    return reciprocal(intrinsic(llvm::Intrinsic::sqrt, x));
   const Lanes y = x86::estimate_rsqrt(x);
   const Lanes e = fma(-(x * y), y, 1);
   const Lanes slope = x.isa() == Isa::Avx512 ? y * 0.5 : y * fma(e, 0.375, 0.5);
@@ -225,10 +234,11 @@ Lanes pow(Lanes x, Lanes y) {
 
 // While the quotient is an exact integer, it is right or one too large, and the rest is exact.
 Lanes fmod(Lanes x, Lanes y) {
+  if (is_f64(x) && x.isa() == Isa::Sse2) return call_import(Import::Fmod, {x, y});
   const Format& format = format_of(x);
   const Lanes divisor = abs(y);
-  const Lanes quotient = intrinsic(llvm::Intrinsic::trunc, abs(x) / divisor);
-  const Lanes rest = fma(-quotient, divisor, abs(x));
+  const Lanes quotient = round(llvm::Intrinsic::trunc, abs(x) / divisor);
+  const Lanes rest = exact_fma(-quotient, divisor, abs(x));
   const Lanes usual = copy_sign(select(rest < 0, rest + divisor, rest), x);
   const Lanes rest_may_be_flushed =
       (divisor > 0) & (divisor < std::ldexp(4, format.fraction_bits - format.bias));

@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/backend.h"
 #include "codegen/cpu/elementwise.h"
+#include "codegen/cpu/lanes.h"
 #include "runtime/product_abi.h"
 
 namespace pliant::codegen::cpu {
@@ -79,6 +80,10 @@ class Emitter {
     Value* data = ir_.getInt32(1);
     ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
                         {address, read, second_level, data});
+  }
+
+  void add_product(llvm::AllocaInst* sum, Value* a, Value* b) {
+    set(sum, fma(Lanes(emission_, a), Lanes(emission_, b), Lanes(emission_, get(sum))).value());
   }
 
   Value* zeros() const { return llvm::Constant::getNullValue(vector_); }
@@ -222,11 +227,24 @@ class TileEmitter : Emitter {
           return terms == 1 ? left : ir_.CreateICmpSGT(left, number(terms));
         });
       };
+      const auto emit_run_by_lane = [&] {
+        repeat([&] {
+          emit_steps_by_lane(a, get(a_offset), get(b), b_stride);
+          advance(a_offset, number(vector_bytes_));
+          advance(b, ir_.CreateMul(b_stride, number(lanes_)));
+          return ir_.CreateICmpSGT(advance(left_in_run, number(-lanes_)), number(lanes_));
+        });
+      };
       branch(
           is_first_reader_, [&] { emit_run(true, 1); },
           [&] {
-            if (unroll_ > 1)
+            if (has_registers_for_lanes()) {
+              branch(ir_.CreateAnd(ir_.CreateICmpEQ(a_stride, number(element_bytes_)),
+                                   ir_.CreateICmpSGT(run, number(lanes_))),
+                     emit_run_by_lane);
+            } else if (unroll_ > 1) {
               branch(ir_.CreateICmpSGT(run, number(unroll_)), [&] { emit_run(false, unroll_); });
+            }
             emit_run(false, 1);
           });
       advance(a_offset, integer_field(offsetof(TileCall, a_gap)));
@@ -252,11 +270,30 @@ class TileEmitter : Emitter {
     }
     for (int row = 0; row < rows_; ++row) {
       Value* factor = ir_.CreateVectorSplat(lanes_, load_element(at(a[row], a_offset)));
+      for (int v = 0; v < vectors_; ++v) add_product(sums_[row * vectors_ + v], factor, b_row[v]);
+    }
+  }
+
+  /// NEON multiplies by one lane of a register, so one load of a row of A serves a term for each
+  /// lane. B is loaded a vector at a time, which leaves the other registers to A and the sums.
+  void emit_steps_by_lane(const std::vector<Value*>& a, Value* a_offset, Value* b,
+                          Value* b_stride) {
+    std::vector<Value*> terms(rows_);
+    for (int row = 0; row < rows_; ++row) terms[row] = load_vector(at(a[row], a_offset));
+    for (int lane = 0; lane < lanes_; ++lane, b = at(b, b_stride)) {
       for (int v = 0; v < vectors_; ++v) {
-        llvm::AllocaInst* sum = sums_[row * vectors_ + v];
-        set(sum, ir_.CreateFMA(factor, b_row[v], get(sum)));
+        Value* b_vector = load_vector(at(b, v * vector_bytes_));
+        for (int row = 0; row < rows_; ++row) {
+          Value* factor = ir_.CreateShuffleVector(terms[row], std::vector(lanes_, lane));
+          add_product(sums_[row * vectors_ + v], factor, b_vector);
+        }
       }
     }
+  }
+
+  bool has_registers_for_lanes() const {
+    return emission_.target.isa == Isa::Neon && vector_bytes_ == 16 &&
+           rows_ * (vectors_ + 1) + 2 <= emission_.target.vector_registers();
   }
 
   void emit_prefetch() {
@@ -320,10 +357,8 @@ class DotEmitter : Emitter {
     for (Value* a : a_) a_vectors.push_back(load_vector(at(a, offset)));
     for (int column = 0; column < columns_; ++column) {
       Value* b_vector = load_b(at(at(b, k, number(b_bytes_)), column_offsets_[column]));
-      for (int row = 0; row < runtime::kDotRows; ++row) {
-        llvm::AllocaInst* sum = sums_[row * columns_ + column];
-        set(sum, ir_.CreateFMA(a_vectors[row], b_vector, get(sum)));
-      }
+      for (int row = 0; row < runtime::kDotRows; ++row)
+        add_product(sums_[row * columns_ + column], a_vectors[row], b_vector);
     }
   }
 
@@ -382,11 +417,9 @@ class PackEmitter : Emitter {
         prefetch(at(source(k, column), ahead));
         store(load_b(source(k, column), mask), destination(k, column));
       };
-      branch(
-          ir_.CreateICmpNE(whole, number(0)),
-          [&] { loop(whole, number(lanes_), [&](Value* column) { copy(column, nullptr); }); },
-          [] {});
-      branch(ir_.CreateICmpNE(rest, number(0)), [&] { copy(whole, live); }, [] {});
+      branch(ir_.CreateIsNotNull(whole),
+             [&] { loop(whole, number(lanes_), [&](Value* column) { copy(column, nullptr); }); });
+      branch(ir_.CreateIsNotNull(rest), [&] { copy(whole, live); });
     });
   }
 

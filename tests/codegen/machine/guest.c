@@ -32,7 +32,9 @@ static double ask_host(int64_t import, double x, double y) {
 #define IMPORT(index) \
   static double import##index(double x, double y) { return ask_host(index, x, y); }
 IMPORT(0)
-IMPORT(1) IMPORT(2) IMPORT(3) IMPORT(4) IMPORT(5) IMPORT(6) IMPORT(7)
+IMPORT(1)
+IMPORT(2)
+IMPORT(3) IMPORT(4) IMPORT(5) IMPORT(6) IMPORT(7)
 
     static double (*const imports[kImports])(double, double) = {import0, import1, import2, import3,
                                                                 import4, import5, import6, import7};

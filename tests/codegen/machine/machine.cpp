@@ -63,7 +63,7 @@ void call_natively(std::string_view code, std::span<const int64_t> a) {
 }  // namespace
 
 std::vector<Isa> runnable_isas() {
-  std::vector<Isa> isas = {Isa::Avx2, Isa::Avx512, Isa::Neon};
+  std::vector<Isa> isas = {Isa::Sse2, Isa::Avx2, Isa::Avx512, Isa::Neon};
   std::erase_if(isas, [](Isa isa) { return isa != Isa::Neon && !host_supports(isa); });
   return isas;
 }

@@ -1,0 +1,120 @@
+#include "capi/model.h"
+
+#include <utility>
+
+#include "capi/basics.h"
+#include "capi/status.h"
+#include "library/fft.h"
+
+namespace pliant::capi {
+namespace {
+
+runtime::Handler make_handler(const runtime::CustomCall& call) {
+  return library::make_fft_handler(decode_config(call.config));
+}
+
+void check_calls(const runtime::Program& program) {
+  walk(program.steps, [](const runtime::Step& step) {
+    const auto* call = std::get_if<runtime::CustomCall>(&step.action);
+    if (call == nullptr || call->target == library::kFftTarget) return;
+    fail(ErrorKind::Unsupported,
+         "the program calls {:?}{}{}, but this runtime has no {}: run it with the pliant command "
+         "or from Python",
+         call->target, step.location.empty() ? "" : " at ", step.location,
+         call->target.starts_with("lapack_") ? "LAPACK" : "handler for it");
+  });
+}
+
+/// What `read` has against the contents is a fault of the file, not of the caller.
+template <class Read>
+void naming_the_file(std::string_view source, const Read& read) {
+  try {
+    read();
+  } catch (const UserError& error) {
+    const pliant_status status = status_of(error);
+    throw Refusal(status == PLIANT_INVALID_ARGUMENT ? PLIANT_INVALID_FILE : status,
+                  fmt::format("{}: {}", source, error.what()));
+  }
+}
+
+void load(const SharedBytes& contents, const std::string& source, pliant_model** model) {
+  naming_the_file(source, [&] {
+    runtime::SavedFile file(contents);
+    if (std::ranges::none_of(file.targets(), host_supports)) {
+      fail(ErrorKind::Unsupported,
+           "the program has code for {}, which this CPU cannot run: compile it for {}",
+           names_of(file.targets()), name(host_isa()));
+    }
+    runtime::Program program = file.program();
+    check_calls(program);
+    runtime::set_handler_factory(make_handler);
+    *model = new pliant_model{
+        .file = std::move(file),
+        .executable = std::make_shared<const runtime::Executable>(std::move(program)),
+        .source = source};
+  });
+}
+
+}  // namespace
+
+Description::Description(const runtime::Program& program) {
+  const shape::Signature& signature = program.signature;
+  for (const shape::Parameter& parameter : signature.parameters) {
+    pliant_port& input = inputs_.emplace_back(port(parameter.name, parameter.type));
+    input.is_updated = parameter.aliasing == shape::Aliasing::Updated;
+    if (parameter.holds_result() && !input.is_updated)
+      input.donated_to = static_cast<int64_t>(parameter.result);
+  }
+  for (const shape::ArrayType& result : signature.results)
+    outputs_.push_back(port(fmt::format("result{}", outputs_.size()), result));
+  for (const shape::Requirement& requirement : signature.requirements)
+    requirements_.push_back(keep(to_string(requirement.constraint)));
+  info_ = {keep(program.name),   keep(name(program.target.isa)),
+           inputs_.size(),       inputs_.data(),
+           outputs_.size(),      outputs_.data(),
+           requirements_.size(), requirements_.data()};
+}
+
+pliant_port Description::port(std::string_view name, const shape::ArrayType& type) {
+  std::vector<int64_t>& dims = dims_.emplace_back();
+  std::vector<const char*>& sizes = sizes_.emplace_back();
+  for (const shape::Size& size : type.shape) {
+    dims.push_back(size.constant().value_or(-1));
+    sizes.push_back(keep(to_string(size)));
+  }
+  return {keep(name), to_c(type.dtype), dims.size(), dims.data(), sizes.data(), -1, false};
+}
+
+}  // namespace pliant::capi
+
+using pliant::capi::guarded;
+using pliant::capi::required;
+
+pliant_status pliant_model_load(const char* path, pliant_model** model) {
+  return guarded([&] {
+    *required(model, "model") = nullptr;
+    const std::string name = required(path, "path");
+    pliant::capi::load(pliant::map_file(name), name, model);
+  });
+}
+
+pliant_status pliant_model_load_memory(const void* bytes, size_t size, pliant_model** model) {
+  return guarded([&] {
+    *required(model, "model") = nullptr;
+    pliant::capi::load({{static_cast<const char*>(required(bytes, "bytes")), size}},
+                       "the model in memory", model);
+  });
+}
+
+pliant_status pliant_model_check_weights(const pliant_model* model) {
+  return guarded([&] {
+    pliant::capi::naming_the_file(required(model, "model")->source,
+                                  [&] { model->file.check_weights(); });
+  });
+}
+
+void pliant_model_free(pliant_model* model) { delete model; }
+
+pliant_status pliant_model_describe(const pliant_model* model, const pliant_model_info** info) {
+  return guarded([&] { *required(info, "info") = &required(model, "model")->description.info(); });
+}
