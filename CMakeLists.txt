@@ -3,6 +3,7 @@ project(pliant VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PLIANT_TESTS "Build the C++ tests" OFF)
 option(PLIANT_PYTHON "Build the Python module" ON)
+option(PLIANT_GLOO "Use Gloo between processes, if it is installed" ON)
 option(PLIANT_RUNTIME_ONLY "Build only what runs saved programs: no LLVM, no Python" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

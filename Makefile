@@ -8,7 +8,7 @@ PACKAGES := clang-22 lld-22 llvm-22-dev libclang-rt-22-dev clang-tidy-22 clang-f
             cmake ninja-build git python3-dev python3-venv libxxhash-dev libfmt-dev libcli11-dev \
             libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev libzstd-dev \
             zlib1g-dev libzip-dev libprotozero-dev nlohmann-json3-dev liblapack3 qemu-user \
-            libstdc++-12-dev-arm64-cross libstb-dev patchelf pkgconf
+            libstdc++-12-dev-arm64-cross libstb-dev libgloo-dev patchelf pkgconf
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CONFIGURE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPLIANT_TESTS=ON \
              -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \

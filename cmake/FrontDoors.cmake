@@ -22,9 +22,10 @@ set_target_properties(pliant_cli PROPERTIES OUTPUT_NAME pliant INSTALL_RPATH $OR
 # With <build>/python on its path, Python imports the sources as they are and this build's modules.
 set(package ${PROJECT_BINARY_DIR}/python/pliant)
 
+add_subdirectory(src/cluster)
 file(GLOB pjrt_sources CONFIGURE_DEPENDS src/pjrt/*.cpp)
 add_library(pliant_pjrt MODULE ${pjrt_sources})
-target_link_libraries(pliant_pjrt PRIVATE pliant)
+target_link_libraries(pliant_pjrt PRIVATE pliant_cluster)
 target_link_options(pliant_pjrt PRIVATE LINKER:-Bsymbolic-functions)
 pliant_compile_like(pliant_pjrt fast_code)
 set_target_properties(pliant_pjrt PROPERTIES INSTALL_RPATH $ORIGIN

@@ -1,7 +1,9 @@
 """What Pliant has done, for people and for tests."""
 
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import Any, TypedDict
+
+import jax
 
 from pliant import _native, _tracing
 from pliant._executable import Executable
@@ -31,8 +33,14 @@ def stats() -> Stats:
     )
 
 
-def explain(subject: Jitted | Executable) -> str:
-    """Describes sizes, requirements, kernels and memory, and why a function was traced again."""
+def explain(subject: Jitted | Executable | jax.stages.Compiled) -> str:
+    """Describes sizes, requirements, kernels and memory, and why a function was traced again.
+
+    Of what `jax.jit` has compiled for the `pliant` platform, it describes each device's program.
+    """
+    if isinstance(subject, jax.stages.Compiled):
+        executable: Any = subject.runtime_executable()
+        return _native.explain_serialized(executable.client.serialize_executable(executable))
     check_subject(subject, "explain")
     if isinstance(subject, Executable):
         return subject._program.explain()

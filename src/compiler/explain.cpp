@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "compiler/analysis.h"
+#include "support/call_config.h"
 #include "support/error.h"
+#include "support/exchange_call.h"
 #include "support/overloaded.h"
 
 namespace pliant::compiler {
@@ -180,6 +182,10 @@ class Report {
       return list.empty() ? std::string("nothing")
                           : listed(list, [&](const auto& array) { return address(array.address); });
     };
+    if (call.target == kExchangeTarget) {
+      line("{}{}", describe_exchange(call, program_), where);
+      return;
+    }
     line("call {} on {} to {}{}", call.target, arrays(call.operands), arrays(call.results), where);
   }
 
@@ -299,6 +305,17 @@ class Report {
 };
 
 }  // namespace
+
+std::string describe_exchange(const runtime::CustomCall& call, const Program& program) {
+  const auto type_of = [&](const runtime::CustomCall::Array& array) {
+    shape::ArrayType type{array.dtype};
+    for (const runtime::SizeId id : array.dims) type.shape.push_back(program.sizes[id]);
+    return to_string(type);
+  };
+  return fmt::format("exchange {} for {}: {}", type_of(call.operands.at(0)),
+                     type_of(call.results.at(0)),
+                     attribute_of<std::string>(decode_config(call.config), "purpose"));
+}
 
 std::string explain(const runtime::Program& program) { return Report(program).take(); }
 

@@ -17,4 +17,7 @@ std::string explain_variants(const runtime::Program& program);
 std::string title_of(const runtime::Step& step, const runtime::Program& program,
                      const shape::Bindings& symbols);
 
+/// For a call of support/exchange_call.h: "exchange f32[1, 8] for f32[4, 8]: all-gather".
+std::string describe_exchange(const runtime::CustomCall& call, const runtime::Program& program);
+
 }  // namespace pliant::compiler

@@ -28,16 +28,18 @@ bool is_earlier_symbol(const shape::Size& a, const shape::Size& b) {
 
 }  // namespace
 
-Converter::Converter(const mlir::Module& module, std::string_view source_name,
+Converter::Converter(const mlir::Module& module, const Declarations& declarations,
                      ir::Function& function)
     : module_(module),
-      source_name_(source_name),
+      source_name_(declarations.source_name),
+      devices_(declarations.devices),
       function_(function),
       builder_(function.facts, function.body),
       scalars_(function),
       definitions_(module.value_types.size()),
       items_(module.value_types.size()) {
   builder_.on_obligation = [this](const Constraint& constraint) { require(constraint); };
+  if (declarations.reads_shardings) shardings_.emplace(module, devices_);
   index_definitions(module.body);
   for (const mlir::Operation& op : module.body.operations) {
     const auto* name = mlir::get_if<std::string_view>(find(op.attributes, "sym_name"));
@@ -172,7 +174,8 @@ void Converter::convert_op(const mlir::Operation& op) {
       fail(ErrorKind::Unsupported, "the type {} is not supported", type_of(result).name);
     }
   }
-  const Items results = Site(*this, op, *rule).convert();
+  Site site(*this, op, *rule);
+  const Items results = shardings_ ? convert_annotated(site) : site.convert();
   if (results.size() != op.results.size()) {
     fail("it has {} results, not {}", results.size(), op.results.size());
   }

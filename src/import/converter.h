@@ -7,9 +7,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "import/import.h"
 #include "import/late_sizes.h"
 #include "import/module.h"
 #include "import/scalars.h"
+#include "import/shardings.h"
 #include "import/size_tensors.h"
 #include "ir/builder.h"
 
@@ -31,7 +33,7 @@ using Items = std::vector<Item>;
 /// Walks a module's ops into a function, by the rules in `ops/`.
 class Converter {
  public:
-  Converter(const mlir::Module& module, std::string_view source_name, ir::Function& function);
+  Converter(const mlir::Module& module, const Declarations& declarations, ir::Function& function);
   Converter(const Converter&) = delete;
   Converter& operator=(const Converter&) = delete;
 
@@ -39,9 +41,13 @@ class Converter {
   Scalars& scalars() { return scalars_; }
   LateSizes& late_sizes() { return late_sizes_; }
   const shape::Facts& facts() const { return function_.facts; }
+  const ir::Devices& devices() const { return devices_; }
+  /// Null unless the function is to be partitioned.
+  ShardingReader* shardings() { return shardings_ ? &*shardings_ : nullptr; }
 
   const mlir::Type& type_of(mlir::ValueId value) const { return *module_.value_types[value]; }
   Item item(mlir::ValueId value) const;
+  void set_item(mlir::ValueId value, Item item) { items_[value] = item; }
   /// The op that gives the value; null for an argument.
   const mlir::Operation* definition(mlir::ValueId value) const { return definitions_[value]; }
   const mlir::Operation& function_named(std::string_view name) const;
@@ -101,6 +107,8 @@ class Converter {
 
   const mlir::Module& module_;
   std::string_view source_name_;
+  ir::Devices devices_;
+  std::optional<ShardingReader> shardings_;
   ir::Function& function_;
   ir::Builder builder_;
   Scalars scalars_;

@@ -182,7 +182,8 @@ void check_is_not_other_binary(std::string_view source, std::string_view name) {
   fail("{} is neither StableHLO text nor bytecode", name);
 }
 
-std::vector<Placement> placements(const mlir::Operation& function, std::string_view list_name) {
+std::vector<Placement> placements(const mlir::Operation& function, std::string_view list_name,
+                                  ShardingReader* shardings) {
   const auto* all = mlir::get_if<mlir::List>(find(function.attributes, list_name));
   if (all == nullptr) return {};
   std::vector<Placement> list;
@@ -194,6 +195,11 @@ std::vector<Placement> placements(const mlir::Operation& function, std::string_v
       return std::string(value == nullptr ? "" : *value);
     };
     list.push_back({text("mhlo.layout_mode"), text("mhlo.memory_kind")});
+    if (shardings == nullptr || own == nullptr) continue;
+    for (const Annotation& annotation : shardings->find(*own)) {
+      annotation.check_is_reduced();
+      list.back().sharding = annotation.sharding;
+    }
   }
   return list;
 }
@@ -215,7 +221,7 @@ ir::Function read_and_convert(std::string_view source, const Declarations& decla
     }
   }
   const size_t declared = function.requirements.size();
-  Converter converter(module, declarations.source_name, function);
+  Converter converter(module, declarations, function);
   converter.late_sizes().set_guards(std::move(guards), declarations.can_run_again);
   try {
     convert_main(converter, function, declarations);
@@ -224,8 +230,8 @@ ir::Function read_and_convert(std::string_view source, const Declarations& decla
   }
   if (interface != nullptr) {
     const mlir::Operation& main = converter.function_named("main");
-    *interface = {std::string(module.name), placements(main, "arg_attrs"),
-                  placements(main, "res_attrs")};
+    *interface = {std::string(module.name), placements(main, "arg_attrs", converter.shardings()),
+                  placements(main, "res_attrs", converter.shardings())};
   }
   ir::remove_dead_ops(function.body);
   if (function.requirements.size() > declared) respell_sizes(function);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/ir.h"
+#include "ir/sharding.h"
 
 namespace pliant::importer {
 
@@ -32,11 +33,16 @@ struct Declarations {
   std::vector<shape::Requirement> requirements;
   /// Whether the caller can go on with another program where one of the latter fails.
   bool can_run_again = false;
+  /// Those that the collectives run between.
+  ir::Devices devices;
+  /// Whether annotations become ops for the `partition` pass. Else they are ignored.
+  bool reads_shardings = false;
 };
 
-/// The `mhlo.layout_mode` and `mhlo.memory_kind` of an argument or a result, which may be empty.
+/// What the module says about an argument or a result, each of which may be empty.
 struct Placement {
-  std::string layout, memory_kind;
+  std::string layout, memory_kind;       ///< `mhlo.layout_mode` and `mhlo.memory_kind`
+  std::optional<ir::Sharding> sharding;  ///< without axes if each device has all of it
 };
 
 /// What a module says to its caller that does not change what it computes.

@@ -109,7 +109,8 @@ Attribute dense_from_bytes(const Type* type, Tensor bytes) {
 }
 
 void Region::add(Operation operation) {
-  if (operation.name == "func.return" || operation.name == "stablehlo.return") {
+  if (operation.name == "func.return" || operation.name == "stablehlo.return" ||
+      operation.name == "sdy.return") {
     results = std::move(operation.operands);
   } else {
     operations.push_back(std::move(operation));

@@ -65,6 +65,7 @@ Types infer_get(Checker& check);
 // Ops that run their regions on whole arrays.
 Types infer_while(Checker& check);
 Types infer_case(Checker& check);
+Types infer_sharding(Checker& check);
 Types infer_fusion(Checker& check);
 Types infer_chain(Checker& check);
 

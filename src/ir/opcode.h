@@ -156,6 +156,14 @@ enum class OpCode : uint8_t {
   /// replaces the cell's bytes and the cell is used again after that.
   Get,
 
+  // For the `partition` pass, which leaves none. Each axis is cut into `parts`, and `tiles` has the
+  // row-major number of each device's tile; see sharding.h.
+  Reshard,  ///< (x) {parts, tiles}: `x` itself, spread in this way
+  /// (x) {parts, tiles, shape: Sizes}: the block of this shape that holds each device's tile. From
+  /// here on, devices with different blocks compute different values.
+  ToShard,
+  FromShards,  ///< (x) {parts, tiles, shape: Sizes}: undoes a ToShard, to give this shape
+
   // Made by the `fuse` pass.
   /// (inputs...) {rows} [body taking the inputs]: one kernel. Each result of the body is a Stage.
   /// All stages share their first `rows` axes, not counting axes of the constant size 1.

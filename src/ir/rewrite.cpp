@@ -148,6 +148,21 @@ Function clone(const Function& function) {
           function.result_dtypes, function.requirements, function.facts};
 }
 
+Values apply_to_arrays(Builder& builder, const Block& region, const Values& arrays,
+                       const Values& wanted) {
+  ValueMap map;
+  for (size_t i = 0; i < arrays.size(); ++i) map[region.arguments[i].get()] = arrays[i];
+  const auto mapped = [&](Values values) {
+    for (Value*& value : values) value = map.at(value);
+    return values;
+  };
+  for (const auto& op : region.ops) {
+    Value* result = builder.apply(op->code, mapped(op->operands), op->attributes);
+    map[op->result()] = op->operands.empty() ? builder.splat(result, arrays[0]->shape()) : result;
+  }
+  return mapped(wanted);
+}
+
 bool rewrite(Function& function, const Rule& rule) {
   ValueMap replaced;
   std::vector<std::unique_ptr<Op>> retired;

@@ -41,6 +41,11 @@ Op& clone_into(Block& block, const Op& op, ValueMap& map);
 Block clone(const Block& block, ValueMap map = {});
 Function clone(const Function& function);
 
+/// Computes `wanted`, which are values of a scalar region, for each element of arrays of one shape.
+/// Also emits the rest of the region, as dead ops.
+Values apply_to_arrays(Builder& builder, const Block& region, const Values& arrays,
+                       const Values& wanted);
+
 /// Offered an op whose operands are already rewritten, a rule gives the values that replace its
 /// results, or nothing to keep it. What it emits goes before the op. It may change the op in place.
 using Rule = std::function<std::optional<Values>(Builder& builder, Op& op)>;

@@ -4,10 +4,12 @@
 #include <array>
 #include <atomic>
 
+#include "library/exchange.h"
 #include "library/fft.h"
 #include "library/lapack.h"
 #include "library/linear_algebra.h"
 #include "support/error.h"
+#include "support/exchange_call.h"
 
 namespace pliant::library {
 namespace {
@@ -44,7 +46,8 @@ void next_random_state(std::span<const Tensor> /*operands*/, std::span<const Ten
 void set_host(const Host* host) { current_host = host; }
 
 bool is_own_target(std::string_view target) {
-  return target == kFftTarget || target == kRandomStateTarget || is_linear_algebra(target);
+  return target == kFftTarget || target == kRandomStateTarget || target == kExchangeTarget ||
+         target == kDeviceNumberTarget || is_linear_algebra(target);
 }
 
 bool has_target(std::string_view target) { return is_own_target(target) || host_has(target); }
@@ -52,6 +55,8 @@ bool has_target(std::string_view target) { return is_own_target(target) || host_
 runtime::Handler make_handler(const runtime::CustomCall& call) {
   if (call.target == kFftTarget) return make_fft_handler(decode_config(call.config));
   if (call.target == kRandomStateTarget) return next_random_state;
+  if (call.target == kExchangeTarget) return make_exchange_handler(call);
+  if (call.target == kDeviceNumberTarget) return give_device_number;
   if (is_linear_algebra(call.target)) return make_linear_algebra_handler(call, find_routine);
   if (!host_has(call.target)) fail(ErrorKind::Unsupported, "no handler is registered for it");
   return current_host.load()->make_handler(call);

@@ -2,6 +2,7 @@
 
 #include "ir/builder.h"
 #include "ir/ir.h"
+#include "ir/rewrite.h"
 
 /// Helpers for the ops that have regions.
 namespace pliant::passes {
@@ -9,11 +10,6 @@ namespace pliant::passes {
 inline bool is_control_flow(const ir::Op& op) {
   return op.code == ir::OpCode::While || op.code == ir::OpCode::Case;
 }
-
-/// Computes `wanted`, which are values of a scalar region, for each element of arrays of one shape.
-/// Also emits the rest of the region, as dead ops.
-ir::Values apply_to_arrays(ir::Builder& builder, const ir::Block& region, const ir::Values& arrays,
-                           const ir::Values& wanted);
 
 /// The first and second halves of a reduction's operands.
 inline ir::Values reduced_inputs(const ir::Op& op) {

@@ -86,6 +86,7 @@ struct NamedValue {
     int64_t integer = 0;
     const int64_t* integers;
     float real;
+    const char* text;
   };
   size_t count = 1;
 };
@@ -126,10 +127,38 @@ struct PluginAttributesArgs {
   List<NamedValue> attributes;
 };
 
+/// With which the caller's functions make an error of the plugin's.
+using MakeError = Error* (*)(ErrorCode code, const char* message, size_t size);
+
+struct StoreGetArgs {
+  Header header{sizeof(StoreGetArgs)};
+  Text key;
+  int timeout_ms = 0;
+  MakeError* make_error = nullptr;
+  void* user_data = nullptr;
+  Text value;
+  void (*deleter)(const char* value) = nullptr;
+};
+
+struct StorePutArgs {
+  Header header{sizeof(StorePutArgs)};
+  Text key, value;
+  MakeError* make_error = nullptr;
+  void* user_data = nullptr;
+};
+
+/// The coordinator's keys and values. In a lone process these are garbage.
+struct Store {
+  Error* (*get)(StoreGetArgs*);
+  void* get_data;
+  Error* (*put)(StorePutArgs*);
+  void* put_data;
+};
+
 struct CreateClientArgs {
   Header header;
   List<NamedValue> options;
-  void* key_value_store[4];
+  Store store;
   Client* client;
 };
 
@@ -258,7 +287,8 @@ struct ExecuteArgs {
   size_t device_count;
   size_t argument_count;
   Buffer** const* results;
-  Event** done;  ///< may be null
+  Event** done;    ///< may be null
+  Device* device;  ///< unless null, the one to run on
 };
 
 struct LogicalDevice {
@@ -272,10 +302,11 @@ struct ResultDimensions {
   const size_t* ranks = nullptr;
 };
 
-struct MemoryKinds {
+/// Memory kinds, or serialised `OpSharding`s.
+struct Strings {
   size_t count = 0;
-  const char* const* names = nullptr;
-  const size_t* name_sizes = nullptr;
+  const char* const* starts = nullptr;
+  const size_t* sizes = nullptr;
 };
 
 struct MemoryStats {

@@ -111,6 +111,8 @@ constexpr std::string_view kLayoutSlots =
     "Layouts_MemoryLayout_Destroy Layouts_MemoryLayout_Serialize Layouts_Client_GetDefaultLayout "
     "Layouts_Buffer_MemoryLayout Layouts_Topology_GetDefaultLayout "
     "Layouts_Executable_GetOutputLayouts Layouts_Executable_GetParameterLayouts ";
+constexpr auto kShardingNames = std::to_array<std::string_view>(
+    {"Shardings_Executable_ParameterShardings", "Shardings_Executable_OutputShardings"});
 
 template <size_t Count>
 constexpr std::array<std::string_view, Count> split(std::string_view names) {
@@ -127,11 +129,12 @@ constexpr auto kLayoutNames = split<std::ranges::count(kLayoutSlots, ' ')>(kLayo
 
 using Slot = FunctionTable::Slot;
 
-struct LayoutsExtension {
-  size_t struct_size = sizeof(LayoutsExtension);
-  int type = 4;
+template <int kType, size_t kSlots>
+struct Extension {
+  size_t struct_size = sizeof(Extension);
+  int type = kType;
   const void* next = nullptr;
-  std::array<Slot, kLayoutNames.size()> slots{};
+  std::array<Slot, kSlots> slots{};
 };
 
 struct Api {
@@ -206,7 +209,8 @@ void define_event_functions(FunctionTable& table) {
 
 const Api* make_api() {
   static Api api;
-  static LayoutsExtension layouts;
+  static Extension<19, kShardingNames.size()> shardings;
+  static Extension<4, kLayoutNames.size()> layouts{.next = &shardings};
   api.header.extensions = &layouts;
   api.slots = unimplemented_slots<kCoreNames>(std::make_index_sequence<kCoreNames.size()>());
   layouts.slots =
@@ -218,7 +222,8 @@ const Api* make_api() {
       if (found != names.end()) slots[found - names.begin()] = slot;
       return found != names.end();
     };
-    internal_check(set_among(kCoreNames, api.slots) || set_among(kLayoutNames, layouts.slots),
+    internal_check(set_among(kCoreNames, api.slots) || set_among(kLayoutNames, layouts.slots) ||
+                       set_among(kShardingNames, shardings.slots),
                    "a function has no slot");
   });
   define_error_functions(table);
@@ -243,6 +248,16 @@ Error* current_error() noexcept {
   } catch (...) {
     return make_error(ErrorCode::Internal, "an exception of an unknown type");
   }
+}
+
+Error* error_for_caller(ErrorCode code, const char* message, size_t size) noexcept {
+  return make_error(code, {message, size});
+}
+
+void throw_if_error(Error* error, std::string_view action) {
+  if (error == nullptr) return;
+  const std::unique_ptr<Error> owned(error == &out_of_memory ? nullptr : error);
+  fail("cannot {}: {}", action, error->message);
 }
 
 Event* ready_event() {

@@ -14,6 +14,10 @@ namespace pliant::pjrt {
 /// The exception that is being handled, for the caller to destroy.
 Error* current_error() noexcept;
 
+/// For the caller's functions; and the way back from what they give, unless that is null.
+Error* error_for_caller(ErrorCode code, const char* message, size_t size) noexcept;
+void throw_if_error(Error* error, std::string_view action);
+
 /// An event that has happened.
 Event* ready_event();
 

@@ -63,7 +63,7 @@ Buffer* new_buffer(BufferType type, List<int64_t> dims, const MemoryLayout* orde
 }
 
 void buffer_from_host(FromHostArgs& args) {
-  Memory& memory = args.memory != nullptr ? *args.memory : args.client->memories[0];
+  Memory& memory = args.client->memory(args.memory, args.device);
   args.done_with_host = ready_event();
   if (args.type == BufferType{kToken.buffer_type}) {
     args.buffer = new_buffer(args.type, {}, nullptr, memory);
@@ -134,7 +134,7 @@ void define_transfer_functions(FunctionTable& table) {
   table.define("Client_BufferFromHostBuffer", [](FromHostArgs& args) { buffer_from_host(args); });
   table.define("Client_CreateUninitializedBuffer", [](UninitializedBufferArgs& args) {
     args.buffer = new_buffer(args.type, args.dims, args.layout,
-                             args.memory != nullptr ? *args.memory : args.client->memories[0]);
+                             args.client->memory(args.memory, args.device));
   });
   table.define("Buffer_ToHostBuffer", [](ToHostArgs& args) { buffer_to_host(args); });
   table.define("Buffer_CopyRawToHost", [](RawToHostArgs& args) { bytes_to_host(args); });
@@ -142,7 +142,7 @@ void define_transfer_functions(FunctionTable& table) {
     args.answer = copy_buffer(*args.subject, *args.operand);
   });
   table.define("Buffer_CopyToDevice", [](QueryWith<Buffer, Device*, Buffer*>& args) {
-    args.answer = copy_buffer(*args.subject, *args.operand->memories[0]);
+    args.answer = copy_buffer(*args.subject, args.operand->memories[0]);
   });
 
   const auto address = [](Buffer& buffer) -> std::byte* { return live_address(buffer); };

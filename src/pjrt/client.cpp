@@ -3,6 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <climits>
+#include <map>
+#include <numeric>
 
 #include "compiler/build_id.h"
 #include "import/import.h"
@@ -18,21 +21,55 @@ using namespace std::string_view_literals;
 
 using importer::kStablehloVersion;
 
-void check_options(std::span<const NamedValue> options) {
-  for (const NamedValue& option : options) {
-    const std::string_view name = view(option.name);
-    if (name == "num_nodes" && option.type == NamedValue::Type::Integer) {
-      if (option.integer <= 1) continue;
-      fail(ErrorKind::Unsupported, "num_nodes is {}, but Pliant runs in one process",
-           option.integer);
-    }
-    if (name != "node_id" && name != "partition_index") fail("unknown client option {:?}", name);
-  }
+void use_store(const Store& store, cluster::Membership& membership) {
+  static MakeError make_error = error_for_caller;
+  membership.put = [store](const std::string& key, const std::string& value) {
+    StorePutArgs args{.key = list_of(key),
+                      .value = list_of(value),
+                      .make_error = &make_error,
+                      .user_data = store.put_data};
+    throw_if_error(store.put(&args), "reach the coordinator");
+  };
+  membership.get = [store](const std::string& key, std::chrono::milliseconds timeout) {
+    StoreGetArgs args{.key = list_of(key),
+                      .timeout_ms = static_cast<int>(timeout.count()),
+                      .make_error = &make_error,
+                      .user_data = store.get_data};
+    throw_if_error(store.get(&args), "hear from all processes");
+    std::string value(view(args.value));
+    args.deleter(args.value.data);
+    return value;
+  };
 }
 
-void look_up_device(QueryWith<Client, int, Device*>& args) {
-  if (args.operand != 0) fail("there is no device {}: Pliant has one, device 0", args.operand);
-  args.answer = &args.subject->device;
+Client* create_client(const CreateClientArgs& args) {
+  cluster::Membership membership;
+  int devices = 1;
+  int ignored = 0;
+  const std::map<std::string_view, int*> numbers = {{"node_id", &membership.process},
+                                                    {"num_nodes", &membership.processes},
+                                                    {"num_devices", &devices},
+                                                    {"partition_index", &ignored}};
+  const std::map<std::string_view, std::string*> texts = {{"hostname", &membership.hostname},
+                                                          {"interface", &membership.interface}};
+  for (const NamedValue& option : args.options.span()) {
+    const std::string_view name = view(option.name);
+    if (numbers.contains(name) && option.type == NamedValue::Type::Integer) {
+      *numbers.at(name) = static_cast<int>(std::clamp<int64_t>(option.integer, INT_MIN, INT_MAX));
+    } else if (texts.contains(name) && option.type == NamedValue::Type::String) {
+      texts.at(name)->assign(option.text, option.count);
+    } else {
+      fail("unknown client option {:?}", name);
+    }
+  }
+  if (membership.process < 0 || membership.process >= membership.processes)
+    fail("node_id is {}, but num_nodes is {}", membership.process, membership.processes);
+  if (membership.processes > 1) {
+    if (args.store.get == nullptr || args.store.put == nullptr)
+      fail("num_nodes is {}, which needs a key-value store", membership.processes);
+    use_store(args.store, membership);
+  }
+  return new Client(devices, membership);
 }
 
 void define_plugin_functions(FunctionTable& table) {
@@ -50,30 +87,34 @@ void define_plugin_functions(FunctionTable& table) {
 }
 
 void define_device_functions(FunctionTable& table) {
-  const auto zero = [](Device&) -> int { return 0; };
-  const auto describe = [](Device&) -> Text { return list_of("PliantDevice(id=0)"sv); };
-  table.method("DeviceDescription_Id", zero);
-  table.method("DeviceDescription_ProcessIndex", zero);
+  table.method("DeviceDescription_Id", [](Device& device) -> int { return device.id; });
+  table.method("DeviceDescription_ProcessIndex",
+               [](Device& device) -> int { return device.process; });
   table.method("DeviceDescription_Attributes", [](Device&) { return CountedList<NamedValue>(); });
   table.method("DeviceDescription_Kind", [](Device&) -> Text { return list_of("cpu"sv); });
   table.method("DeviceDescription_DebugString",
-               [](Device&) -> Text { return list_of("pliant:0"sv); });
-  table.method("DeviceDescription_ToString", describe);
+               [](Device& device) -> Text { return list_of(device.name); });
+  table.method("DeviceDescription_ToString",
+               [](Device& device) -> Text { return list_of(device.description); });
   table.method("Device_GetDescription", [](Device& device) -> Device* { return &device; });
-  table.method("Device_IsAddressable", [](Device&) -> bool { return true; });
-  table.method("Device_LocalHardwareId", zero);
+  table.method("Device_IsAddressable", [](Device& device) -> bool { return device.is_local(); });
+  table.method("Device_LocalHardwareId", [](Device& device) -> int { return device.local_id; });
   table.method("Device_GetAttributes",
                [](Device&) { return DeviceAttributes{.deleter = [](void*) {}}; });
   table.method("Device_AddressableMemories",
-               [](Device& device) -> List<Memory*> { return list_of(device.memories); });
-  table.method("Device_DefaultMemory",
-               [](Device& device) -> Memory* { return device.memories[0]; });
+               [](Device& device) -> List<Memory*> { return list_of(device.local_memories); });
+  table.method("Device_DefaultMemory", [](Device& device) -> Memory* {
+    if (!device.is_local()) fail("{} is in another process", device.name);
+    return device.local_memories[0];
+  });
 }
 
 void define_memory_functions(FunctionTable& table) {
   const auto number = [](Memory& memory) -> int { return memory.kind; };
   const auto kind = [](Memory& memory) -> Text { return list_of(kMemoryKinds[memory.kind]); };
-  table.method("Memory_Id", number);
+  table.method("Memory_Id", [](Memory& memory) -> int {
+    return memory.device->id * static_cast<int>(kMemoryKinds.size()) + memory.kind;
+  });
   table.method("Memory_Kind_Id", number);
   table.method("Memory_Kind", kind);
   table.method("Memory_DebugString", kind);
@@ -92,14 +133,40 @@ int memory_kind_named(std::string_view name) {
   return static_cast<int>(found - kMemoryKinds.begin());
 }
 
-// JAX's persistent cache has the version in its key, so it names all that the code depends on.
-Client::Client()
-    : version(fmt::format("Pliant {} (build {:016x}) for {}", pliant::version(),
-                          hash_bytes(compiler::build_id()), name(host_isa()))) {
+Device::Device(int id, int process, int local_id)
+    : id(id),
+      process(process),
+      local_id(local_id),
+      name(fmt::format("pliant:{}", id)),
+      description(fmt::format("PliantDevice(id={})", id)) {
   for (size_t kind = 0; kind < memories.size(); ++kind) {
-    memories[kind] = {.kind = static_cast<int>(kind), .device = &device};
-    device.memories[kind] = &memories[kind];
+    memories[kind] = {.kind = static_cast<int>(kind), .device = this};
+    if (is_local()) local_memories.push_back(&memories[kind]);
   }
+}
+
+// JAX's persistent cache has the version in its key, so it names all that the code depends on.
+Client::Client(int local_count, const cluster::Membership& membership)
+    : cluster(local_count, membership),
+      version(fmt::format("Pliant {} (build {:016x}) for {}", pliant::version(),
+                          hash_bytes(compiler::build_id()), name(host_isa()))) {
+  for (const int process : cluster.processes()) {
+    Device& device = owned_devices.emplace_back(
+        devices.size(), process, process == cluster.process() ? std::ssize(local_devices) : -1);
+    devices.push_back(&device);
+    if (device.is_local()) local_devices.push_back(&device);
+    std::ranges::copy(device.local_memories, std::back_inserter(memories));
+  }
+}
+
+Device& Client::device(int64_t id) {
+  if (id < 0 || id >= std::ssize(devices))
+    fail("there is no device {}: Pliant has {}, from 0 on", id, devices.size());
+  return owned_devices[id];
+}
+
+Memory& Client::memory(Memory* memory, Device* device) const {
+  return memory != nullptr ? *memory : (device != nullptr ? device : local_devices[0])->memories[0];
 }
 
 void define_client_functions(FunctionTable& table) {
@@ -107,31 +174,37 @@ void define_client_functions(FunctionTable& table) {
   define_device_functions(table);
   define_memory_functions(table);
 
-  table.define("Client_Create", [](CreateClientArgs& args) {
-    check_options(args.options.span());
-    args.client = new Client();
-  });
+  table.define("Client_Create", [](CreateClientArgs& args) { args.client = create_client(args); });
   table.destructor<Client>("Client_Destroy");
   table.method("Client_PlatformName", [](Client&) -> Text { return list_of(kPlatformName); });
   table.method("Client_PlatformVersion",
                [](Client& client) -> Text { return list_of(client.version); });
-  table.method("Client_ProcessIndex", [](Client&) -> int { return 0; });
+  table.method("Client_ProcessIndex",
+               [](Client& client) -> int { return client.cluster.process(); });
   table.method("Client_UpdateGlobalProcessInfo", [](Client&) {});
 
-  const auto devices = [](Client& client) -> List<Device*> { return list_of(client.devices); };
-  table.method("Client_Devices", devices);
-  table.method("Client_AddressableDevices", devices);
-  const auto look_up = [](QueryWith<Client, int, Device*>& args) { look_up_device(args); };
-  table.define("Client_LookupDevice", look_up);
-  table.define("Client_LookupAddressableDevice", look_up);
+  table.method("Client_Devices",
+               [](Client& client) -> List<Device*> { return list_of(client.devices); });
+  table.method("Client_AddressableDevices",
+               [](Client& client) -> List<Device*> { return list_of(client.local_devices); });
+  table.define("Client_LookupDevice", [](QueryWith<Client, int, Device*>& args) {
+    args.answer = &args.subject->device(args.operand);
+  });
+  table.define("Client_LookupAddressableDevice", [](QueryWith<Client, int, Device*>& args) {
+    const std::vector<Device*>& local = args.subject->local_devices;
+    if (args.operand < 0 || args.operand >= std::ssize(local))
+      fail("there is no device {} in this process, which has {}", args.operand, local.size());
+    args.answer = local[args.operand];
+  });
   table.method("Client_AddressableMemories",
-               [](Client& client) -> List<Memory*> { return list_of(client.device.memories); });
+               [](Client& client) -> List<Memory*> { return list_of(client.memories); });
   table.define("Client_DefaultDeviceAssignment", [](DefaultAssignmentArgs& args) {
-    if (args.replicas != 1 || args.partitions != 1 || args.capacity < 1) {
-      fail(ErrorKind::Unsupported, "Pliant has one device, not {} replicas of {} partitions",
-           args.replicas, args.partitions);
+    const int64_t count = int64_t{args.replicas} * args.partitions;
+    if (count < 1 || count > std::min(args.capacity, args.client->devices.size())) {
+      fail("{} replicas of {} partitions do not fit {} devices", args.replicas, args.partitions,
+           args.client->devices.size());
     }
-    args.devices[0] = 0;
+    std::iota(args.devices, args.devices + count, 0);
   });
 }
 

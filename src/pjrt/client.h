@@ -1,8 +1,11 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <string_view>
+#include <vector>
 
+#include "cluster/cluster.h"
 #include "pjrt/abi.h"
 
 namespace pliant::pjrt {
@@ -24,18 +27,32 @@ struct Memory {
 
 /// It is its own description.
 struct Device {
-  std::array<Memory*, kMemoryKinds.size()> memories{};
+  Device(int id, int process, int local_id);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+
+  bool is_local() const { return local_id >= 0; }
+
+  const int id, process;
+  const int local_id;  ///< -1 in another process
+  const std::string name, description;
+  std::array<Memory, kMemoryKinds.size()> memories;
+  std::vector<Memory*> local_memories;
 };
 
-/// Owns one device and its memories. It outlives its buffers and executables.
+/// Owns the devices and their memories. It outlives its buffers and executables.
 struct Client {
-  Client();
-  Client(const Client&) = delete;
-  Client& operator=(const Client&) = delete;
+  Client(int local_count, const cluster::Membership& membership);
 
-  Device device;
-  std::array<Device*, 1> devices{&device};
-  std::array<Memory, kMemoryKinds.size()> memories;
+  /// Throws a UserError if there is none.
+  Device& device(int64_t id);
+  /// Where an array goes that is given this memory or this device, either of which may be null.
+  Memory& memory(Memory* memory, Device* device) const;
+
+  cluster::Cluster cluster;
+  std::deque<Device> owned_devices;
+  std::vector<Device*> devices, local_devices;
+  std::vector<Memory*> memories;
   std::string version;
 };
 

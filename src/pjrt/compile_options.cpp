@@ -12,7 +12,7 @@
 namespace pliant::pjrt {
 namespace {
 
-// The numbers of the fields. Those that mean nothing on one CPU are left out, and are skipped as
+// The numbers of the fields. Those that change nothing here are left out, and are skipped as
 // unknown ones are.
 
 enum class CompileField : uint32_t {
@@ -32,29 +32,28 @@ enum class BuildField : uint32_t {
   DebugOptions = 3,
   Replicas = 4,
   Partitions = 5,
+  Spmd = 6,
   AutoPartitioning = 7,
   Deduplicate = 8,
   DeviceAssignment = 9,
   AliasPassthrough = 10,
   BackendOnly = 11,
+  MayShardResults = 12,
   Environments = 13,
   FdoProfile = 14,
   MemorySize = 15,
   MeshShape = 16,
   MeshIds = 17,
+  MayShardArguments = 18,
   OptimizationEffort = 20,
   FittingEffort = 21,
-  ProcessIndex = 22,
-  ProcessCount = 23,
   OptimizationLevel = 24,
   FittingLevel = 25,
-  SliceSize = 26,
 };
 
 enum class OverrideField : uint32_t { String = 1, Bool = 2, Integer = 3, Double = 4 };
 enum class ShapeField : uint32_t { ElementType = 2, Dims = 3, TupleShapes = 4, Layout = 5 };
 enum class LayoutField : uint32_t { MinorToMajor = 1, Tiles = 6 };
-enum class AssignmentField : uint32_t { Replicas = 1, Partitions = 2, Devices = 3 };
 enum class SavedField : uint32_t { Executable = 1, Options = 2, ClientName = 3 };
 
 /// Of `DebugOptions`, from field 109 on. Field 117 is no more.
@@ -67,9 +66,6 @@ constexpr auto kDumpFields = std::to_array<std::string_view>(
 constexpr int kTuplePrimitiveType = 13;
 constexpr int kMaxTupleDepth = 32;
 constexpr int64_t kLevelO2 = 29;
-
-constexpr std::string_view kOneDevice = "Pliant has one device";
-constexpr std::string_view kOneProcess = "Pliant runs in one process";
 
 void refuse_if(bool is_set, std::string_view field, std::string_view reason) {
   if (is_set) fail(ErrorKind::Unsupported, "the option {} cannot be set: {}", field, reason);
@@ -109,20 +105,6 @@ void read_shape(std::string_view message, std::string_view option,
   if (array.primitive_type != kTuplePrimitiveType) arrays.push_back(std::move(array));
 }
 
-void check_device_assignment(std::string_view message) {
-  std::vector<int64_t> devices;
-  ProtoField::for_each(message, "DeviceAssignmentProto", [&](const ProtoField& field) {
-    if (AssignmentField{field.number()} != AssignmentField::Devices) return;
-    ProtoField::for_each(field.bytes(), "DeviceAssignmentProto", [&](const ProtoField& ids) {
-      if (ids.number() == 1) ids.append_to(devices);
-    });
-  });
-  if (devices.size() != 1 || devices[0] != 0) {
-    fail(ErrorKind::Unsupported, "the option device_assignment cannot be [{}]: {}, device 0",
-         fmt::join(devices, ", "), kOneDevice);
-  }
-}
-
 void read_debug_options(std::string_view message, compiler::Options& options) {
   ProtoField::for_each(message, "DebugOptions", [&](const ProtoField& field) {
     const uint32_t index = field.number() - kFirstDumpField;
@@ -151,33 +133,38 @@ struct Effort {
   }
 };
 
-/// Gives whether the options assign a device.
-bool read_build_options(std::string_view message, CompileOptions& options) {
+void read_build_options(std::string_view message, CompileOptions& options) {
   Effort speed{"exec_time_optimization_effort", "optimization_level"};
   Effort fitting{"memory_fitting_effort", "memory_fitting_level"};
-  bool has_assignment = false;
+  Distribution& distribution = options.distribution;
   ProtoField::for_each(message, "ExecutableBuildOptionsProto", [&](const ProtoField& field) {
     const auto set_flag = [&](std::string_view name) {
       options.compiler.set(name, field.flag() ? "true" : "false");
     };
     switch (BuildField{field.number()}) {
       case BuildField::DeviceOrdinal:
-        return require_at_most(0, "device_ordinal", field.integer(), kOneDevice);
+        distribution.ordinal = field.integer();
+        return;
       case BuildField::ResultLayout:
         return read_shape(field.bytes(), "result_layout", options.result_layout.emplace());
       case BuildField::DebugOptions:
         return read_debug_options(field.bytes(), options.compiler);
       case BuildField::Replicas:
-        return require_at_most(1, "num_replicas", field.integer(), kOneDevice);
+        distribution.devices.replicas = field.integer();
+        return;
       case BuildField::Partitions:
-        return require_at_most(1, "num_partitions", field.integer(), kOneDevice);
+        distribution.devices.partitions = field.integer();
+        return;
+      case BuildField::Spmd:
+        distribution.uses_spmd = field.flag();
+        return;
       case BuildField::AutoPartitioning:
-        return refuse_if(field.flag(), "use_auto_spmd_partitioning", kOneDevice);
+        distribution.is_automatic = field.flag();
+        return;
       case BuildField::Deduplicate:
         return set_flag("deduplicate_hlo");
       case BuildField::DeviceAssignment:
-        has_assignment = true;
-        return check_device_assignment(field.bytes());
+        return distribution.read_assignment(field.bytes());
       case BuildField::AliasPassthrough:
         return set_flag("alias_passthrough_params");
       case BuildField::BackendOnly:
@@ -189,32 +176,29 @@ bool read_build_options(std::string_view message, CompileOptions& options) {
       case BuildField::MemorySize:
         return options.compiler.set("device_memory_size", fmt::to_string(field.integer()));
       case BuildField::MeshShape:
-        return refuse_if(true, "auto_spmd_partitioning_mesh_shape", kOneDevice);
+        return field.append_to(distribution.mesh_shape);
       case BuildField::MeshIds:
-        return refuse_if(true, "auto_spmd_partitioning_mesh_ids", kOneDevice);
+        return field.append_to(distribution.mesh_ids);
+      case BuildField::MayShardArguments:
+        return field.append_to(distribution.may_shard_arguments);
+      case BuildField::MayShardResults:
+        return field.append_to(distribution.may_shard_results);
       case BuildField::OptimizationEffort:
         speed.effort = field.single();
         return;
       case BuildField::FittingEffort:
         fitting.effort = field.single();
         return;
-      case BuildField::ProcessIndex:
-        return require_at_most(0, "process_index", field.integer(), kOneProcess);
-      case BuildField::ProcessCount:
-        return require_at_most(1, "process_count", field.integer(), kOneProcess);
       case BuildField::OptimizationLevel:
         speed.level = field.integer();
         return;
       case BuildField::FittingLevel:
         fitting.level = field.integer();
         return;
-      case BuildField::SliceSize:
-        return require_at_most(1, "slice_size", field.integer(), kOneDevice);
     }
   });
   speed.apply(options.compiler);
   fitting.apply(options.compiler);
-  return has_assignment;
 }
 
 /// An `OptionOverrideProto` as `compiler::Options::set` takes it.
@@ -248,15 +232,13 @@ CompileOptions CompileOptions::parse(std::string_view message) {
   options.compiler.adaptive_kernels = true;
   // Sorted, since the entries come in any order and two names may set one option.
   std::map<std::string_view, std::string> overrides;
-  bool has_assignment = false;
   ProtoField::for_each(message, "CompileOptionsProto", [&](const ProtoField& field) {
     switch (CompileField{field.number()}) {
       case CompileField::ArgumentLayouts:
         if (!options.argument_layouts) options.argument_layouts.emplace();
         return read_shape(field.bytes(), "argument_layouts", *options.argument_layouts);
       case CompileField::BuildOptions:
-        has_assignment |= read_build_options(field.bytes(), options);
-        return;
+        return read_build_options(field.bytes(), options);
       case CompileField::Portable:
         options.is_portable = field.flag();
         return;
@@ -264,7 +246,8 @@ CompileOptions CompileOptions::parse(std::string_view message) {
         return require_at_most(0, "profile_version", field.integer(),
                                "a profile of Pliant's states its own version");
       case CompileField::MultiSliceConfig:
-        return refuse_if(!field.bytes().empty(), "serialized_multi_slice_config", kOneDevice);
+        return refuse_if(!field.bytes().empty(), "serialized_multi_slice_config",
+                         "CPUs form no slices");
       case CompileField::Overrides:
         overrides.insert(read_override_entry(field.bytes()));
         return;
@@ -274,20 +257,14 @@ CompileOptions CompileOptions::parse(std::string_view message) {
         return refuse_if(!field.bytes().empty(), "compiler_variant", "Pliant has one compiler");
     }
   });
-  if (options.is_portable && has_assignment) {
+  options.distribution.check();
+  if (options.is_portable && options.distribution.devices.count() > 1)
+    fail("the option compile_portable_executable is for one replica of one partition");
+  if (options.is_portable && !options.distribution.assignment.empty()) {
     fail("the options compile_portable_executable and device_assignment exclude each other");
   }
   for (const auto& [name, value] : overrides) options.compiler.set(name, value);
   return options;
-}
-
-std::string only_device_assignment() {
-  std::string message;
-  protozero::pbf_writer writer(message);
-  writer.add_int32(static_cast<uint32_t>(AssignmentField::Replicas), 1);
-  writer.add_int32(static_cast<uint32_t>(AssignmentField::Partitions), 1);
-  protozero::pbf_writer(writer, static_cast<uint32_t>(AssignmentField::Devices)).add_int64(1, 0);
-  return message;
 }
 
 ExecutableAndOptions ExecutableAndOptions::parse(std::string_view message) {

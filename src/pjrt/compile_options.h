@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/options.h"
+#include "pjrt/distribution.h"
 
 /// XLA's messages of options. docs/plugin.md says what becomes of each field.
 namespace pliant::pjrt {
@@ -22,14 +23,12 @@ struct CompileOptions {
   compiler::Options compiler;
   /// With tuples flattened. Missing unless the caller gives them.
   std::optional<std::vector<ShapeWithLayout>> argument_layouts, result_layout;
+  Distribution distribution;
   bool is_portable = false;
 
   /// Reads a `CompileOptionsProto`. Throws a UserError that names a field that cannot be honoured.
   static CompileOptions parse(std::string_view message);
 };
-
-/// The `DeviceAssignmentProto` of one replica of one partition, on device 0.
-std::string only_device_assignment();
 
 /// An `ExecutableAndOptionsProto` of Pliant's client. It views the message.
 struct ExecutableAndOptions {

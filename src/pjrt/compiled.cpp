@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/compiler.h"
+#include "compiler/explain.h"
 #include "import/bytecode/reader.h"
 #include "import/import.h"
 #include "library/targets.h"
@@ -13,6 +14,7 @@
 #include "pjrt/element_types.h"
 #include "pjrt/proto.h"
 #include "runtime/file_format.h"
+#include "support/exchange_call.h"
 #include "support/hash.h"
 #include "tune/generate.h"
 
@@ -20,7 +22,14 @@ namespace pliant::pjrt {
 namespace {
 
 /// The fields of the message that is an `ExecutableAndOptionsProto`'s `serialized_executable`.
-enum class SavedField : uint32_t { Program = 1, Argument = 2, Result = 3, Fingerprint = 4 };
+enum class SavedField : uint32_t {
+  Program = 1,
+  Argument = 2,
+  Result = 3,
+  Fingerprint = 4,
+  ArgumentSharding = 5,
+  ResultSharding = 6
+};
 enum class PlacementField : uint32_t { Layout = 1, MemoryKind = 2 };
 
 using Types = std::vector<shape::ArrayType>;
@@ -35,7 +44,8 @@ Types parameter_types(std::span<const shape::Parameter> parameters) {
 /// python/pliant/_jax/envelope.py.
 constexpr std::string_view kEnclosedText = "pliant.module_text";
 
-ir::Function import_enclosed(std::string_view source, importer::Interface& interface) {
+ir::Function import_enclosed(std::string_view source, const importer::Declarations& declarations,
+                             importer::Interface& interface) {
   namespace mlir = importer::mlir;
   if (importer::bytecode::has_magic(source) && source.find(kEnclosedText) != source.npos) {
     mlir::Module envelope;
@@ -43,12 +53,12 @@ ir::Function import_enclosed(std::string_view source, importer::Interface& inter
     for (const mlir::Operation& op : envelope.body.operations) {
       const auto* text = mlir::get_if<std::string_view>(find(op.attributes, kEnclosedText));
       if (text == nullptr) continue;
-      ir::Function function = importer::import_module(*text, {}, &interface);
+      ir::Function function = importer::import_module(*text, declarations, &interface);
       interface.module_name = envelope.name;
       return function;
     }
   }
-  return importer::import_module(source, {}, &interface);
+  return importer::import_module(source, declarations, &interface);
 }
 
 /// Those that have no marks are row-major, in the default memory.
@@ -131,6 +141,12 @@ Compiled::Compiled(runtime::Program program, Description description)
   for (size_t i = 0; i < signature.parameters.size(); ++i) {
     if (signature.parameters[i].is_overwritten()) donors_.push_back(i);
   }
+  walk(this->program().steps, [&](const runtime::Step& step) {
+    const auto* call = std::get_if<runtime::CustomCall>(&step.action);
+    if (call == nullptr || call->target != kExchangeTarget) return;
+    collectives_ += fmt::format("{} #{:04x}\n", compiler::describe_exchange(*call, this->program()),
+                                hash_bytes(call->config) % 0x10000);
+  });
   // Refuses now what PJRT has no number for, since jaxlib aborts if it cannot describe a buffer.
   for (const shape::ArrayType& result : signature.results) element_type(result.dtype);
 }
@@ -143,8 +159,13 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module,
          "the option drop_donated_results cannot be set: PJRT returns every result");
   }
   importer::Interface interface;
-  ir::Function function = import_enclosed(module, interface);
+  const Distribution& distribution = parsed.distribution;
+  const bool is_partitioned = distribution.partitions_the_program();
+  ir::Function function = import_enclosed(
+      module, {.devices = distribution.devices, .reads_shardings = is_partitioned}, interface);
   if (!interface.module_name.empty()) function.name = interface.module_name;
+  ShardingMessages shardings;
+  if (is_partitioned) shardings = distribute(function, interface, distribution);
 
   const Types arguments = parameter_types(function.parameters);
   Types results;
@@ -154,6 +175,8 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module,
       .results = read_marks(interface.results, results),
       .options = std::string(options),
       .fingerprint = digest(digest(module).append(options)),
+      .distribution = distribution,
+      .shardings = std::move(shardings),
       .is_portable = parsed.is_portable,
   };
   apply_option("argument_layouts", parsed.argument_layouts, arguments, description.arguments);
@@ -177,6 +200,10 @@ std::string Compiled::serialize() const {
                    parameter_types(signature.parameters));
   write_placements(writer, SavedField::Result, description_.results, signature.results);
   add_bytes(writer, static_cast<uint32_t>(SavedField::Fingerprint), description_.fingerprint);
+  for (const std::string& sharding : description_.shardings.arguments)
+    add_bytes(writer, static_cast<uint32_t>(SavedField::ArgumentSharding), sharding);
+  for (const std::string& sharding : description_.shardings.results)
+    add_bytes(writer, static_cast<uint32_t>(SavedField::ResultSharding), sharding);
   return ExecutableAndOptions{message, description_.options}.serialize();
 }
 
@@ -184,9 +211,13 @@ std::shared_ptr<const Compiled> Compiled::deserialize(std::string_view bytes,
                                                       std::string_view options) {
   const ExecutableAndOptions saved = ExecutableAndOptions::parse(bytes);
   Description description{.options = std::string(options.empty() ? saved.options : options)};
-  description.is_portable = CompileOptions::parse(description.options).is_portable;
+  const CompileOptions parsed = CompileOptions::parse(description.options);
+  description.is_portable = parsed.is_portable;
+  description.distribution = parsed.distribution;
+  if (parsed.distribution.devices != CompileOptions::parse(saved.options).distribution.devices)
+    fail("the executable was compiled with other values of num_replicas and num_partitions");
 
-  std::string code;  // A copy, which is aligned as a FlatBuffer must be.
+  std::string_view code;
   importer::Interface interface;
   ProtoField::for_each(saved.executable, "serialised executable", [&](const ProtoField& field) {
     const SavedField number{field.number()};
@@ -195,6 +226,10 @@ std::shared_ptr<const Compiled> Compiled::deserialize(std::string_view bytes,
       interface.arguments.push_back(read_placement(field.bytes()));
     if (number == SavedField::Result) interface.results.push_back(read_placement(field.bytes()));
     if (number == SavedField::Fingerprint) description.fingerprint = field.bytes();
+    if (number == SavedField::ArgumentSharding)
+      description.shardings.arguments.emplace_back(field.bytes());
+    if (number == SavedField::ResultSharding)
+      description.shardings.results.emplace_back(field.bytes());
   });
   runtime::Program program = runtime::deserialize(code);
   const shape::Signature& signature = program.signature;
@@ -227,7 +262,7 @@ std::vector<size_t> Compiled::donations(std::span<Buffer* const> arguments,
 
 std::vector<std::unique_ptr<Buffer>> Compiled::run(std::span<Buffer* const> arguments,
                                                    std::span<const int64_t> kept,
-                                                   Client& client) const {
+                                                   Device& device) const {
   if (arguments.size() != description_.arguments.size()) {
     fail("{} takes {} arguments but got {}", program().name, description_.arguments.size(),
          arguments.size());
@@ -262,7 +297,7 @@ std::vector<std::unique_ptr<Buffer>> Compiled::run(std::span<Buffer* const> argu
   for (size_t i = 0; i < stored.size(); ++i) {
     const auto& [layout, memory_kind] = description_.results[i];
     results[i] =
-        std::make_unique<Buffer>(std::move(stored[i]), layout, client.memories[memory_kind]);
+        std::make_unique<Buffer>(std::move(stored[i]), layout, device.memories[memory_kind]);
   }
   return results;
 }

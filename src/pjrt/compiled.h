@@ -8,6 +8,7 @@
 
 #include "pjrt/buffer.h"
 #include "pjrt/client.h"
+#include "pjrt/distribution.h"
 #include "pjrt/layout.h"
 #include "runtime/executable.h"
 
@@ -27,6 +28,8 @@ class Compiled {
     std::vector<Placement> arguments, results;
     std::string options;  ///< a `CompileOptionsProto`
     std::string fingerprint;
+    Distribution distribution;
+    ShardingMessages shardings;  ///< empty unless the program is partitioned
     bool is_portable = false;
   };
 
@@ -44,9 +47,12 @@ class Compiled {
   const runtime::Program& program() const { return executable_.program(); }
   const Description& description() const { return description_; }
 
+  /// A line for each exchange between devices.
+  const std::string& collectives() const { return collectives_; }
+
   /// Deletes the donated arguments, other than those in `kept`, unless it refuses the call.
   std::vector<std::unique_ptr<Buffer>> run(std::span<Buffer* const> arguments,
-                                           std::span<const int64_t> kept, Client& client) const;
+                                           std::span<const int64_t> kept, Device& device) const;
 
  private:
   /// Throws if one of them is also another argument.
@@ -56,6 +62,7 @@ class Compiled {
   runtime::Executable executable_;
   Description description_;
   std::vector<size_t> donors_;
+  std::string collectives_;
 };
 
 }  // namespace pliant::pjrt

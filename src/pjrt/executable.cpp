@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/analysis.h"
+#include "passes/axes.h"
 #include "pjrt/api.h"
 #include "pjrt/compile_options.h"
 #include "pjrt/compiled.h"
@@ -17,13 +18,26 @@ namespace {
 /// XLA's mark for a size that is not known before the call.
 constexpr int64_t kUnboundedSize = std::numeric_limits<int64_t>::min();
 
+class StringList {
+ public:
+  /// The text must outlive the list.
+  void add(std::string_view text) {
+    starts_.push_back(text.data());
+    sizes_.push_back(text.size());
+  }
+  Strings strings() const { return {starts_.size(), starts_.data(), sizes_.data()}; }
+
+ private:
+  std::vector<const char*> starts_;
+  std::vector<size_t> sizes_;
+};
+
 /// A program's arguments or its results, as the lists that the interface points into.
 struct ArrayLists {
   std::vector<BufferType> types;
   std::vector<int64_t> dims;
   std::vector<size_t> ranks;
-  std::vector<const char*> kind_names;
-  std::vector<size_t> kind_name_sizes;
+  StringList memory_kinds, shardings;
   std::vector<LayoutText> layout_texts;
   std::vector<const LayoutText*> layouts;
 
@@ -35,14 +49,10 @@ struct ArrayLists {
       dims.push_back(size.constant().value_or(kUnboundedSize));
     }
     ranks.push_back(stored.rank());
-    kind_names.push_back(kMemoryKinds[placement.memory_kind].data());
-    kind_name_sizes.push_back(kMemoryKinds[placement.memory_kind].size());
+    memory_kinds.add(kMemoryKinds[placement.memory_kind]);
     layouts.push_back(&layout_texts.emplace_back(placement.layout.text(stored.rank())));
   }
 
-  MemoryKinds memory_kinds() const {
-    return {kind_names.size(), kind_names.data(), kind_name_sizes.data()};
-  }
   CountedList<const LayoutText*> layout_list() const { return {layouts.size(), layouts.data()}; }
 };
 
@@ -52,6 +62,27 @@ int64_t fixed(const shape::Size& size, const runtime::Program& program) {
          fmt::join(size.symbols(), ", "));
   }
   return size.offset();
+}
+
+ir::Axes assign_devices(const Distribution& distribution, const Client& client) {
+  const auto [replicas, partitions] = distribution.devices;
+  const int64_t all = std::ssize(client.devices);
+  if (replicas * partitions > all) {
+    fail(
+        "the options num_replicas and num_partitions ask for {} by {} devices, but there are {}: "
+        "jax_num_cpu_devices sets how many a process has",
+        replicas, partitions, all);
+  }
+  if (distribution.ordinal < -1 || distribution.ordinal >= std::ssize(client.local_devices)) {
+    fail("the option device_ordinal is {}, but this process has {} devices", distribution.ordinal,
+         client.local_devices.size());
+  }
+  for (const int64_t id : distribution.assignment) {
+    if (id < 0 || id >= all) fail("the option device_assignment has device {}, of {}", id, all);
+  }
+  if (!distribution.assignment.empty()) return distribution.assignment;
+  if (replicas * partitions > 1) return passes::axis_range(0, replicas * partitions);
+  return {client.local_devices[std::max<int64_t>(distribution.ordinal, 0)]->id};
 }
 
 /// What all handles of one executable share.
@@ -69,7 +100,20 @@ class Shared {
     for (size_t i = 0; i < signature.results.size(); ++i) {
       results.add(signature.results[i], compiled->description().results[i]);
     }
+    const ShardingMessages& shardings = compiled->description().shardings;
+    for (const std::string& message : shardings.arguments) arguments.shardings.add(message);
+    for (const std::string& message : shardings.results) results.shardings.add(message);
+
+    for (int number = 0; number < std::ssize(assignment); ++number) {
+      Device& device = client.device(assignment[number]);
+      if (!device.is_local()) continue;
+      const auto partitions = static_cast<int>(devices().partitions);
+      local_devices.push_back(&device);
+      local_numbers.push_back({number / partitions, number % partitions});
+    }
   }
+
+  const ir::Devices& devices() const { return compiled->description().distribution.devices; }
 
   /// Under the names that XLA gives them.
   CountedList<NamedValue> costs() {
@@ -91,6 +135,9 @@ class Shared {
   const std::shared_ptr<const Compiled> compiled;
   Client& client;
   ArrayLists arguments, results;
+  const ir::Axes assignment = assign_devices(compiled->description().distribution, client);
+  std::vector<Device*> local_devices;
+  std::vector<LogicalDevice> local_numbers;
 
  private:
   std::mutex mutex_;
@@ -125,17 +172,35 @@ void compile(CompileArgs& args) {
 void execute(ExecuteArgs& args) {
   const Executable& executable = *args.executable;
   if (executable.is_deleted) fail("{} has been deleted", executable.program().name);
-  if (args.device_count != 1) {
-    fail("{} runs on one device, not on {}", executable.program().name, args.device_count);
+  const Shared& shared = *executable.shared;
+  const bool is_alone = shared.assignment.size() == 1;
+  if (args.device != nullptr && !is_alone)
+    fail("{} runs on all its devices at once", executable.program().name);
+  const std::span<Device* const> devices =
+      args.device != nullptr ? std::span<Device* const>(&args.device, 1) : shared.local_devices;
+  if (args.device_count != devices.size()) {
+    fail("{} runs on {} of this process's devices, not on {}", executable.program().name,
+         devices.size(), args.device_count);
   }
   if (args.options->send_count > 0 || args.options->receive_count > 0) {
     fail(ErrorKind::Unsupported, "Pliant does not run send and recv callbacks");
   }
-  std::vector<std::unique_ptr<Buffer>> results = executable.compiled().run(
-      {args.arguments[0], args.argument_count}, args.options->non_donatable_arguments.span(),
-      executable.shared->client);
-  for (size_t i = 0; i < results.size(); ++i) args.results[0][i] = results[i].release();
-  if (args.done != nullptr) args.done[0] = ready_event();
+
+  std::vector<std::vector<std::unique_ptr<Buffer>>> results(devices.size());
+  const auto run = [&](size_t i) {
+    results[i] =
+        executable.compiled().run({args.arguments[i], args.argument_count},
+                                  args.options->non_donatable_arguments.span(), *devices[i]);
+  };
+  if (is_alone && !devices.empty()) {
+    run(0);
+  } else {
+    shared.client.cluster.launch(shared.assignment, executable.compiled().collectives(), run);
+  }
+  for (size_t i = 0; i < devices.size(); ++i) {
+    for (size_t j = 0; j < results[i].size(); ++j) args.results[i][j] = results[i][j].release();
+    if (args.done != nullptr) args.done[i] = ready_event();
+  }
 }
 
 MemoryStats memory_stats(const runtime::Program& program) {
@@ -176,20 +241,24 @@ void define_loading_functions(FunctionTable& table) {
 }
 
 void define_device_functions(FunctionTable& table) {
-  const auto one = [](Executable&) -> size_t { return 1; };
-  table.method("Executable_NumReplicas", one);
-  table.method("Executable_NumPartitions", one);
+  table.method("Executable_NumReplicas",
+               [](Executable& self) -> size_t { return self.shared->devices().replicas; });
+  table.method("Executable_NumPartitions",
+               [](Executable& self) -> size_t { return self.shared->devices().partitions; });
   table.method("LoadedExecutable_AddressableDevices", [](Executable& self) -> List<Device*> {
-    return list_of(self.shared->client.devices);
+    return list_of(self.shared->local_devices);
   });
-  table.method("LoadedExecutable_AddressableDeviceLogicalIds",
-               [](Executable&) -> List<LogicalDevice> {
-                 static const LogicalDevice kOnly;
-                 return {&kOnly, 1};
-               });
+  table.method(
+      "LoadedExecutable_AddressableDeviceLogicalIds",
+      [](Executable& self) -> List<LogicalDevice> { return list_of(self.shared->local_numbers); });
   table.method("LoadedExecutable_GetDeviceAssignment", [](Executable& self) -> OwnedText {
-    return hand_over(self.compiled().description().is_portable ? "" : only_device_assignment());
+    if (self.compiled().description().is_portable) return hand_over("");
+    return hand_over(write_assignment(self.shared->devices(), self.shared->assignment));
   });
+  table.method("Shardings_Executable_ParameterShardings",
+               [](Executable& self) { return self.shared->arguments.shardings.strings(); });
+  table.method("Shardings_Executable_OutputShardings",
+               [](Executable& self) { return self.shared->results.shardings.strings(); });
 }
 
 void define_signature_functions(FunctionTable& table) {
@@ -203,9 +272,9 @@ void define_signature_functions(FunctionTable& table) {
     return ResultDimensions{results.ranks.size(), results.dims.data(), results.ranks.data()};
   });
   table.method("Executable_ParameterMemoryKinds",
-               [](Executable& self) { return self.shared->arguments.memory_kinds(); });
+               [](Executable& self) { return self.shared->arguments.memory_kinds.strings(); });
   table.method("Executable_OutputMemoryKinds",
-               [](Executable& self) { return self.shared->results.memory_kinds(); });
+               [](Executable& self) { return self.shared->results.memory_kinds.strings(); });
   table.method("Layouts_Executable_GetParameterLayouts",
                [](Executable& self) { return self.shared->arguments.layout_list(); });
   table.method("Layouts_Executable_GetOutputLayouts",

@@ -231,6 +231,10 @@ void bind(nb::module_& module) {
   module.def("are_arrays", are_arrays);
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg("name") = nb::none());
   module.def("load", load);
+  module.def("explain_serialized", [](const nb::bytes& executable) {
+    return to_text(compiler::explain(runtime::deserialize(
+        runtime::find_serialized_program({executable.c_str(), executable.size()}))));
+  });
   module.def("write_file", [](const std::filesystem::path& path, const nb::bytes& contents) {
     write_file(path, {contents.c_str(), contents.size()});
   });

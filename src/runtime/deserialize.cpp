@@ -300,6 +300,15 @@ bool is_serialized_program(std::string_view bytes) {
   return bytes.starts_with(std::string_view(FileHeader::kMagic.data(), FileHeader::kMagic.size()));
 }
 
+std::string_view find_serialized_program(std::string_view bytes) {
+  FileHeader header;
+  bytes.remove_prefix(
+      std::min(bytes.find(header.magic.data(), 0, header.magic.size()), bytes.size()));
+  if (bytes.size() < sizeof(header)) fail("this program was not compiled by Pliant");
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  return bytes.substr(0, header.weight_offset() + header.weight_bytes);
+}
+
 SavedFile::SavedFile(SharedBytes contents)
     : contents_(std::move(contents)), header_(read_header(contents_.view)) {
   if (header_.weight_bytes <= kSmallWeights) check_weights();

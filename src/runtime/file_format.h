@@ -20,6 +20,9 @@ inline std::string serialize(const Program& program) { return serialize({&progra
 /// Whether the bytes start as a `.pliant` file does.
 bool is_serialized_program(std::string_view bytes);
 
+/// The `.pliant` file within other bytes, such as those of a serialised PJRT executable.
+std::string_view find_serialized_program(std::string_view bytes);
+
 /// Each function throws a UserError for another kind of file, a damaged one, or one of a newer
 /// format.
 class SavedFile {

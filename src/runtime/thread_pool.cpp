@@ -66,6 +66,18 @@ struct alignas(128) Share {
   Sleeper sleeper;
 };
 
+class Pool;
+
+/// A pool, and those who may give it work.
+struct Team {
+  std::atomic<bool> is_busy;
+  Pool* pool = nullptr;      ///< belongs to whoever set `is_busy`
+  std::atomic<int> threads;  ///< 0 for all
+};
+
+Team common_team;
+thread_local Team* team = &common_team;
+
 /// Runs one job at a time. It is never destroyed, so its threads need no joining at exit.
 class Pool {
  public:
@@ -89,14 +101,16 @@ class Pool {
   /// Gives how many threads there are to use, which is fewer if the system refuses one.
   int start_workers(int threads) {
     try {
-      for (; started_ < threads; ++started_) std::thread(&Pool::work, this, started_).detach();
+      for (; started_ < threads; ++started_)
+        std::thread(&Pool::work, this, started_, team).detach();
     } catch (const std::system_error&) {
       return started_;
     }
     return threads;
   }
 
-  [[noreturn]] void work(int thread) {
+  [[noreturn]] void work(int thread, Team* own) {
+    team = own;
     pthread_setname_np(pthread_self(), "pliant-worker");
     const FlushDenormals flush;
     Share& share = shares_[thread];
@@ -146,13 +160,12 @@ class Pool {
 constexpr int kUnknown = -1;
 std::atomic<int> cap = kUnknown;
 std::atomic<int> cpus = kUnknown;
-std::atomic<bool> pool_is_busy;
-Pool* pool = nullptr;  ///< belongs to whoever set `pool_is_busy`
 
 /// A child has none of its parent's threads, and often pins itself to other CPUs.
 const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
-  pool = nullptr;
-  pool_is_busy = false;
+  team = &common_team;
+  team->pool = nullptr;
+  team->is_busy = false;
   cpus = kUnknown;
 });
 
@@ -170,7 +183,13 @@ int cap_from_environment() {
 
 }  // namespace
 
+void use_own_workers(int threads) {
+  if (team == &common_team) team = new Team();
+  team->threads = threads;
+}
+
 int thread_count() {
+  if (const int own = team->threads; own > 0) return own;
   if (int unset = kUnknown; cap == unset)
     cap.compare_exchange_strong(unset, cap_from_environment());
   int threads = cpus;
@@ -192,17 +211,18 @@ int threads_for(double cycles, int available, double thread_cycles) {
 }
 
 void run_tasks(int64_t tasks, int threads, TaskFunction function, const void* context) {
-  if (threads <= 1 || tasks <= 1 || pool_is_busy.exchange(true, std::memory_order_acquire)) {
+  if (threads <= 1 || tasks <= 1 || team->is_busy.exchange(true, std::memory_order_acquire)) {
     for (int64_t task = 0; task < tasks; ++task) function(context, task, 0);
     return;
   }
+  Pool*& pool = team->pool;
   if (pool == nullptr) pool = new Pool();
   for (int64_t first = 0; first < tasks; first += Unclaimed::kMaxTasks) {
     const int64_t count = std::min(tasks - first, Unclaimed::kMaxTasks);
     pool->run({function, context, first}, count,
               static_cast<int>(std::min<int64_t>({threads, count, kMaxThreads})));
   }
-  pool_is_busy.store(false, std::memory_order_release);
+  team->is_busy.store(false, std::memory_order_release);
 }
 
 }  // namespace pliant::runtime

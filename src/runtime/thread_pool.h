@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-/// The process's one pool of worker threads.
+/// The process's pool of worker threads.
 namespace pliant::runtime {
 
 /// The threads that work may use, the caller included: the least of the CPUs in the affinity mask,
@@ -13,6 +13,10 @@ int thread_count();
 /// Sets the cap; 0 lifts it. It starts as `PLIANT_NUM_THREADS`. The affinity and the quota are
 /// read at first use, and again after this call or a fork.
 void set_thread_cap(int threads);
+
+/// From now on this thread's work uses `threads` threads, and workers that no other thread shares.
+/// For a thread that lives as long as the process, and stands for one of several devices.
+void use_own_workers(int threads);
 
 /// How many threads, at most `available`, pay for work that takes one thread about `cycles`.
 /// Each needs `thread_cycles` of it, or the usual share if that is 0.

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "support/error.h"
 #include "support/tensor.h"
 
 /// The attributes of a custom call, which import writes and the call's handler reads.
@@ -32,5 +33,15 @@ CallConfig decode_config(std::string_view text);
 CallAttribute scalar_attribute(std::string name, DType dtype, uint64_t bits);
 /// Throws a UserError unless the config has an integer or boolean scalar of that name.
 int64_t integer_attribute(const CallConfig& config, std::string_view name);
+
+/// Likewise for a string or a Tensor.
+template <class T>
+const T& attribute_of(const CallConfig& config, std::string_view name) {
+  for (const CallAttribute& attribute : config) {
+    const T* value = std::get_if<T>(&attribute.value);
+    if (attribute.name == name && value != nullptr) return *value;
+  }
+  fail("it needs the attribute `{}`", name);
+}
 
 }  // namespace pliant

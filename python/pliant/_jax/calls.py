@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import callback, ffi
+from jax._src.interpreters.mlir import set_sharding
 from jax._src.lib import _jax, xla_client
 from jax._src.lib.mlir.dialects import hlo
 from jax.interpreters import mlir
@@ -68,7 +69,8 @@ def _emit_callback(
     result_avals: Sequence[Any],
     *,
     has_side_effect: bool,
-    **_placement: Any,
+    sharding: Any = None,
+    **_others: Any,
 ) -> tuple[Any, Any, Any]:
     """Pliant runs effects in order, so the token is only passed on. Sizes may be symbolic."""
     follows_xla = token is not None and _PLATFORM not in context.module_context.platforms
@@ -82,8 +84,11 @@ def _emit_callback(
     _callbacks[number] = run
     context.module_context.add_host_callback(run)
     context = dataclasses.replace(context, avals_in=operand_avals, avals_out=result_avals)
-    rule = ffi.ffi_lowering("pliant.callback", has_side_effect=has_side_effect)
-    return list(rule(context, *operands, id=np.int64(number))), token, run
+    build = ffi.build_ffi_lowering_function("pliant.callback", has_side_effect=has_side_effect)
+    call = build(context, *operands, id=np.int64(number))
+    if sharding is not None and getattr(context.module_context.axis_context, "num_devices", 1) > 1:
+        set_sharding(context.module_context, call, sharding)  # the one device that makes the call
+    return list(call.results), token, run
 
 
 def _call_back(

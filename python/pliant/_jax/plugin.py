@@ -15,14 +15,14 @@ from jax._src.interpreters import pxla
 from jax._src.lib import _jax
 
 from pliant import _native
-from pliant._jax import envelope, lowering, pallas
+from pliant._jax import devices, envelope, lowering, pallas
 from pliant._jax.lowering import PLATFORM
 
 
 def register() -> None:
     library = Path(_native.__file__).with_name("libpliant_pjrt.so")
     xla_bridge._nonexperimental_plugins.add(PLATFORM)
-    xla_bridge.register_plugin(PLATFORM, library_path=str(library))
+    xla_bridge.register_plugin(PLATFORM, library_path=str(library), options=devices.client_options)
     # Or JAX would take a hook's frame for the line of the user's program that made an op.
     source_info_util.register_exclusion(str(Path(__file__).parent))
     lowering.install()

@@ -1,53 +1,206 @@
-// The ops between devices, in a program that runs on one.
+// The ops between devices.
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "import/ops/rules.h"
+#include "import/ops/scalar_region.h"
+#include "ir/collectives.h"
 #include "support/error.h"
 
 namespace pliant::importer {
 namespace {
 
-/// The device numbers that an attribute lists. Groups of unequal sizes are padded with -1.
-ir::Axes devices(const Site& site, std::string_view attribute) {
-  ir::Axes numbers = site.integers(attribute);
-  if (const auto other = std::ranges::find_if(numbers, [](int64_t n) { return n > 0; });
-      other != numbers.end()) {
-    fail(ErrorKind::Unsupported, "it involves device {}, but a program runs on one device", *other);
-  }
-  return numbers;
+using ir::Axes;
+using ir::Groups;
+using ir::Value;
+
+/// What the numbers in an op's lists count; the specification's ways to form process groups.
+enum class Numbering : uint8_t {
+  Replicas,    ///< within each partition
+  Partitions,  ///< within each replica
+  ReplicasWithAllPartitions,
+  Devices,
+};
+
+bool has_channel(const Site& site) {
+  const auto* fields = mlir::get_if<mlir::Dictionary>(site.attribute("channel_handle"));
+  const auto* handle = mlir::get_if<int64_t>(fields != nullptr ? find(*fields, "handle")
+                                                               : site.attribute("channel_id"));
+  return handle != nullptr && *handle > 0;
 }
 
-/// A device that is alone in its group gets back what it gave.
-Items convert_exchange(Site& site) {
-  devices(site, "replica_groups");
-  if (site.op.results.size() != site.operand_count()) fail("it needs a result for each operand");
-  Items results = site.items();
-  // A reduction may be in a wider type.
-  for (size_t i = 0; i < results.size(); ++i) {
-    results[i] = site.converter.convert(results[i], site.result_type(i).dtype);
+Numbering numbering_of_moves(const Site& site) {
+  return has_channel(site) ? Numbering::Partitions : Numbering::Replicas;
+}
+
+Numbering numbering_of_sums(const Site& site) {
+  if (!has_channel(site)) return Numbering::Replicas;
+  // Text writes it as a name without a value.
+  const mlir::Attribute* flag = site.attribute("use_global_device_ids");
+  const auto* value = mlir::get_if<int64_t>(flag);
+  const bool is_global = flag != nullptr && (value == nullptr || *value != 0);
+  return is_global ? Numbering::Devices : Numbering::ReplicasWithAllPartitions;
+}
+
+/// The rows of an attribute, as lists of devices. Rows of unequal lengths are padded with -1.
+std::vector<Axes> device_lists(const Site& site, std::string_view attribute, Numbering numbering) {
+  const auto [replicas, partitions] = site.converter.devices();
+  const int64_t count = numbering == Numbering::Devices      ? replicas * partitions
+                        : numbering == Numbering::Partitions ? partitions
+                                                             : replicas;
+  Axes numbers = site.integers(attribute);
+  const auto* dense = mlir::get_if<mlir::Dense>(site.attribute(attribute));
+  if (numbers.empty() && attribute == "replica_groups") {
+    numbers = axis_range(0, count);
+    dense = nullptr;
   }
+  const size_t width =
+      dense != nullptr && dense->type->dims.size() == 2 ? dense->type->dims[1] : numbers.size();
+  const int64_t copies = replicas * partitions / count;
+  std::vector<Axes> lists;
+  for (size_t first = 0; first < numbers.size(); first += width) {
+    for (int64_t copy = 0; copy < copies; ++copy) {
+      if (copy == 0 || numbering != Numbering::ReplicasWithAllPartitions) lists.emplace_back();
+      for (const int64_t number : std::span(numbers).subspan(first, width)) {
+        if (number >= count || number < -1) {
+          fail(ErrorKind::Unsupported, "it involves device {}, but the program runs on {}", number,
+               count == 1 ? "one device" : fmt::format("{} devices", count));
+        }
+        if (number < 0) continue;
+        lists.back().push_back(numbering == Numbering::Devices      ? number
+                               : numbering == Numbering::Partitions ? copy * partitions + number
+                                                                    : number * partitions + copy);
+      }
+    }
+  }
+  return lists;
+}
+
+/// A device that is in no group has an empty one.
+Groups some_groups(const Site& site, Numbering numbering) {
+  Groups groups(site.converter.devices().count());
+  for (const Axes& list : device_lists(site, "replica_groups", numbering)) {
+    for (const int64_t device : list) {
+      if (!std::exchange(groups[device], list).empty()) fail("device {} is in two groups", device);
+    }
+  }
+  return groups;
+}
+
+Groups all_groups(const Site& site, Numbering numbering) {
+  Groups groups = some_groups(site, numbering);
+  const auto left_out = std::ranges::find_if(groups, &Axes::empty);
+  if (left_out != groups.end()) fail("device {} is in no group", left_out - groups.begin());
+  return groups;
+}
+
+Groups equal_groups(const Site& site, Numbering numbering) {
+  Groups groups = all_groups(site, numbering);
+  const auto [smallest, largest] = std::ranges::minmax(groups, {}, &Axes::size);
+  if (smallest.size() != largest.size()) fail("its groups differ in size");
+  return groups;
+}
+
+/// The parts of `axis`, along a new first one.
+Value* cut(Site& site, Value* x, int64_t axis, int64_t parts) {
+  ir::Shape shape = x->shape();
+  shape[axis] = floordiv(shape[axis], parts);
+  shape.insert(shape.begin() + axis, parts);
+  Axes order = axis_range(0, std::ssize(shape));
+  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  return site.builder.transpose(site.builder.reshape(x, std::move(shape)), std::move(order));
+}
+
+/// Undoes `cut`.
+Value* concatenate(Site& site, Value* pieces, int64_t axis) {
+  ir::Shape shape(pieces->shape().begin() + 1, pieces->shape().end());
+  shape[axis] *= pieces->shape()[0];
+  Axes order = axis_range(0, pieces->rank());
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
+  return site.builder.reshape(site.builder.transpose(pieces, std::move(order)), std::move(shape));
+}
+
+Items for_each_operand(Site& site, const std::function<Value*(Value*)>& convert) {
+  Items results;
+  for (Value* x : site.arrays(0, site.operand_count())) results.emplace_back(convert(x));
   return results;
 }
 
-/// A device that nobody sends to gets zeros.
-Items convert_permute(Site& site) {
-  if (!devices(site, "source_target_pairs").empty()) return site.items();
-  const ir::Value* x = site.array(0);
-  return {site.builder.splat(site.builder.integer(x->dtype(), 0), x->shape())};
+/// A reduction may be in a wider type.
+Value* promoted(Site& site, Value* x, const ir::Block& combiner) {
+  promote(site.builder, {&x, 1}, combiner);
+  if (combiner.results.size() != 1) fail("its region must give one value");
+  return x;
 }
 
-Items convert_id(Site& site) { return {site.builder.integer(DType::U32, 0)}; }
+Items convert_all_gather(Site& site) {
+  const Groups groups = equal_groups(site, numbering_of_sums(site));
+  return for_each_operand(site, [&](Value* x) {
+    return concatenate(site, ir::all_gather(site.builder, x, groups, "all-gather"),
+                       site.axis("all_gather_dim", x->rank()));
+  });
+}
+
+Items convert_all_reduce(Site& site) {
+  const Groups groups = all_groups(site, numbering_of_sums(site));
+  const ir::Block combiner = scalar_region(site.converter, site.region(0));
+  return for_each_operand(site, [&](Value* x) {
+    return ir::all_reduce(site.builder, promoted(site, x, combiner), groups, combiner);
+  });
+}
+
+Items convert_all_to_all(Site& site) {
+  const Groups groups = equal_groups(site, numbering_of_moves(site));
+  return for_each_operand(site, [&](Value* x) {
+    Value* pieces = cut(site, x, site.axis("split_dimension", x->rank()), std::ssize(groups[0]));
+    return concatenate(site, ir::all_to_all(site.builder, pieces, groups, "all-to-all"),
+                       site.axis("concat_dimension", x->rank()));
+  });
+}
+
+Items convert_reduce_scatter(Site& site) {
+  const Groups groups = equal_groups(site, numbering_of_sums(site));
+  const ir::Block combiner = scalar_region(site.converter, site.region(0));
+  Value* pieces = cut(site, promoted(site, site.array(0), combiner),
+                      site.axis("scatter_dimension", site.rank(0)), std::ssize(groups[0]));
+  return {ir::fold(site.builder, ir::all_to_all(site.builder, pieces, groups, "reduce-scatter"),
+                   combiner)};
+}
+
+Items convert_broadcast(Site& site) {
+  Axes sources;
+  for (const Axes& group : some_groups(site, numbering_of_moves(site)))
+    sources.push_back(group.empty() ? -1 : group[0]);
+  return {ir::permute(site.builder, site.array(0), sources, "broadcast")};
+}
+
+Items convert_permute(Site& site) {
+  Axes sources(site.converter.devices().count(), -1);
+  for (const Axes& pair : device_lists(site, "source_target_pairs", numbering_of_moves(site))) {
+    check_length("source_target_pairs", pair.size(), 2);
+    if (std::exchange(sources[pair[1]], pair[0]) >= 0) fail("device {} has two sources", pair[1]);
+  }
+  return {ir::permute(site.builder, site.array(0), sources, "permute")};
+}
+
+Items convert_id(Site& site) {
+  const ir::Devices& devices = site.converter.devices();
+  Axes ids = axis_range(0, devices.count());
+  for (int64_t& id : ids)
+    id = site.op.name == "stablehlo.replica_id" ? id / devices.partitions : id % devices.partitions;
+  return {ir::by_device(site.builder, DType::U32, ids)};
+}
 
 constexpr auto kRules = std::to_array<Rule>({
-    {"stablehlo.all_gather", Rule::kVariadic, convert_exchange},
-    {"stablehlo.all_reduce", Rule::kVariadic, convert_exchange},
-    {"stablehlo.all_to_all", Rule::kVariadic, convert_exchange},
-    {"stablehlo.collective_broadcast", 1, convert_exchange},
+    {"stablehlo.all_gather", Rule::kVariadic, convert_all_gather},
+    {"stablehlo.all_reduce", Rule::kVariadic, convert_all_reduce},
+    {"stablehlo.all_to_all", Rule::kVariadic, convert_all_to_all},
+    {"stablehlo.collective_broadcast", 1, convert_broadcast},
     {"stablehlo.collective_permute", 1, convert_permute},
     {"stablehlo.partition_id", 0, convert_id},
-    {"stablehlo.reduce_scatter", 1, convert_exchange},
+    {"stablehlo.reduce_scatter", 1, convert_reduce_scatter},
     {"stablehlo.replica_id", 0, convert_id},
 });
 

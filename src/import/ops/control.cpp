@@ -132,8 +132,6 @@ Items convert_if(Site& site) {
 constexpr auto kRules = std::to_array<Rule>({
     {"builtin.unrealized_conversion_cast", Rule::kVariadic, convert_identity},
     {"func.call", Rule::kVariadic, convert_call},
-    {"sdy.reshard", 1, convert_identity},
-    {"sdy.sharding_constraint", 1, convert_identity},
     {"stablehlo.case", 1, convert_case},
     {"stablehlo.get_tuple_element", 1, convert_get_tuple_element},
     {"stablehlo.if", 1, convert_if},

@@ -79,7 +79,7 @@ constexpr auto kTargets = std::to_array<Rule>({
 
 const Rule* target_named(std::string_view name) {
   for (const std::span<const Rule> targets :
-       {std::span<const Rule>(kTargets), data_size_targets(), ref_targets()}) {
+       {std::span<const Rule>(kTargets), data_size_targets(), ref_targets(), sharding_targets()}) {
     const auto found = std::ranges::find(targets, name, &Rule::name);
     if (found != targets.end()) return &*found;
   }

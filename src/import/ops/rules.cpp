@@ -10,7 +10,7 @@ const Rule* find_rule(std::string_view name) {
     for (const auto family :
          {batch_norm_rules(), collective_rules(), control_rules(), custom_call_rules(),
           elementwise_rules(), indexing_rules(), precision_rules(), product_rules(), random_rules(),
-          reduction_rules(), shape_rules(), special_rules()}) {
+          reduction_rules(), shape_rules(), sharding_rules(), special_rules()}) {
       for (const Rule& rule : family) rules[rule.name] = &rule;
     }
     return rules;

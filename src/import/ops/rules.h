@@ -21,11 +21,16 @@ std::span<const Rule> product_rules();
 std::span<const Rule> random_rules();
 std::span<const Rule> reduction_rules();
 std::span<const Rule> shape_rules();
+std::span<const Rule> sharding_rules();
 std::span<const Rule> special_rules();
 
 /// Named by the targets of custom calls.
 std::span<const Rule> data_size_targets();
 std::span<const Rule> ref_targets();
+std::span<const Rule> sharding_targets();
+
+/// Any op of a module that is to be partitioned, with the shardings of its results.
+Items convert_annotated(Site& site);
 
 /// The shape of the result, for Pliant's own calls. A fixed one needs no operand.
 ir::Shape shape_from_last_operand(const Site& site);

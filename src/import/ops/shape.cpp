@@ -137,6 +137,7 @@ Items convert_dynamic_pad(Site& site) {
 }
 
 constexpr auto kRules = std::to_array<Rule>({
+    {"sdy.constant", 0, convert_constant},
     {"stablehlo.broadcast", 1, convert_broadcast},
     {"stablehlo.broadcast_in_dim", 1, convert_broadcast_in_dim},
     {"stablehlo.concatenate", Rule::kVariadic, convert_concatenate},

@@ -274,6 +274,11 @@ Attribute AttributeReader::word_attribute() {
 
 Attribute AttributeReader::dialect_attribute() {
   const std::string_view name = cursor_.name_after('#');
+  if (name.starts_with("sdy.") && cursor_.at("<")) {  // Kept as text, for import/shardings.h.
+    const size_t start = cursor_.position();
+    cursor_.skip_brackets();
+    return {cursor_.source().substr(start, cursor_.position() - start)};
+  }
   mlir::Dictionary entries;
   if (name == "stablehlo") {  // An enum: `#stablehlo<comparison_direction LT>`.
     cursor_.expect("<");
@@ -285,7 +290,7 @@ Attribute AttributeReader::dialect_attribute() {
   if (name == "stablehlo.conv" && cursor_.accept("<")) {
     if (!cursor_.accept_word("raw")) convolution_axes(entries);
   } else if (name == "stablehlo.dot" || name == "stablehlo.gather" || name == "stablehlo.scatter" ||
-             name == "stablehlo.output_operand_alias") {
+             name == "stablehlo.output_operand_alias" || name == "stablehlo.channel_handle") {
     cursor_.expect("<");
   } else {
     if (cursor_.at("<")) cursor_.skip_brackets();

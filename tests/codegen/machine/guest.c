@@ -34,7 +34,10 @@ static double ask_host(int64_t import, double x, double y) {
 IMPORT(0)
 IMPORT(1)
 IMPORT(2)
-IMPORT(3) IMPORT(4) IMPORT(5) IMPORT(6) IMPORT(7)
+IMPORT(3)
+IMPORT(4)
+IMPORT(5)
+IMPORT(6) IMPORT(7)
 
     static double (*const imports[kImports])(double, double) = {import0, import1, import2, import3,
                                                                 import4, import5, import6, import7};

@@ -24,8 +24,8 @@ def with_order(*major_to_minor):
     return Format(Layout(major_to_minor), sharding)
 
 
-def test_one_device_is_the_default_and_cpu_stays_at_hand():
-    (device,) = jax.devices()
+def test_the_first_device_is_the_default_and_cpu_stays_at_hand():
+    device = jax.devices()[0]
     assert (jax.default_backend(), device.platform, device.id) == ("pliant", "pliant", 0)
     assert jnp.zeros(3).device == device
     assert jax.devices("cpu")[0].platform == "cpu"

@@ -20,7 +20,7 @@ def enclose(fun, *args):
 def compile_directly(module):
     client = jax.extend.backend.get_backend()
     options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
-    return client.compile_and_load(str(module), client.devices(), options)
+    return client.compile_and_load(str(module), client.devices()[:1], options)
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,8 @@ def test_serialisation_keeps_layouts_memory_kinds_and_donation():
     saved = serialize_executable.serialize(f.lower(x).compile())
     address = x.unsafe_buffer_pointer()
     with counting(compiles=0):
-        same, transposed, row = serialize_executable.deserialize_and_load(*saved)(x)
+        loaded = serialize_executable.deserialize_and_load(*saved, execution_devices=[x.device])
+        same, transposed, row = loaded(x)
     assert (x.is_deleted(), same.unsafe_buffer_pointer()) == (True, address)
     assert transposed.format.layout.major_to_minor == (1, 0)
     assert row.sharding.memory_kind == "pinned_host"

@@ -145,6 +145,8 @@ REFUSED = [
     ("num_partitions", build(5, 2)),
     ("use_auto_spmd_partitioning", build(7, 1)),
     ("device_assignment", assignment(1)),
+    ("device_assignment", assignment(0) + build(5, 2)),
+    ("device_assignment", build(9, field(3, field(1, 0)) * 2) + build(5, 2)),
     ("comp_envs", build(13, field(1, b""))),
     ("fdo_profile", build(14, b"profile")),
     ("device_memory_size", build(15, 10)),
@@ -152,11 +154,8 @@ REFUSED = [
     ("auto_spmd_partitioning_mesh_ids", build(17, b"\0\1")),
     ("exec_time_optimization_effort", build(20, 2.0)),
     ("memory_fitting_effort", build(21, -2.0)),
-    ("process_index", build(22, 1)),
-    ("process_count", build(23, 2)),
     ("optimization_level", build(24, 5)),
     ("memory_fitting_level", build(25, 5)),
-    ("slice_size", build(26, 4)),
     ("drop_donated_results", override(b"drop_donated_results", field(2, 1))),
     ("vector_bits", override(b"vector_bits", field(3, 100))),
     ("isa", override(b"isa", field(1, b"z80"))),
@@ -179,7 +178,10 @@ ACCEPTED = {
     "allow_spmd_sharding_propagation_to_parameters": build(18, b"\1\1"),
     "use_shardy_partitioner": build(19, 1),
     "exec_time_optimization_effort": build(20, -0.5),
+    "process_index": build(22, 1),
+    "process_count": build(23, 2),
     "optimization_level": build(24, 39),
+    "slice_size": build(26, 4),
     "env_option_overrides": override(b"memory_fitting_effort", b"\x21" + struct.pack("<d", 0.5)),
 }
 
@@ -260,7 +262,7 @@ def run_with(options):
     parsed = type(jax.extend.backend.get_compile_options(1, 1)).ParseFromString(
         options + field(3, field(1, -1) + field(4, 1) + field(5, 1))
     )
-    executable = backend.compile_and_load(MODULE.decode(), backend.devices(), parsed)
+    executable = backend.compile_and_load(MODULE.decode(), backend.devices()[:1], parsed)
     results = executable.execute_sharded(jax.device_put([normal(2, 3), normal(3, 2)]))
     ((result,),) = results.disassemble_into_single_device_arrays()
     np.testing.assert_array_equal(result, normal(2, 3) + normal(3, 2).T)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -24,3 +25,8 @@ def test_a_sample_of_jaxs_primitive_harnesses():
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.startswith("50 of 50 pass")
+
+
+def test_the_snippet_on_several_devices():
+    page = (ROOT / "docs" / "distributed.md").read_text()
+    run_python(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], JAX_PLATFORMS="")

@@ -1,0 +1,69 @@
+"""Several devices: the options of the plugin's client, and Shardy's share of partitioning."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import jax
+from jax._src import distributed
+from jax._src.lib.mlir import ir, passmanager
+
+_SHARDY_PASSES = (
+    "builtin.module(sdy-propagation-pipeline,"
+    "func.func(sdy-insert-explicit-reshards{enable-full-version=true},sdy-reshard-to-collectives))"
+)
+
+
+def client_options() -> dict[str, int | str]:
+    options: dict[str, int | str] = {"num_devices": _device_count()}
+    coordinator = urlsplit(f"//{distributed.global_state.coordinator_address}").hostname
+    if interface := os.environ.get("PLIANT_NETWORK_INTERFACE"):
+        options["interface"] = interface
+    elif coordinator in ("localhost", "127.0.0.1", "::1"):
+        options["hostname"] = coordinator
+    return options
+
+
+def _device_count() -> int:
+    """As many as JAX's `cpu` platform has."""
+    count: int = jax.config.values["jax_num_cpu_devices"]
+    flags = os.environ.get("XLA_FLAGS", "")
+    forced = re.findall(r"--xla_force_host_platform_device_count=(\d+)", flags)
+    return count if count >= 0 else int(forced[-1]) if forced else 1
+
+
+def propagate_shardings(module: Any, options: Any) -> Any:
+    """Gives an op like the module's, with a sharding on each value and explicit collectives."""
+    meshes = [op for op in module.body.operations if op.operation.name == "sdy.mesh"]
+    if not (meshes and options.use_spmd_partitioning and options.use_shardy_partitioner):
+        return module.operation
+    if options.use_auto_spmd_partitioning:
+        return module.operation
+    with module.context:
+        copy = module.operation.clone(ip=False)
+        main: Any = ir.SymbolTable(copy)["main"]
+        mesh = next((op for op in meshes if '"' in str(op.attributes["mesh"])), None)
+        for name, types, allowed in (
+            ("arg_attrs", main.type.inputs, options.allow_spmd_sharding_propagation_to_parameters),
+            ("res_attrs", main.type.results, options.allow_spmd_sharding_propagation_to_output),
+        ):
+            if mesh is not None:
+                _keep_whole(main, name, types, allowed, mesh.attributes["sym_name"].value)
+        passmanager.PassManager.parse(_SHARDY_PASSES).run(copy)
+    return copy
+
+
+def _keep_whole(main: Any, name: str, types: Any, allowed: list[bool], mesh: str) -> None:
+    """Marks as replicated the arguments or results that may not be given a sharding."""
+    if len(allowed) < len(types):
+        allowed = [any(allowed)] * len(types)
+    old = main.attributes[name] if name in main.attributes else [()] * len(types)
+    new = []
+    for type, marks, may_be_sharded in zip(types, old, allowed, strict=False):
+        entries = {mark.name: mark.attr for mark in marks}
+        if not may_be_sharded and "sdy.sharding" not in entries:
+            axes = ", ".join(["{}"] * getattr(type, "rank", 0))
+            entries["sdy.sharding"] = ir.Attribute.parse(f"#sdy.sharding<@{mesh}, [{axes}]>")
+        new.append(ir.DictAttr.get(entries))
+    main.attributes[name] = ir.ArrayAttr.get(new)

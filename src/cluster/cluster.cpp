@@ -1,0 +1,208 @@
+#include "cluster/cluster.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <semaphore>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "cluster/device_threads.h"
+#include "cluster/mailboxes.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace pliant::cluster {
+namespace {
+
+constexpr int kMostLocalDevices = 1024;
+constexpr double kUsualTimeoutSeconds = 300;
+constexpr double kLongestTimeoutSeconds = 1e6;
+constexpr uint64_t kAgreementSlot = 0;
+
+/// Launches that overlapped could reach their collectives in different orders.
+std::mutex launch_mutex;
+thread_local bool is_in_launch = false;
+
+std::chrono::milliseconds timeout_from_environment() {
+  const char* text = std::getenv("PLIANT_COLLECTIVE_TIMEOUT");
+  double seconds = kUsualTimeoutSeconds;
+  if (text != nullptr && *text != '\0') {
+    std::istringstream stream(text);
+    if (!(stream >> seconds) || !stream.eof() || seconds <= 0)
+      fail("PLIANT_COLLECTIVE_TIMEOUT must be a positive number of seconds, not {:?}", text);
+  }
+  return std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::duration<double>(std::min(seconds, kLongestTimeoutSeconds)));
+}
+
+template <class T>
+Message message(int process, std::span<T> items, bool is_sent) {
+  return {process, kAgreementSlot, reinterpret_cast<std::byte*>(items.data()), items.size_bytes(),
+          is_sent};
+}
+
+[[noreturn]] void fail_to_agree(int process, const std::string& ours, int peer,
+                                const std::string& theirs) {
+  const size_t place = std::ranges::mismatch(ours, theirs).in1 - ours.begin();
+  const size_t start = ours.substr(0, place).rfind('\n') + 1;
+  const auto line = [&](const std::string& text) {
+    return start >= text.size() ? "nothing more"
+                                : text.substr(start, text.find('\n', start) - start);
+  };
+  fail("the processes disagree about a collective: process {} has `{}` where process {} has `{}`",
+       process, line(ours), peer, line(theirs));
+}
+
+}  // namespace
+
+/// What the devices of this process share while they run one program.
+class Cluster::Launch {
+ public:
+  Launch(const Cluster& cluster, std::span<const int64_t> assignment, int cores)
+      : mailboxes(cluster.timeout_), cluster_(cluster), assignment_(assignment), cores_(cores) {}
+
+  void run_device(int64_t number, const std::function<void()>& body) {
+    Device device(*this, number);
+    std::exception_ptr error;
+    library::set_participant(&device);
+    is_in_launch = true;
+    cores_.acquire();
+    try {
+      body();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    cores_.release();
+    is_in_launch = false;
+    library::set_participant(nullptr);
+    mailboxes.leave(number, error);
+    if (error && is_shared) cluster_.network_->close();
+  }
+
+  Mailboxes mailboxes;
+  bool is_shared = false;  ///< whether other processes may wait for this one
+
+ private:
+  class Device : public library::Participant {
+   public:
+    Device(Launch& launch, int64_t number) : launch_(launch), number_(number) {}
+
+    int64_t number() const override { return number_; }
+    int64_t devices() const override { return std::ssize(launch_.assignment_); }
+    void exchange(const library::Exchange& exchange) override {
+      // A device that waits lends its core to one that has yet to catch up.
+      launch_.cores_.release();
+      const std::shared_ptr<void> take_back(nullptr, [&](void*) { launch_.cores_.acquire(); });
+      launch_.exchange(number_, exchange);
+    }
+
+   private:
+    Launch& launch_;
+    int64_t number_;
+  };
+
+  void exchange(int64_t number, const library::Exchange& all) {
+    std::vector<Message> messages;
+    const auto local_ones = [&](std::span<const library::Transfer> transfers, bool is_sent) {
+      std::vector<library::Transfer> local;
+      for (const library::Transfer& transfer : transfers) {
+        const int process = cluster_.processes_[assignment_[transfer.peer]];
+        if (process == cluster_.process_) {
+          local.push_back(transfer);
+          continue;
+        }
+        const auto [from, to] =
+            is_sent ? std::pair(number, transfer.peer) : std::pair(transfer.peer, number);
+        const uint64_t slot =
+            hash_combine(hash_combine(hash_combine(all.tag, from), to), transfer.place);
+        messages.push_back(
+            {process, slot, transfer.data, static_cast<size_t>(all.piece_bytes), is_sent});
+      }
+      return local;
+    };
+    const std::vector<library::Transfer> receives = local_ones(all.receives, false);
+    const std::vector<library::Transfer> sends = local_ones(all.sends, true);
+    const auto within_process = [&] {
+      mailboxes.exchange(number, {sends, receives, all.piece_bytes, all.tag});
+    };
+    messages.empty() ? within_process() : cluster_.network_->transfer(messages, within_process);
+  }
+
+  const Cluster& cluster_;
+  std::span<const int64_t> assignment_;
+  std::counting_semaphore<> cores_;
+};
+
+Cluster::Cluster(int local_devices, const Membership& membership)
+    : process_(membership.process), timeout_(timeout_from_environment()) {
+  if (local_devices < 1 || local_devices > kMostLocalDevices)
+    fail("a process has 1 to {} devices, not {}", kMostLocalDevices, local_devices);
+  if (membership.processes == 1) {
+    processes_.assign(local_devices, 0);
+    return;
+  }
+  network_ = connect(membership, timeout_);
+  const auto key = [](int process) { return fmt::format("devices/{}", process); };
+  membership.put(key(process_), std::to_string(local_devices));
+  for (int process = 0; process < membership.processes; ++process)
+    processes_.insert(processes_.end(), std::stoi(membership.get(key(process), timeout_)), process);
+}
+
+void Cluster::launch(std::span<const int64_t> assignment, std::string_view collectives,
+                     const std::function<void(size_t)>& body) {
+  if (is_in_launch)
+    fail(ErrorKind::Unsupported, "a callback of a program on several devices cannot start another");
+  std::vector<int64_t> numbers;
+  for (int64_t number = 0; number < std::ssize(assignment); ++number) {
+    if (processes_[assignment[number]] == process_) numbers.push_back(number);
+  }
+  if (numbers.empty()) return;
+
+  const std::scoped_lock lock(launch_mutex);
+  const int cores = runtime::thread_count();
+  Launch launch(*this, assignment, cores);
+  launch.is_shared = numbers.size() < assignment.size() && !collectives.empty();
+  if (launch.is_shared) check_agreement(assignment, collectives);
+  const auto run = [&](size_t i) { launch.run_device(numbers[i], [&] { body(i); }); };
+  if (numbers.size() == 1) {
+    run(0);
+  } else {
+    run_on_device_threads(numbers.size(), std::max<int>(1, cores / std::ssize(numbers)), run);
+  }
+  if (const std::exception_ptr error = launch.mailboxes.error()) std::rethrow_exception(error);
+}
+
+/// Compares hashes with each peer, and the texts with those that differ. That leaves no message on
+/// its way, so the processes can go on after the error.
+void Cluster::check_agreement(std::span<const int64_t> assignment, std::string_view collectives) {
+  std::string ours = fmt::format("devices {}\n{}", fmt::join(assignment, ", "), collectives);
+  using Summary = std::array<uint64_t, 2>;
+  Summary summary = {hash_bytes(ours), ours.size()};
+  std::map<int, Summary> summaries;
+  std::vector<Message> messages;
+  for (const int64_t device : assignment) {
+    const int peer = processes_[device];
+    if (peer == process_ || summaries.contains(peer)) continue;
+    messages.push_back(message<uint64_t>(peer, summaries[peer], false));
+    messages.push_back(message<uint64_t>(peer, summary, true));
+  }
+  network_->transfer(messages, [] {});
+
+  std::map<int, std::string> others;
+  messages.clear();
+  for (const auto& [peer, theirs] : summaries) {
+    if (theirs == summary) continue;
+    others[peer].resize(theirs[1]);
+    messages.push_back(message<char>(peer, others[peer], false));
+    messages.push_back(message<char>(peer, ours, true));
+  }
+  if (others.empty()) return;
+  network_->transfer(messages, [] {});
+  fail_to_agree(process_, ours, others.begin()->first, others.begin()->second);
+}
+
+}  // namespace pliant::cluster

@@ -1,0 +1,63 @@
+#include "cluster/device_threads.h"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "runtime/thread_pool.h"
+
+namespace pliant::cluster {
+namespace {
+
+/// It is never destroyed, so its threads need no joining at exit.
+class DeviceThreads {
+ public:
+  void run(size_t count, int threads, const std::function<void(size_t)>& body) {
+    std::unique_lock lock(mutex_);
+    for (; started_ < count; ++started_)
+      std::thread(&DeviceThreads::serve, this, started_, round_).detach();
+    body_ = &body;
+    threads_ = threads;
+    count_ = unfinished_ = count;
+    ++round_;
+    has_work_.notify_all();
+    is_done_.wait(lock, [&] { return unfinished_ == 0; });
+  }
+
+ private:
+  [[noreturn]] void serve(size_t index, uint64_t seen) {
+    pthread_setname_np(pthread_self(), "pliant-device");
+    std::unique_lock lock(mutex_);
+    while (true) {
+      has_work_.wait(lock, [&] { return round_ != seen && index < count_; });
+      seen = round_;
+      lock.unlock();
+      runtime::use_own_workers(threads_);
+      (*body_)(index);
+      lock.lock();
+      if (--unfinished_ == 0) is_done_.notify_one();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable has_work_, is_done_;
+  const std::function<void(size_t)>* body_ = nullptr;
+  int threads_ = 1;
+  size_t started_ = 0, count_ = 0, unfinished_ = 0;
+  uint64_t round_ = 0;
+};
+
+DeviceThreads* device_threads = nullptr;
+/// A child has none of its parent's threads.
+const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { device_threads = nullptr; });
+
+}  // namespace
+
+void run_on_device_threads(size_t count, int threads, const std::function<void(size_t)>& body) {
+  if (device_threads == nullptr) device_threads = new DeviceThreads();
+  device_threads->run(count, threads, body);
+}
+
+}  // namespace pliant::cluster

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+/// Messages between processes, which Gloo carries.
+namespace pliant::cluster {
+
+/// This process's place among those that `jax.distributed` has brought together.
+struct Membership {
+  int process = 0, processes = 1;
+  /// The coordinator's store. `get` waits for the key. Both throw a UserError.
+  std::function<void(const std::string& key, const std::string& value)> put;
+  std::function<std::string(const std::string& key, std::chrono::milliseconds timeout)> get;
+  /// Where the others reach this one. If both are empty, at the address of the host's name.
+  std::string hostname, interface;
+};
+
+struct Message {
+  int process = 0;
+  uint64_t slot = 0;  ///< A message is received from the slot that it was sent to, in order.
+  std::byte* data = nullptr;
+  size_t bytes = 0;
+  bool is_sent = false;
+};
+
+/// Any thread may use it. After one failure, all later transfers fail too.
+class Network {
+ public:
+  Network() = default;
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  virtual ~Network() = default;
+
+  /// Starts all the messages, calls `meanwhile`, and waits for them. Throws a UserError that names
+  /// a process that has gone or does not answer in time.
+  virtual void transfer(std::span<const Message> messages,
+                        const std::function<void()>& meanwhile) = 0;
+  /// So that those who wait for this process fail at once.
+  virtual void close() = 0;
+};
+
+/// All processes must call it. Throws a UserError, also in a build without Gloo.
+std::unique_ptr<Network> connect(const Membership& membership, std::chrono::milliseconds timeout);
+
+}  // namespace pliant::cluster

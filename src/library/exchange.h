@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/handlers.h"
+
+/// The handlers for support/exchange_call.h.
+namespace pliant::library {
+
+/// One piece on its way to or from another device.
+struct Transfer {
+  int64_t peer = 0;
+  int64_t place = 0;  ///< among the pieces of the receiver's result
+  std::byte* data = nullptr;
+};
+
+struct Exchange {
+  std::span<const Transfer> sends, receives;
+  int64_t piece_bytes = 0;
+  uint64_t tag = 0;  ///< the same on all devices that are at the same exchange
+};
+
+/// One device's part in a launch.
+class Participant {
+ public:
+  Participant() = default;
+  Participant(const Participant&) = delete;
+  Participant& operator=(const Participant&) = delete;
+  virtual ~Participant() = default;
+
+  virtual int64_t number() const = 0;
+  virtual int64_t devices() const = 0;
+  /// Returns once all pieces have arrived and all have been taken, or throws a UserError.
+  virtual void exchange(const Exchange& exchange) = 0;
+};
+
+/// For the programs that this thread runs. It may be null.
+void set_participant(Participant* participant);
+
+runtime::Handler make_exchange_handler(const runtime::CustomCall& call);
+void give_device_number(std::span<const Tensor> operands, std::span<const Tensor> results);
+
+}  // namespace pliant::library
