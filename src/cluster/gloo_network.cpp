@@ -1,8 +1,10 @@
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
+#include <pthread.h>
 
 #include <atomic>
+#include <future>
 #include <vector>
 
 #include "cluster/network.h"
@@ -35,6 +37,18 @@ class Store : public gloo::rendezvous::Store {
   milliseconds timeout_;
 };
 
+/// Gloo's thread spins while another holds a connection's lock, so on a shared core it must not
+/// preempt the holder. It inherits the policy of the thread that starts it.
+std::shared_ptr<gloo::transport::Device> start_device(const gloo::transport::tcp::attr& address) {
+  return std::async(std::launch::async,
+                    [&] {
+                      const sched_param none{};
+                      pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
+                      return gloo::transport::tcp::CreateDevice(address);
+                    })
+      .get();
+}
+
 class GlooNetwork : public Network {
  public:
   GlooNetwork(const Membership& membership, milliseconds timeout)
@@ -42,7 +56,7 @@ class GlooNetwork : public Network {
     gloo::transport::tcp::attr address;
     address.hostname = membership.hostname;
     address.iface = membership.interface;
-    std::shared_ptr<gloo::transport::Device> device = gloo::transport::tcp::CreateDevice(address);
+    std::shared_ptr<gloo::transport::Device> device = start_device(address);
     Store store(membership, timeout);
     context_.setTimeout(timeout);
     context_.connectFullMesh(store, device);

@@ -1,5 +1,7 @@
 """Several devices: the options of the plugin's client, and Shardy's share of partitioning."""
 
+import functools
+import gc
 import os
 import re
 from typing import Any
@@ -23,6 +25,19 @@ def client_options() -> dict[str, int | str]:
     elif coordinator in ("localhost", "127.0.0.1", "::1"):
         options["hostname"] = coordinator
     return options
+
+
+def free_client_before_shutdown() -> None:
+    """A client that outlives the coordinator logs errors and delays the exit. It is in a cycle."""
+    shutdown = distributed.shutdown
+
+    @functools.wraps(shutdown)
+    def collect_and_shut_down() -> None:
+        if distributed.global_state.client is not None:
+            gc.collect()
+        shutdown()
+
+    distributed.shutdown = collect_and_shut_down
 
 
 def _device_count() -> int:

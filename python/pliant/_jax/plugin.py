@@ -27,6 +27,7 @@ def register() -> None:
     source_info_util.register_exclusion(str(Path(__file__).parent))
     lowering.install()
     envelope.install()
+    devices.free_client_before_shutdown()
     pallas.install_for_plugin()
     _allow_persistent_cache()
     _allow_dlpack_export()

@@ -37,7 +37,8 @@ IMPORT(2)
 IMPORT(3)
 IMPORT(4)
 IMPORT(5)
-IMPORT(6) IMPORT(7)
+IMPORT(6)
+IMPORT(7)
 
     static double (*const imports[kImports])(double, double) = {import0, import1, import2, import3,
                                                                 import4, import5, import6, import7};
