@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "python/gil.h"
 #include "support/error.h"
 
 namespace pliant::python {
@@ -19,7 +20,7 @@ Memory memory_of(nb::handle array) {
   const auto address = nb::cast<uintptr_t>(array.attr("ctypes").attr("data"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return {reinterpret_cast<std::byte*>(address), [owner = array.inc_ref()](std::byte*) {
-            const nb::gil_scoped_acquire locked;
+            const Locked locked;
             owner.dec_ref();
           }};
 }

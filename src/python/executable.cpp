@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "python/donation.h"
+#include "python/gil.h"
 #include "support/error.h"
 #include "tune/generate.h"
 
 namespace pliant::python {
 
 void check_signals() {
-  const nb::gil_scoped_acquire locked;
+  const Locked locked;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -28,7 +29,7 @@ Executable::Executable(runtime::SavedFile file) : Executable(file.program(), nul
 
 std::vector<runtime::Program> Executable::programs_for(std::vector<Isa> targets) const {
   const runtime::Program& own = program();
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   if (!file_) return targets.empty() ? std::vector{own} : tune::generate(*source_, targets, &own);
   file_->check_weights();  // A new checksum would hide the damage.
   if (targets.empty()) targets.assign(file_->targets().begin(), file_->targets().end());
@@ -84,7 +85,7 @@ profile::Profile Executable::measure(const nb::list& leaves, bool x64, double se
   Arguments arguments(leaves.size(), x64);
   read_leaves(leaves, arguments);
   const runtime::Executable& executable = *executable_;
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   return profile::measure(executable, arguments.tensors(), seconds, check_signals);
 }
 
@@ -96,7 +97,7 @@ std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
   if (profile_ && executable.accepts(arguments.tensors())) [[unlikely]] {
     profile_->add(program().signature, arguments.tensors());
   }
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   return executable.run(arguments.tensors(), {}, context);
 }
 
@@ -115,7 +116,7 @@ nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leav
 
   Donation donation(parameters, leaves, arguments);
   const auto claim = [&] {
-    const nb::gil_scoped_acquire locked;
+    const Locked locked;
     arguments.are_spent = true;
     // The first call has waited for a compile anyway.
     return donation.claim(/*at_any_cost=*/!std::exchange(has_claimed_, true));

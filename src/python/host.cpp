@@ -12,6 +12,7 @@
 
 #include "library/targets.h"
 #include "python/ffi.h"
+#include "python/gil.h"
 #include "support/call_config.h"
 #include "support/error.h"
 
@@ -34,7 +35,7 @@ class InPython {
   InPython& operator=(const InPython&) = delete;
 
  private:
-  nb::gil_scoped_acquire locked_;
+  Locked locked_;
   std::fenv_t saved_{};
 };
 

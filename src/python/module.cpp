@@ -15,6 +15,7 @@
 #include "python/arrays.h"
 #include "python/dispatcher.h"
 #include "python/executable.h"
+#include "python/gil.h"
 #include "python/host.h"
 #include "python/tuning.h"
 #include "python/xla_call.h"
@@ -105,7 +106,7 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
   if (runtime::is_serialized_program(module)) {
     fail("{} is compiled already: read it with pliant.load", declarations.source_name);
   }
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   ir::Function function = importer::import_module(module, declarations);
   if (name) function.name = *name;
   const auto compilation =
@@ -114,7 +115,7 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
 }
 
 std::shared_ptr<Executable> load(const std::filesystem::path& path, bool checks_weights) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   SharedBytes contents = map_file(path);
   try {
     runtime::SavedFile file(std::move(contents));
@@ -130,7 +131,7 @@ void save(const Executable& executable, const std::filesystem::path& path,
   library::check_can_be_saved(executable.program());
   std::vector<runtime::Program> programs =
       executable.programs_for(targets ? parse_targets(*targets) : std::vector<Isa>());
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   for (runtime::Program& program : programs) program.metadata = metadata;
   write_file(path, runtime::serialize(programs));
 }

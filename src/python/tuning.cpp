@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/executable.h"
+#include "python/gil.h"
 #include "support/error.h"
 #include "tune/exchange.h"
 #include "tune/tuner.h"
@@ -27,7 +28,7 @@ nb::tuple tune_executable(const Executable& executable, const tune::Workload& wo
         "from",
         executable.program().name);
   const auto write = [&](std::string_view text) {
-    const nb::gil_scoped_acquire locked;
+    const Locked locked;
     if (progress.is_none()) return;
     progress.attr("write")(text);
     progress.attr("flush")();
@@ -35,7 +36,7 @@ nb::tuple tune_executable(const Executable& executable, const tune::Workload& wo
   tune::ProgressBar bar(write, !progress.is_none() && nb::cast<bool>(progress.attr("isatty")()));
   tune::Outcome outcome;
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     outcome = tune::tune(*source, workload,
                          {.seconds = seconds,
                           .seed = seed,

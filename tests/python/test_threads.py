@@ -77,3 +77,59 @@ def test_the_cap_limits_threads_and_changes_no_bit():
 def test_the_environment_sets_the_cap():
     script = "import pliant; print(pliant.thread_count())"
     assert run_python(script, PLIANT_NUM_THREADS="1") == "1\n"
+
+
+def test_eight_threads_call_compile_and_tune_at_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLIANT_CACHE_DIR", str(tmp_path))
+    shared = pliant.jit(lambda x: jax.nn.softmax(x @ x.T), shapes=("n, 24",))
+    shared(normal(2, 24))
+
+    def work(index):
+        if index < 2:
+            pliant.tune(shared, {"n": (1, 200)}, seconds=1, seed=index, quiet=True)
+        for n in range(1 + index, 200, 29):
+            x = normal(n, 24) / 3
+            assert_same(shared(x), jax.nn.softmax(x @ x.T))
+            own = pliant.jit(lambda x, n=n: x[:, : n % 24] * n, shapes=("n, 24",))
+            assert_same(own(x), x[:, : n % 24] * n)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+IN_USE = """
+    import os, threading, time, warnings, jax, numpy as np, pliant
+    f, x = pliant.jit(lambda x: (x @ x.T).sum(), shapes="n, m"), np.ones((300, 300), np.float32)
+    f(x)
+"""
+
+
+def test_a_child_goes_on_after_a_fork():
+    script = """
+    warnings.simplefilter("ignore")  # JAX warns of any fork.
+    if os.fork() == 0:
+        os._exit(int(np.asarray(f(x[:200])) != 200 * 200 * 300))
+    print(os.wait()[1], int(f(x)))
+    """
+    assert run_python(IN_USE + script) == "0 27000000\n"
+
+
+@pytest.mark.parametrize("work", ["spin(x)", "[f(x) for _ in range(10**9)]"])
+def test_the_interpreter_exits_during_a_call(work):
+    script = f"""
+    spin = pliant.jit(lambda x: jax.lax.while_loop(lambda y: y[0, 0] > 0, lambda y: y @ x / 300, x))
+    spin(0 * x)
+    threading.Thread(target=lambda: {work}, daemon=True).start()
+    time.sleep(0.3)
+    """
+    run_python(IN_USE + script)
+
+
+def test_an_idle_process_uses_no_cpu():
+    script = """
+    time.sleep(0.2)
+    before = time.process_time()
+    time.sleep(1)
+    print(time.process_time() - before)
+    """
+    assert float(run_python(IN_USE + script)) < 0.02
