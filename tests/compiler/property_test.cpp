@@ -268,6 +268,8 @@ TEST(RandomPrograms, AreValidAndUseEveryOp) {
                                ir::OpCode::Chain};       // Passes make these.
   seen.insert(ir::OpCode::CustomCall);                   // The interpreter cannot run one.
   seen.insert({ir::OpCode::Empty, ir::OpCode::Assert});  // shared_loops_test.cpp has these.
+  // partition_test.cpp has these.
+  seen.insert({ir::OpCode::Reshard, ir::OpCode::ToShard, ir::OpCode::FromShards});
   // A draft's sizes are all known before it runs. late_sizes_test.cpp has these.
   seen.insert({ir::OpCode::DefineSize, ir::OpCode::CheckSize, ir::OpCode::Compact, ir::OpCode::Put,
                ir::OpCode::Get});

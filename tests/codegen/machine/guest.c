@@ -40,8 +40,8 @@ IMPORT(5)
 IMPORT(6)
 IMPORT(7)
 
-    static double (*const imports[kImports])(double, double) = {import0, import1, import2, import3,
-                                                                import4, import5, import6, import7};
+static double (*const imports[kImports])(double, double) = {import0, import1, import2, import3,
+                                                            import4, import5, import6, import7};
 
 typedef void Entry(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
 
