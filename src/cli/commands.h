@@ -24,12 +24,15 @@ struct Request {
   std::optional<double> seconds;
   uint64_t seed = 0;
   bool searches_at_random = false;
+  bool clears_tunings = false;
 };
 
 void compile(const Request& request);
 void run(const Request& request);
 void bench(const Request& request);
 void tune_module(const Request& request);
+void show_cache();
+void clear_cache(const Request& request);
 void export_tunings(const Request& request);
 void import_tunings(const Request& request);
 void explain(const Request& request);

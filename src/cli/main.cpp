@@ -74,7 +74,7 @@ void add_run_options(CLI::App* command, Request& request) {
   add_machine_options(command, request);
 }
 
-void add_tuning_commands(CLI::App& app, Request& request) {
+void add_tune_command(CLI::App& app, Request& request) {
   CLI::App* command = add_command(app, request, tune_module, "tune",
                                   "Compile with the best schedules for ranges of sizes");
   command->add_option("-o,--output", request.output, "The .pliant file to write")->required();
@@ -88,9 +88,17 @@ void add_tuning_commands(CLI::App& app, Request& request) {
   command->add_option("--plot", request.plot, "An SVG file for the speeds before and after");
   command->add_flag("--random-search", request.searches_at_random, "Do without the cost model");
   add_machine_options(command, request);
+}
 
-  CLI::App* cache = app.add_subcommand("cache", "Move tuning results between machines");
-  cache->require_subcommand(1);
+void add_cache_commands(CLI::App& app, Request& request) {
+  CLI::App* cache = app.add_subcommand("cache", "Show or clear the cache, or move tuning results");
+  cache->require_subcommand(0, 1)->callback([cache] {
+    if (cache->get_subcommands().empty()) show_cache();
+  });
+  cache->add_subcommand("show", "Show its folder and size; the default")->callback(show_cache);
+  CLI::App* command = cache->add_subcommand("clear", "Remove the kernels and the measurements");
+  command->add_flag("--all", request.clears_tunings, "Also the tuning results");
+  command->callback([&request] { clear_cache(request); });
   command = cache->add_subcommand("export", "Write the cache's tuning results");
   command->add_option("file", request.output, "A JSON file, or - for the standard output")
       ->required();
@@ -127,7 +135,8 @@ void parse_and_run(int argc, char** argv) {
   command->add_option("--trace", request.trace, "A file for one call as a Perfetto trace");
   add_run_options(command, request);
 
-  add_tuning_commands(app, request);
+  add_tune_command(app, request);
+  add_cache_commands(app, request);
 
   command = add_command(app, request, explain, "explain", "Show sizes, kernels and memory");
   add_target_options(command, request);

@@ -7,7 +7,6 @@
 #include "cli/commands.h"
 #include "cli/request_files.h"
 #include "support/files.h"
-#include "tune/exchange.h"
 #include "tune/size_profile.h"
 #include "tune/tuner.h"
 
@@ -74,15 +73,6 @@ void tune_module(const Request& request) {
     std::fflush(stdout);
     std::raise(SIGINT);
   }
-}
-
-void export_tunings(const Request& request) { write_output(request, tune::export_results()); }
-
-void import_tunings(const Request& request) {
-  const std::string text = read_source(request);
-  const auto [kernels, usable] =
-      naming_the_file(request.source, [&] { return tune::import_results(text); });
-  fmt::print("imported the results of {} kernels, {} of them for this CPU\n", kernels, usable);
 }
 
 }  // namespace pliant::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -12,10 +13,20 @@ namespace pliant::compiler {
 /// disk, if `PLIANT_CACHE_DIR` is set to nothing or the user has no home.
 std::filesystem::path cache_directory();
 
+/// The folders within it.
+inline constexpr std::string_view kKernelSection = "kernels";
+inline constexpr std::string_view kMeasurementSection = "measurements";
+inline constexpr std::string_view kTuningSection = "tuning";
+
+/// The bytes that each section may take: `PLIANT_CACHE_MIB`, or else 256 MiB. Throws a UserError if
+/// that is no number.
+int64_t cache_limit();
+
 /// Checksummed entries in a folder that any number of threads and processes may share.
 ///
 /// Nothing here fails: a damaged entry is missing, and one that cannot be written is dropped. The
 /// entries are machine code, so a folder that anyone but the user can write is left alone.
+/// Past the limit, those that were used longest ago go. The one that was written last stays.
 class DiskCache {
  public:
   /// Keeps its entries in `directory / section`, and makes that folder if need be.
@@ -32,8 +43,18 @@ class DiskCache {
   static std::optional<std::string> stamp(const std::filesystem::path& directory,
                                           std::string_view section, const std::string& name);
 
+  struct Usage {
+    int64_t entries = 0, bytes = 0;
+  };
+  /// Missing if the folder cannot be used.
+  std::optional<Usage> usage() const;
+  void clear() const { trim(0, ""); }
+
  private:
+  void trim(int64_t limit, const std::string& kept) const;
+
   std::optional<std::filesystem::path> folder_;
+  int64_t limit_ = cache_limit();
 };
 
 }  // namespace pliant::compiler

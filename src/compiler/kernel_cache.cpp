@@ -19,7 +19,7 @@ std::vector<runtime::Kernel> KernelCache::get(std::span<const KernelRequest> req
     std::string name, path;
   };
 
-  const DiskCache disk(directory, "kernels");
+  const DiskCache disk(directory, kKernelSection);
   const std::string context = fmt::format("{} {} {} O{}\n", build_id(), name(target.isa),
                                           target.vector_bits, target.optimization_level);
   std::vector<runtime::Kernel> kernels(requests.size());

@@ -10,7 +10,7 @@
 namespace pliant::tune {
 
 Journal::Journal(const compiler::Compilation& compilation, std::span<const compiler::Site> sites)
-    : sites_(sites), cache_(compiler::cache_directory(), "measurements") {
+    : sites_(sites), cache_(compiler::cache_directory(), compiler::kMeasurementSection) {
   std::string identity(compiler::build_id());
   for (const compiler::Site& site : sites) {
     identity += fmt::format("\n{} {} {}", compilation.key_of(site).machine, site.structure,

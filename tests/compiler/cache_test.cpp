@@ -181,6 +181,18 @@ TEST_F(KernelCacheTest, ServesManyThreads) {
   EXPECT_EQ(entries().size(), 57);
 }
 
+TEST_F(KernelCacheTest, TheDiskDropsWhatWasUsedLongestAgo) {
+  const ScopedVariable limit("PLIANT_CACHE_MIB", "1");
+  const auto key = [](char letter) { return std::string(300'000, letter); };
+  for (const char letter : {'a', 'b', 'c', 'a', 'd'}) {
+    get_in_new_process({key(letter)});
+    for (const fs::path& entry : entries())
+      fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::seconds(1));
+  }
+  EXPECT_THAT(get_in_new_process({key('a'), key('c'), key('d')}), ElementsAre(0, 0, 3));
+  EXPECT_EQ(entries().size(), 3);
+}
+
 TEST(CacheDirectory, FollowsTheEnvironment) {
   ScopedVariable chosen("PLIANT_CACHE_DIR", "/chosen");
   ScopedVariable caches("XDG_CACHE_HOME", "/caches");

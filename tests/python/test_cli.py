@@ -230,6 +230,24 @@ def test_one_file_for_several_targets():
         assert_same(np.load("sum.npy"), 2 * np.load("x.npy"))
 
 
+def test_the_cache_is_shown_and_cleared(monkeypatch):
+    monkeypatch.setenv("PLIANT_CACHE_DIR", "cache")
+    assert command("tune", "add.mlir", "--seconds", "0.5", "-o", "f.pliant").returncode == 0
+    Path("cache/kernels/mine.txt").write_text("not Pliant's")
+
+    def files():
+        return [int(count) > 0 for count in re.findall(r"(\d+) files", succeeds("cache"))]
+
+    assert files() == [True, True, True]
+    succeeds("cache", "clear")
+    assert files() == [False, False, True]
+    succeeds("cache", "clear", "--all")
+    assert files() == [False, False, False]
+    assert Path("cache/kernels/mine.txt").exists()
+    monkeypatch.setenv("PLIANT_CACHE_MIB", "1G")
+    assert "PLIANT_CACHE_MIB" in fails("cache", "show")
+
+
 def test_opt_prints_ir_that_it_reads_back():
     printed = succeeds("opt", "add.mlir")
     assert "add %" in printed

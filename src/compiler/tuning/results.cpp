@@ -14,7 +14,6 @@ namespace {
 
 constexpr JsonFormat kFormat{"pliant tuning results", 1};
 constexpr std::array<std::string_view, 3> kKinds = {"product", "loops", "chain"};
-constexpr std::string_view kSection = "tuning";
 constexpr const char* kEntry = "results";
 /// Of one structure. The oldest go first.
 constexpr size_t kMostRegions = 1024;
@@ -118,26 +117,27 @@ std::shared_ptr<const Results> cached_results(const std::filesystem::path& direc
     std::shared_ptr<const Results> results;
   };
   static auto* const known = new Known();
-  const std::optional<std::string> stamp = DiskCache::stamp(directory, kSection, kEntry);
+  const std::optional<std::string> stamp = DiskCache::stamp(directory, kTuningSection, kEntry);
   if (!stamp) return nullptr;
   const std::scoped_lock lock(known->mutex);
   if (*stamp != known->stamp) {
     known->results =
-        std::make_shared<Results>(parse_cached(DiskCache(directory, kSection).find(kEntry)));
+        std::make_shared<Results>(parse_cached(DiskCache(directory, kTuningSection).find(kEntry)));
     known->stamp = *stamp;
   }
   return known->results;
 }
 
 bool add_to_cache(const std::filesystem::path& directory, const Results& results) {
-  return DiskCache(directory, kSection).update(kEntry, [&](const std::optional<std::string>& text) {
-    Results all = parse_cached(text);
-    for (const auto& [key, rule] : results) {
-      Rule& kept = all[key] = overlay(rule, all[key]);
-      kept.resize(std::min(kept.size(), kMostRegions));
-    }
-    return to_json(all);
-  });
+  return DiskCache(directory, kTuningSection)
+      .update(kEntry, [&](const std::optional<std::string>& text) {
+        Results all = parse_cached(text);
+        for (const auto& [key, rule] : results) {
+          Rule& kept = all[key] = overlay(rule, all[key]);
+          kept.resize(std::min(kept.size(), kMostRegions));
+        }
+        return to_json(all);
+      });
 }
 
 }  // namespace pliant::compiler
