@@ -72,14 +72,18 @@ def peak_of_a_call(engine, length):
 
 
 def peak_of_a_workload(engine, path, name):
+    """The peak of the whole process, and what its first call adds."""
     workload, rng = runpy.run_path(path)["WORKLOADS"][name], np.random.default_rng(0)
     sizes = {name: high for name, (_, high) in workload.ranges.items()}
     arrays = workload.weights(rng), *workload.inputs(rng, **sizes)
     args = jax.block_until_ready(jax.device_put(arrays))
     if engine == "XLA":
-        return peak_of(jax.jit(workload.fn).lower(*args).compile(), *args)
-    jitted = pliant.jit(workload.fn, (None, *workload.shapes), workload.constraints)
-    return peak_of(jitted.compile(*args), *args)
+        executable = jax.jit(workload.fn).lower(*args).compile()
+    else:
+        jitted = pliant.jit(workload.fn, (None, *workload.shapes), workload.constraints)
+        executable = jitted.compile(*args)
+    while_compiling, added = mebibytes("VmHWM"), peak_of(executable, *args)
+    return max(while_compiling, mebibytes("VmHWM")), added
 
 
 def seconds_to_compile(engine, depth):
@@ -107,12 +111,12 @@ def grows_linearly(title, measure, sizes):
 
 
 def needs_no_more_memory(path):
-    print(f"{'MiB that a call adds':36}{'Pliant':>10}{'XLA':>10}")
+    print(f"{'MiB':16}{'at the peak: Pliant':>22}{'XLA':>8}{'a call adds: Pliant':>24}{'XLA':>8}")
     is_within = True
     for name in runpy.run_path(path)["WORKLOADS"]:
         ours, xla = (in_new_process(peak_of_a_workload, x, path, name) for x in ("Pliant", "XLA"))
-        print(f"{name:36}{ours:10.2f}{xla:10.2f}", flush=True)
-        is_within &= ours <= xla
+        print(f"{name:16}{ours[0]:22.1f}{xla[0]:8.1f}{ours[1]:24.1f}{xla[1]:8.1f}", flush=True)
+        is_within &= ours[0] <= xla[0] and ours[1] <= xla[1]
     return is_within
 
 
