@@ -24,7 +24,7 @@ target_link_libraries(runtime_static INTERFACE stdc++ m pthread)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libpliant_runtime.map)
 # It is never unloaded, as its threads are never joined.
 target_link_options(runtime_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections
-                    LINKER:--no-undefined LINKER:--as-needed LINKER:-z,nodelete)
+                    LINKER:--as-needed LINKER:-z,nodelete)
 target_link_libraries(runtime_shared PRIVATE Threads::Threads)
 set_target_properties(runtime_shared PROPERTIES EXPORT_NAME runtime LINK_DEPENDS ${exports}
                       VERSION ${PROJECT_VERSION} SOVERSION 0)
