@@ -162,6 +162,21 @@ std::string_view shardy_text(const mlir::Attribute* attribute) {
        "Pliant writes it");
 }
 
+/// `@mesh`, which is one of `meshes`.
+Mesh read_mesh_name(Cursor& cursor,
+                    const std::unordered_map<std::string_view, const mlir::Attribute*>& meshes,
+                    const ir::Devices& devices) {
+  const std::string_view name = cursor.name_after('@');
+  if (!meshes.contains(name)) fail("there is no mesh @{}", name);
+  Cursor definition(shardy_text(meshes.at(name)));
+  return read_mesh(definition, devices);
+}
+
+void expect_key(Cursor& cursor, std::string_view key) {
+  cursor.expect_word(key);
+  cursor.expect("=");
+}
+
 }  // namespace
 
 void Annotation::check_is_reduced() const {
@@ -203,17 +218,11 @@ std::vector<Annotation> ShardingReader::read_shardy(const mlir::Attribute* attri
   const std::string_view text = shardy_text(attribute);
   if (known_.contains(text)) return known_.at(text);
   Cursor cursor(text);
-  const auto mesh_in_use = [&] {
-    if (cursor.accept_word("mesh")) return read_mesh(cursor, devices_);
-    const std::string_view name = cursor.name_after('@');
-    if (!meshes_.contains(name)) fail("there is no mesh @{}", name);
-    Cursor definition(shardy_text(meshes_.at(name)));
-    return read_mesh(definition, devices_);
-  };
   std::vector<Annotation> annotations;
   const auto read_one = [&] {
     cursor.expect("<");
-    const Mesh mesh = mesh_in_use();
+    const Mesh mesh = cursor.accept_word("mesh") ? read_mesh(cursor, devices_)
+                                                 : read_mesh_name(cursor, meshes_, devices_);
     Annotation& annotation = annotations.emplace_back(Annotation{.only_on = mesh.only_device});
     cursor.expect(",");
     cursor.expect("[");
@@ -232,6 +241,34 @@ std::vector<Annotation> ShardingReader::read_shardy(const mlir::Attribute* attri
     read_one();
   }
   return known_[text] = annotations;
+}
+
+/// `<mesh = @mesh, axes = [#stablehlo.axis_ref<name = "x">]>`
+std::vector<Axes> ShardingReader::read_groups(std::string_view text, int64_t count) const {
+  Cursor cursor(text);
+  cursor.expect("<");
+  expect_key(cursor, "mesh");
+  if (!cursor.at("@")) fail(ErrorKind::Unsupported, "its groups must name a mesh of the module");
+  Mesh mesh = read_mesh_name(cursor, meshes_, {.partitions = count});
+  cursor.expect(",");
+  expect_key(cursor, "axes");
+  cursor.expect("[");
+  Split within;
+  cursor.list_until("]", [&] {
+    cursor.expect("#stablehlo.axis_ref<");
+    expect_key(cursor, "name");
+    const std::string_view name = cursor.quoted();
+    const auto axis = mesh.axes.extract(name);
+    if (!axis) fail("its groups name the axis {:?} twice, or their mesh lacks it", name);
+    if (!cursor.accept(">")) fail(ErrorKind::Unsupported, "its groups must be along whole axes");
+    within = within * axis.mapped();
+  });
+  Split between;
+  for (const auto& [name, split] : mesh.axes) between = between * split;
+  std::vector<Axes> groups(between.parts(), Axes(within.parts()));
+  for (int64_t device = 0; device < count; ++device)
+    groups[between.part(device)][within.part(device)] = device;
+  return groups;
 }
 
 }  // namespace pliant::importer

@@ -31,6 +31,8 @@ class ShardingReader {
   std::vector<Annotation> find(const mlir::Dictionary& attributes);
   /// Of an attribute of Shardy's, for one value or several.
   std::vector<Annotation> read_shardy(const mlir::Attribute* attribute);
+  /// The groups of `count` devices that a collective along some axes of a mesh forms, one by one.
+  std::vector<ir::Axes> read_groups(std::string_view text, int64_t count) const;
 
  private:
   ir::Devices devices_;

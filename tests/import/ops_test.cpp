@@ -252,5 +252,30 @@ TEST(Ops, Control) {
   }));
 }
 
+TEST(Ops, GroupsAlongTheAxesOfAMesh) {
+  const auto gather = [](std::string_view groups) {
+    return fmt::format(
+        R"("sdy.mesh"() <{{mesh = #sdy.mesh<["x"=2, "y"=2, "z"=2]>, sym_name = "mesh"}}> : () -> ()
+      func.func @main(%x: tensor<1xi32>) -> tensor<4xi32> {{
+        %0 = "stablehlo.all_gather"(%x) {{all_gather_dim = 0, replica_groups = {},
+          channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>, use_global_device_ids}}
+          : (tensor<1xi32>) -> tensor<4xi32>
+        return %0 : tensor<4xi32> }})",
+        groups);
+  };
+  const auto along = [&](std::string_view first, std::string_view second) {
+    return gather(
+        fmt::format("#stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = ["
+                    "#stablehlo.axis_ref<name = {:?}>, #stablehlo.axis_ref<name = {:?}>]>",
+                    first, second));
+  };
+  const importer::Declarations eight = {.devices = {.partitions = 8}, .reads_shardings = true};
+  EXPECT_EQ(imported(along("z", "x"), eight),
+            imported(gather("dense<[[0, 4, 1, 5], [2, 6, 3, 7]]> : tensor<2x4xi64>"), eight));
+  EXPECT_NE(imported(along("z", "x"), eight), imported(along("x", "z"), eight));
+  EXPECT_THAT(refusal(along("x", "x"), eight), testing::HasSubstr("the axis \"x\" twice"));
+  EXPECT_THAT(refusal(along("x", "y")), testing::HasSubstr("not partitioned"));
+}
+
 }  // namespace
 }  // namespace pliant::test

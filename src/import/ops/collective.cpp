@@ -44,26 +44,37 @@ Numbering numbering_of_sums(const Site& site) {
   return is_global ? Numbering::Devices : Numbering::ReplicasWithAllPartitions;
 }
 
-/// The rows of an attribute, as lists of devices. Rows of unequal lengths are padded with -1.
+/// An attribute's lists of numbers below `count`. Those of unequal lengths are padded with -1.
+std::vector<Axes> rows_of(const Site& site, std::string_view attribute, int64_t count) {
+  if (const auto* text = mlir::get_if<std::string_view>(site.attribute(attribute))) {
+    const ShardingReader* meshes = site.converter.shardings();
+    if (meshes == nullptr)
+      fail(ErrorKind::Unsupported, "its groups lie on a mesh, but the program is not partitioned");
+    return meshes->read_groups(*text, count);
+  }
+  const Axes numbers = site.integers(attribute);
+  if (numbers.empty() && attribute == "replica_groups") return {axis_range(0, count)};
+  const auto* dense = mlir::get_if<mlir::Dense>(site.attribute(attribute));
+  const int64_t width = dense != nullptr && dense->type->dims.size() == 2 ? dense->type->dims[1]
+                                                                          : std::ssize(numbers);
+  std::vector<Axes> rows;
+  for (auto first = numbers.begin(); first != numbers.end(); first += width)
+    rows.emplace_back(first, first + width);
+  return rows;
+}
+
+/// The rows of an attribute, as lists of devices.
 std::vector<Axes> device_lists(const Site& site, std::string_view attribute, Numbering numbering) {
   const auto [replicas, partitions] = site.converter.devices();
   const int64_t count = numbering == Numbering::Devices      ? replicas * partitions
                         : numbering == Numbering::Partitions ? partitions
                                                              : replicas;
-  Axes numbers = site.integers(attribute);
-  const auto* dense = mlir::get_if<mlir::Dense>(site.attribute(attribute));
-  if (numbers.empty() && attribute == "replica_groups") {
-    numbers = axis_range(0, count);
-    dense = nullptr;
-  }
-  const size_t width =
-      dense != nullptr && dense->type->dims.size() == 2 ? dense->type->dims[1] : numbers.size();
   const int64_t copies = replicas * partitions / count;
   std::vector<Axes> lists;
-  for (size_t first = 0; first < numbers.size(); first += width) {
+  for (const Axes& row : rows_of(site, attribute, count)) {
     for (int64_t copy = 0; copy < copies; ++copy) {
       if (copy == 0 || numbering != Numbering::ReplicasWithAllPartitions) lists.emplace_back();
-      for (const int64_t number : std::span(numbers).subspan(first, width)) {
+      for (const int64_t number : row) {
         if (number >= count || number < -1) {
           fail(ErrorKind::Unsupported, "it involves device {}, but the program runs on {}", number,
                count == 1 ? "one device" : fmt::format("{} devices", count));

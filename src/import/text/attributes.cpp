@@ -274,7 +274,8 @@ Attribute AttributeReader::word_attribute() {
 
 Attribute AttributeReader::dialect_attribute() {
   const std::string_view name = cursor_.name_after('#');
-  if (name.starts_with("sdy.") && cursor_.at("<")) {  // Kept as text, for import/shardings.h.
+  const bool names_axes = name.starts_with("sdy.") || name == "stablehlo.replica_group_mesh_axes";
+  if (names_axes && cursor_.at("<")) {  // Kept as text, for import/shardings.h.
     const size_t start = cursor_.position();
     cursor_.skip_brackets();
     return {cursor_.source().substr(start, cursor_.position() - start)};

@@ -155,6 +155,18 @@ def test_an_explicit_mesh():
     compare(run, 4)
 
 
+@pytest.mark.parametrize("axes", [("z", "x"), ("x", "y"), "y"])
+def test_a_collective_along_some_axes_of_a_mesh(axes):
+    def run(devices):
+        mesh, spec = Mesh(devices[::-1].reshape(2, 2, 2), ("x", "y", "z")), P(("x", "y", "z"))
+        mapped = jax.shard_map(
+            lambda x: lax.all_gather(x, axes, tiled=True), mesh=mesh, in_specs=spec, out_specs=spec
+        )
+        return jax.jit(mapped)(put(normal(8, 3), mesh, spec))
+
+    compare(run, 8)
+
+
 def test_a_shard_map_over_some_axes_and_one_within_it():
     def run(devices):
         mesh = Mesh(devices.reshape(2, 4), ("x", "y"))
