@@ -29,7 +29,7 @@ def client_options() -> dict[str, int | str]:
 
 def free_client_before_shutdown() -> None:
     """A client that outlives the coordinator logs errors and delays the exit. It is in a cycle."""
-    shutdown = distributed.shutdown
+    shutdown: Any = distributed.shutdown
 
     @functools.wraps(shutdown)
     def collect_and_shut_down() -> None:
