@@ -65,7 +65,7 @@ class Session {
     for (size_t i = 0; i < inputs.size(); ++i) {
       read_shape(inputs[i], parameters_[i], arguments_[i]);
       if (needs_data || parameters_[i].value) check_data(inputs[i], parameters_[i], arguments_[i]);
-      arguments_[i].data = {std::shared_ptr<std::byte>(), static_cast<std::byte*>(inputs[i].data)};
+      arguments_[i].data = borrowed(inputs[i].data);
     }
   }
 

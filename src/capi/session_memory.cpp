@@ -16,10 +16,6 @@ constexpr int64_t kSpareScratchBytes = 2 << 20;
 constexpr size_t kLargestTable = 4 << 20;
 constexpr int64_t kLargestBlock = int64_t{1} << 60;
 
-std::shared_ptr<std::byte> borrowed(void* memory) {
-  return {std::shared_ptr<std::byte>(), static_cast<std::byte*>(memory)};
-}
-
 }  // namespace
 
 OutputTooSmall::OutputTooSmall(size_t index, int64_t needed, size_t given)
@@ -103,16 +99,18 @@ std::shared_ptr<std::byte> SessionMemory::reuse(const Blocks& blocks, int64_t by
   return found == blocks.end() ? nullptr : found->memory;
 }
 
+std::shared_ptr<std::byte> SessionMemory::obtain(int64_t bytes) const {
+  if (!allocator_) return runtime::allocate(bytes, runtime::Lifetime::Open);
+  void* const start = allocator_->allocate(allocator_->context, bytes, kAlignment);
+  if (start == nullptr) return nullptr;
+  return {static_cast<std::byte*>(start), [allocator = *allocator_, bytes](std::byte* block) {
+            allocator.release(allocator.context, block, bytes);
+          }};
+}
+
 std::shared_ptr<std::byte> SessionMemory::add(Blocks& blocks, int64_t bytes) const {
   bytes = std::max<int64_t>(bytes, 1);
-  std::shared_ptr<std::byte> memory;
-  if (!allocator_) {
-    memory = runtime::allocate(bytes, runtime::Lifetime::Open);
-  } else if (void* start = allocator_->allocate(allocator_->context, bytes, kAlignment)) {
-    memory = {static_cast<std::byte*>(start), [allocator = *allocator_, bytes](std::byte* block) {
-                allocator.release(allocator.context, block, bytes);
-              }};
-  }
+  std::shared_ptr<std::byte> memory = obtain(bytes);
   if (memory)
     blocks.insert(std::ranges::upper_bound(blocks, bytes, {}, &Block::bytes), {memory, bytes});
   return memory;

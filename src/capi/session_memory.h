@@ -34,6 +34,8 @@ class SessionMemory : public runtime::MemorySource {
   std::shared_ptr<std::byte> result(size_t index, int64_t bytes) override;
   std::shared_ptr<std::byte> workspace(int64_t bytes) override;
   std::shared_ptr<std::byte> temporary(int64_t bytes) override;
+  std::any& keepsake() override { return keepsake_; }
+  std::shared_ptr<std::byte> lasting(int64_t bytes) override { return obtain(bytes); }
 
   /// With room to align it.
   static int64_t workspace_to_give(int64_t bytes);
@@ -48,6 +50,7 @@ class SessionMemory : public runtime::MemorySource {
   bool is_free(const Block& block) const;
   /// The smallest free block that is large enough, or null.
   std::shared_ptr<std::byte> reuse(const Blocks& blocks, int64_t bytes) const;
+  std::shared_ptr<std::byte> obtain(int64_t bytes) const;
   std::shared_ptr<std::byte> add(Blocks& blocks, int64_t bytes) const;
   std::shared_ptr<std::byte> replace_free(Blocks& blocks, int64_t bytes) const;
 
@@ -58,6 +61,7 @@ class SessionMemory : public runtime::MemorySource {
   std::span<const runtime::Extent> in_use_;
   std::vector<Blocks> results_;
   Blocks workspace_, temporaries_;
+  std::any keepsake_;
 };
 
 }  // namespace pliant::capi

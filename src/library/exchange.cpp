@@ -54,7 +54,8 @@ runtime::Handler make_exchange_handler(const runtime::CustomCall& call) {
   const Tensor routes = attribute_of<Tensor>(decode_config(call.config), "routes");
   if (routes.dtype != DType::I64 || routes.element_count() == 0) fail("it needs routes");
   return [routes, tag = hash_bytes(call.config)](std::span<const Tensor> operands,
-                                                 std::span<const Tensor> results) {
+                                                 std::span<const Tensor> results,
+                                                 runtime::MemorySource& /*memory*/) {
     const auto has_pieces = [](std::span<const Tensor> arrays) {
       return arrays.size() == 1 && !arrays[0].dims.empty() && arrays[0].dims[0] > 0;
     };
@@ -64,7 +65,8 @@ runtime::Handler make_exchange_handler(const runtime::CustomCall& call) {
   };
 }
 
-void give_device_number(std::span<const Tensor> /*operands*/, std::span<const Tensor> results) {
+void give_device_number(std::span<const Tensor> /*operands*/, std::span<const Tensor> results,
+                        runtime::MemorySource& /*memory*/) {
   if (results.size() != 1 || results[0].dtype != DType::I32 || !results[0].dims.empty())
     fail("it gives one i32");
   results[0].elements<int32_t>()[0] = static_cast<int32_t>(participant().number());

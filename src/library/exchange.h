@@ -40,6 +40,7 @@ class Participant {
 void set_participant(Participant* participant);
 
 runtime::Handler make_exchange_handler(const runtime::CustomCall& call);
-void give_device_number(std::span<const Tensor> operands, std::span<const Tensor> results);
+void give_device_number(std::span<const Tensor> operands, std::span<const Tensor> results,
+                        runtime::MemorySource& memory);
 
 }  // namespace pliant::library

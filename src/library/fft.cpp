@@ -5,13 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
-#include <list>
-#include <mutex>
-#include <new>
 
-#include "library/fft_plan.h"
-#include "runtime/memory.h"
+#include "library/fft_tables.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 
@@ -24,53 +19,13 @@ using fft::Lines;
 constexpr int64_t kMaxLanes = 8;
 /// Longer rows are transformed one at a time, to stay in the cache.
 constexpr int64_t kLongestSharedRow = 4096;
-constexpr size_t kKeptPlans = 16;
 
 enum class Kind : uint8_t { Forward, Inverse, FromReal, ToReal };
 
-std::shared_ptr<std::byte> obtain(int64_t bytes) {
-  std::shared_ptr<std::byte> memory = runtime::allocate(bytes, runtime::Lifetime::Call);
+std::shared_ptr<std::byte> obtain(int64_t bytes, runtime::MemorySource& source) {
+  std::shared_ptr<std::byte> memory = source.temporary(bytes);
   if (memory == nullptr) fail(ErrorKind::Memory, "cannot allocate {} bytes of workspace", bytes);
   return memory;
-}
-
-/// What a transform of one length needs. A real line of an even length is `halved`: it is taken as
-/// a complex one of half that length, whose transform is then unfolded with `roots`.
-template <class T>
-struct Tables {
-  Tables(int64_t length, bool halved)
-      : length(length), halved(halved), plan(halved ? length / 2 : length) {
-    for (int64_t k = 0; halved && k <= length / 2; ++k) {
-      roots.push_back(fft::unit_root<T>(k, length));
-    }
-  }
-
-  int64_t length;
-  bool halved;
-  fft::Plan<T> plan;
-  std::vector<Complex<T>> roots;
-};
-
-template <class T>
-std::shared_ptr<const Tables<T>> tables_for(int64_t length, bool halved) {
-  static std::mutex mutex;
-  // Never destroyed, since another thread may still run while the process exits.
-  static auto* const recent = new std::list<std::shared_ptr<const Tables<T>>>();
-  const std::scoped_lock lock(mutex);
-  const auto found = std::ranges::find_if(*recent, [&](const auto& tables) {
-    return tables->length == length && tables->halved == halved;
-  });
-  if (found != recent->end()) {
-    recent->splice(recent->begin(), *recent, found);
-    return recent->front();
-  }
-  try {
-    recent->push_front(std::make_shared<const Tables<T>>(length, halved));
-  } catch (const std::bad_alloc&) {
-    fail(ErrorKind::Memory, "cannot allocate the tables for the length {}", length);
-  }
-  if (recent->size() > kKeptPlans) recent->pop_back();
-  return recent->front();
 }
 
 /// The transform along the middle axis of `[outer, length, inner]`. A real one has `inner == 1`.
@@ -81,13 +36,13 @@ class AxisTransform {
       : kind_(kind),
         length_(length),
         inner_(inner),
-        scale_(kind == Kind::Inverse || kind == Kind::ToReal ? T{1} / static_cast<T>(length) : 1),
-        tables_(tables_for<T>(length, kind >= Kind::FromReal && length % 2 == 0)) {}
+        scale_(kind == Kind::Inverse || kind == Kind::ToReal ? T{1} / static_cast<T>(length) : 1) {}
 
   /// A complex transform may have `from == to`.
-  void run(const T* from, T* to, int64_t outer) const {
+  void run(const T* from, T* to, int64_t outer, runtime::MemorySource& source) {
+    const fft::Length length = {length_, kind_ >= Kind::FromReal && length_ % 2 == 0};
     const int64_t lines = outer * inner_;
-    const int64_t capacity = tables_->plan.capacity();
+    const int64_t capacity = fft::capacity_for(length.planned());
     const int64_t lanes =
         std::min(lines, inner_ == 1 && capacity > kLongestSharedRow ? 1 : kMaxLanes);
     const int64_t tiles = (lines + lanes - 1) / lanes;
@@ -95,17 +50,20 @@ class AxisTransform {
         static_cast<double>(lines) * capacity * (4 + std::bit_width<uint64_t>(capacity));
     const int threads =
         runtime::threads_for(cycles, std::min<int64_t>(tiles, runtime::thread_count()));
-    // An odd number of cache lines, so that the four parts fall into different sets.
-    constexpr int64_t kLine = runtime::kAlignment / sizeof(T);
-    const int64_t part = ((capacity * lanes + kLine - 1) / kLine | 1) * kLine;
-    const std::shared_ptr<std::byte> memory = obtain(4 * part * threads * int64_t{sizeof(T)});
-    runtime::parallel_for(tiles, threads, [&](int64_t index, int thread) {
+    const std::shared_ptr<std::byte> memory = obtain(most_workspace(lines), source);
+    const int64_t part = part_for(capacity * lanes);
+    const auto tile_of = [&](int64_t index, int thread) -> Tile {
       T* const own = reinterpret_cast<T*>(memory.get()) + 4 * part * thread;
       const int64_t first = index * lanes;
-      Tile tile = {first,
-                   std::min(lanes, lines - first),
-                   {own, own + part},
-                   {own + 2 * part, own + 3 * part}};
+      return {first,
+              std::min(lanes, lines - first),
+              {own, own + part},
+              {own + 2 * part, own + 3 * part}};
+    };
+    const Tile lent = tile_of(0, 0);
+    tables_ = &fft::tables_for(length, source, lent.data, lent.spare);
+    runtime::parallel_for(tiles, threads, [&](int64_t index, int thread) {
+      Tile tile = tile_of(index, thread);
       run_tile(from, to, tile);
     });
   }
@@ -116,6 +74,20 @@ class AxisTransform {
     int64_t first, lanes;
     Lines<T> data, spare;
   };
+
+  /// An odd number of cache lines, so that a tile's four parts fall into different sets.
+  static int64_t part_for(int64_t elements) {
+    constexpr int64_t kLine = runtime::kAlignment / sizeof(T);
+    return ((elements + kLine - 1) / kLine | 1) * kLine;
+  }
+
+  /// The bytes that suffice for shorter lines too, which may be padded further.
+  int64_t most_workspace(int64_t lines) const {
+    const int64_t capacity = fft::most_capacity_for(length_);
+    const int64_t shared = inner_ == 1 ? std::min(capacity, kLongestSharedRow) : capacity;
+    const int64_t part = part_for(std::max(capacity, shared * std::min(lines, kMaxLanes)));
+    return 4 * part * std::min<int64_t>(lines, runtime::thread_count()) * int64_t{sizeof(T)};
+  }
 
   static Complex<T> load(const T* pairs, int64_t index) {
     return {pairs[2 * index], pairs[2 * index + 1]};
@@ -170,7 +142,7 @@ class AxisTransform {
 
   void from_real(const T* from, T* to, Tile& tile) const {
     const int64_t half = length_ / 2;
-    if (!tables_->halved) {
+    if (!tables_->length.halved) {
       for_each(tile, length_, [&](int64_t j, int64_t lane, int64_t at) {
         tile.data.set(at, {from[lane * length_ + j], 0});
       });
@@ -199,7 +171,7 @@ class AxisTransform {
       const Complex<T> z = load(from, lane * (half + 1) + k);
       return Complex<T>{z.re, k == 0 || 2 * k == length_ ? 0 : z.im};
     };
-    if (!tables_->halved) {
+    if (!tables_->length.halved) {
       for_each(tile, length_, [&](int64_t k, int64_t lane, int64_t at) {
         tile.data.set(at,
                       k <= half ? frequency(k, lane) : frequency(length_ - k, lane).conjugate());
@@ -225,11 +197,12 @@ class AxisTransform {
   Kind kind_;
   int64_t length_, inner_;
   T scale_;
-  std::shared_ptr<const Tables<T>> tables_;
+  const fft::Tables<T>* tables_ = nullptr;
 };
 
 template <class T>
-void transform(const Tensor& operand, const Tensor& result, int64_t rank, bool inverse) {
+void transform(const Tensor& operand, const Tensor& result, int64_t rank, bool inverse,
+               runtime::MemorySource& memory) {
   const auto* from = reinterpret_cast<const T*>(operand.data.get());
   auto* const to = reinterpret_cast<T*>(result.data.get());
   const bool from_real = !is_complex(operand.dtype);
@@ -239,23 +212,23 @@ void transform(const Tensor& operand, const Tensor& result, int64_t rank, bool i
   const int64_t rows = elements / spectrum.dims.back();
 
   if (from_real) {
-    AxisTransform<T>(Kind::FromReal, operand.dims.back(), 1).run(from, to, rows);
+    AxisTransform<T>(Kind::FromReal, operand.dims.back(), 1).run(from, to, rows, memory);
     from = to;
   }
   const std::shared_ptr<std::byte> between =
-      to_real && rank > 1 ? obtain(operand.byte_count()) : nullptr;
+      to_real && rank > 1 ? obtain(operand.byte_count(), memory) : nullptr;
   T* const complex_to = to_real ? reinterpret_cast<T*>(between.get()) : to;
   int64_t inner = 1;
   for (int64_t axis = 1; axis <= rank; ++axis) {
     const int64_t length = spectrum.dims.end()[-axis];
     if (axis > 1 || !(from_real || to_real)) {
       AxisTransform<T>(inverse ? Kind::Inverse : Kind::Forward, length, inner)
-          .run(from, complex_to, elements / (length * inner));
+          .run(from, complex_to, elements / (length * inner), memory);
       from = complex_to;
     }
     inner *= length;
   }
-  if (to_real) AxisTransform<T>(Kind::ToReal, result.dims.back(), 1).run(from, to, rows);
+  if (to_real) AxisTransform<T>(Kind::ToReal, result.dims.back(), 1).run(from, to, rows, memory);
 }
 
 void check_types(const Tensor& operand, const Tensor& result, int64_t rank, bool inverse) {
@@ -264,9 +237,11 @@ void check_types(const Tensor& operand, const Tensor& result, int64_t rank, bool
   bool fits = rank >= 1 && rank <= std::ssize(signal.dims) && is_complex(spectrum.dtype) &&
               part_type(signal.dtype) == part_type(spectrum.dtype);
   if (fits) {
-    std::vector<int64_t> expected = signal.dims;
-    if (!is_complex(signal.dtype)) expected.back() = expected.back() / 2 + 1;
-    fits = spectrum.dims == expected || signal.element_count() == 0;
+    const int64_t length = signal.dims.back();
+    fits = (spectrum.dims.size() == signal.dims.size() &&
+            std::equal(signal.dims.begin(), signal.dims.end() - 1, spectrum.dims.begin()) &&
+            spectrum.dims.back() == (is_complex(signal.dtype) ? length : length / 2 + 1)) ||
+           signal.element_count() == 0;
   }
   if (fits) return;
   fail("no transform of {} axes turns {}{} into {}{}", rank, name(operand.dtype), operand.dims,
@@ -278,7 +253,8 @@ void check_types(const Tensor& operand, const Tensor& result, int64_t rank, bool
 runtime::Handler make_fft_handler(const CallConfig& config) {
   return [rank = integer_attribute(config, "rank"),
           inverse = integer_attribute(config, "inverse") != 0](std::span<const Tensor> operands,
-                                                               std::span<const Tensor> results) {
+                                                               std::span<const Tensor> results,
+                                                               runtime::MemorySource& memory) {
     if (operands.size() != 1 || results.size() != 1) fail("it takes one array and gives one");
     const Tensor& operand = operands[0];
     const Tensor& result = results[0];
@@ -286,9 +262,9 @@ runtime::Handler make_fft_handler(const CallConfig& config) {
     if (operand.element_count() == 0 || result.element_count() == 0) {
       std::ranges::fill(result.bytes(), std::byte{0});
     } else if (part_type(operand.dtype) == DType::F32) {
-      transform<float>(operand, result, rank, inverse);
+      transform<float>(operand, result, rank, inverse, memory);
     } else {
-      transform<double>(operand, result, rank, inverse);
+      transform<double>(operand, result, rank, inverse, memory);
     }
   };
 }

@@ -1,6 +1,7 @@
 #include "library/fft_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -151,7 +152,7 @@ auto pass_of_radix(int radix) {
 }
 
 template <class T>
-void multiply(Lines<T> data, int64_t lanes, const std::vector<Complex<T>>& factors) {
+void multiply(Lines<T> data, int64_t lanes, const std::pmr::vector<Complex<T>>& factors) {
   int64_t index = 0;
   for (const Complex<T> factor : factors) {
     for (const int64_t end = index + lanes; index < end; ++index) {
@@ -172,18 +173,32 @@ Complex<T> unit_root(int64_t k, int64_t n) {
   return root.conjugate();
 }
 
+int64_t most_capacity_for(int64_t length) { return fast_length(2 * length - 1); }
+
+int64_t capacity_for(int64_t length) {
+  return is_smooth(length) ? length : most_capacity_for(length);
+}
+
 template <class T>
-Plan<T>::Plan(int64_t length) : length_(length) {
+int64_t Plan<T>::bytes_for(int64_t length, int64_t capacity) {
+  const int64_t numbers = capacity == length ? length : 2 * capacity + length;
+  return numbers * sizeof(Complex<T>) + std::bit_width<uint64_t>(capacity) * sizeof(Pass) +
+         2 * sizeof(Plan);
+}
+
+template <class T>
+Plan<T>::Plan(int64_t length, std::pmr::memory_resource* memory, Lines<T> data, Lines<T> spare)
+    : length_(length), passes_(memory), chirp_(memory), spectrum_(memory) {
   if (!is_smooth(length)) {
-    plan_convolution();
+    plan_convolution(memory, data, spare);
     return;
   }
+  passes_.reserve(std::bit_width<uint64_t>(length));
   int64_t left = length;
   for (const int radix : kRadices) {
     for (; left % radix == 0; left /= radix) {
-      Pass& pass = passes_.emplace_back();
-      pass.radix = radix;
-      pass.count = left / radix;
+      Pass& pass = passes_.emplace_back(
+          Pass{radix, left / radix, {}, std::pmr::vector<T>(memory), std::pmr::vector<T>(memory)});
       for (int k = 0; k < radix; ++k) pass.roots[k] = unit_root<T>(k, radix);
       pass.twiddle_re.reserve(left - pass.count);
       pass.twiddle_im.reserve(left - pass.count);
@@ -199,12 +214,13 @@ Plan<T>::Plan(int64_t length) : length_(length) {
 }
 
 template <class T>
-void Plan<T>::plan_convolution() {
-  const int64_t padded = fast_length(2 * length_ - 1);
-  padded_ = std::make_unique<const Plan>(padded);
-  std::vector<T> memory(4 * padded);
-  Lines<T> filter = {memory.data(), &memory[padded]};
-  Lines<T> spare = {&memory[2 * padded], &memory[3 * padded]};
+void Plan<T>::plan_convolution(std::pmr::memory_resource* memory, Lines<T> filter, Lines<T> spare) {
+  const int64_t padded = capacity_for(length_);
+  padded_ =
+      std::pmr::polymorphic_allocator<>(memory).new_object<Plan>(padded, memory, filter, spare);
+  chirp_.reserve(length_);
+  spectrum_.reserve(padded);
+  for (T* part : {filter.re, filter.im}) std::fill_n(part, padded, 0);
   for (int64_t k = 0, square = 0; k < length_; ++k) {
     chirp_.push_back(unit_root<T>(square, 2 * length_));
     square = (square + 2 * k + 1) % (2 * length_);

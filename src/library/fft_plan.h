@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
+#include <memory_resource>
 #include <vector>
 
 /// The discrete Fourier transform of complex lines of one length, in O(n log n) at every length.
@@ -39,11 +39,20 @@ struct Lines {
 template <class T>
 Complex<T> unit_root(int64_t k, int64_t n);
 
+/// What `Plan::capacity` is for this length, and the most that it is for any up to it.
+int64_t capacity_for(int64_t length);
+int64_t most_capacity_for(int64_t length);
+
 /// Stockham's algorithm where the length has no prime factor above 7, and else Bluestein's.
 template <class T>
 class Plan {
  public:
-  explicit Plan(int64_t length);
+  /// It keeps its tables in `memory`, and need not be destroyed. `data` and `spare` are a lane
+  /// each, for it to work in.
+  Plan(int64_t length, std::pmr::memory_resource* memory, Lines<T> data, Lines<T> spare);
+
+  /// At least what a plan takes of `memory`.
+  static int64_t bytes_for(int64_t length, int64_t capacity);
 
   /// The elements for each lane that both `data` and `spare` must have room for.
   int64_t capacity() const { return padded_ != nullptr ? padded_->length_ : length_; }
@@ -59,18 +68,18 @@ class Plan {
     int64_t count = 0;  ///< of the butterflies in what is left of a line
     std::array<Complex<T>, kMaxRadix> roots;
     /// For output `k > 0` of butterfly `p`, at `(k - 1) * count + p`.
-    std::vector<T> twiddle_re, twiddle_im;
+    std::pmr::vector<T> twiddle_re, twiddle_im;
   };
 
  private:
-  void plan_convolution();
+  void plan_convolution(std::pmr::memory_resource* memory, Lines<T> filter, Lines<T> spare);
   void convolve(Lines<T>& data, Lines<T>& spare, int64_t lanes) const;
 
   int64_t length_;
-  std::vector<Pass> passes_;
+  std::pmr::vector<Pass> passes_;
   /// Bluestein's transform is a convolution with a chirp, at a length that has passes.
-  std::unique_ptr<const Plan> padded_;
-  std::vector<Complex<T>> chirp_, spectrum_;
+  const Plan* padded_ = nullptr;
+  std::pmr::vector<Complex<T>> chirp_, spectrum_;
 };
 
 }  // namespace pliant::library::fft

@@ -427,7 +427,7 @@ runtime::Handler make_linear_algebra_handler(const runtime::CustomCall& call,
          call.operands.size(), call.results.size());
   }
   return [choice, routine = find_routine(choice.routine()), config = decode_config(call.config)](
-             Tensors operands, Tensors results) {
+             Tensors operands, Tensors results, runtime::MemorySource& /*memory*/) {
     Problem problem(routine, choice.dtype, config, operands, results,
                     operands[choice.solver->leader]);
     choice.solver->solve(problem);

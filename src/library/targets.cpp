@@ -32,7 +32,8 @@ Routine find_routine(std::string_view name) {
 }
 
 /// Gives a state of Philox whose counter no other call in this process shares.
-void next_random_state(std::span<const Tensor> /*operands*/, std::span<const Tensor> results) {
+void next_random_state(std::span<const Tensor> /*operands*/, std::span<const Tensor> results,
+                       runtime::MemorySource& /*memory*/) {
   static std::atomic<uint64_t> calls = 0;
   if (results.size() != 1 || results[0].dtype != DType::U64 || results[0].element_count() != 3) {
     fail("it gives one u64[3]");

@@ -362,7 +362,9 @@ class FfiCall {
 runtime::Handler make_ffi_handler(FfiStages stages, CallConfig config) {
   if (stages.execute == nullptr) fail("its handler has no `execute` stage");
   return [call = std::make_shared<FfiCall>(stages, std::move(config))](
-             Tensors operands, Tensors results) { call->run(operands, results); };
+             Tensors operands, Tensors results, runtime::MemorySource& /*memory*/) {
+    call->run(operands, results);
+  };
 }
 
 void register_ffi_type(void* type_id, const void* type_info, bool needs_id) {

@@ -63,7 +63,8 @@ class PythonHost : public library::Host {
     if (call.target != library::kCallbackTarget) {
       return make_ffi_handler(find_handlers(call.target).value_or(FfiStages()), std::move(config));
     }
-    return [this, id = integer_attribute(config, "id")](Tensors operands, Tensors results) {
+    return [this, id = integer_attribute(config, "id")](Tensors operands, Tensors results,
+                                                        runtime::MemorySource& /*memory*/) {
       call_back(id, operands, results);
     };
   }

@@ -32,6 +32,7 @@ class CallMemory {
              MemorySource& source)
       : program_(program), solver_(solver), arguments_(arguments), source_(source) {}
 
+  MemorySource& source() const { return source_; }
   std::pmr::memory_resource* tables() const { return source_.tables(); }
 
   /// The memory of each argument that is to hold a result: its own if the caller allows that, and

@@ -53,7 +53,7 @@ class Executable {
   std::vector<Tensor> run(std::span<const Tensor> arguments, const Allocator& allocator = {},
                           const CallContext& context = {}) const;
   /// The same, into one tensor for each result. Once those have held results, it allocates only
-  /// from `source`, unless a custom call does.
+  /// from `source`, unless a custom call other than the FFT does.
   void run_into(std::span<const Tensor> arguments, std::span<Tensor> results, MemorySource& source,
                 const CallContext& context) const;
 

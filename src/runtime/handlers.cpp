@@ -1,8 +1,6 @@
 #include "runtime/handlers.h"
 
 #include <atomic>
-#include <utility>
-#include <vector>
 
 namespace pliant::runtime {
 namespace {
@@ -26,20 +24,21 @@ const Handler& CallSite::handler(const CustomCall& call) const {
   return handler_;
 }
 
-void CallSite::run(const Frame& frame) const {
+void CallSite::run(const Frame& frame, MemorySource& memory) const {
   const auto& call = std::get<CustomCall>(step_.action);
-  std::vector<Tensor> tensors;
-  tensors.reserve(call.operands.size() + call.results.size());
+  const std::span<Tensor> all = memory.views(call.operands.size() + call.results.size());
+  auto view = all.begin();
   for (const auto* arrays : {&call.operands, &call.results}) {
     for (const auto& [dtype, sizes, address] : *arrays) {
-      std::vector<int64_t> dims(sizes.size());
-      for (size_t i = 0; i < sizes.size(); ++i) dims[i] = frame.sizes[sizes[i]];
-      tensors.push_back(Tensor::borrow(dtype, std::move(dims), frame.at(address)));
+      view->dtype = dtype;
+      view->dims.resize(sizes.size());
+      for (size_t i = 0; i < sizes.size(); ++i) view->dims[i] = frame.sizes[sizes[i]];
+      view->data = borrowed(frame.at(address));
+      ++view;
     }
   }
-  const std::span<const Tensor> all = tensors;
   try {
-    handler(call)(all.first(call.operands.size()), all.last(call.results.size()));
+    handler(call)(all.first(call.operands.size()), all.last(call.results.size()), memory);
   } catch (const UserError& error) {
     throw CallError(fmt::format("custom call `{}`{}{}: {}", call.target,
                                 step_.location.empty() ? "" : " at ", step_.location, error.what()),

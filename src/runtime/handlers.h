@@ -6,6 +6,7 @@
 
 #include "runtime/call_error.h"
 #include "runtime/frame.h"
+#include "runtime/memory_source.h"
 #include "runtime/program.h"
 
 /// How a CustomCall reaches code outside the runtime.
@@ -13,8 +14,8 @@ namespace pliant::runtime {
 
 /// Fills `results`, and may throw. Any number of threads may call it. The memory is only lent, and
 /// a result may be the very memory of an operand that it aliases.
-using Handler =
-    std::function<void(std::span<const Tensor> operands, std::span<const Tensor> results)>;
+using Handler = std::function<void(std::span<const Tensor> operands,
+                                   std::span<const Tensor> results, MemorySource& memory)>;
 
 /// Gives the handler for one step, or throws a UserError.
 using HandlerFactory = Handler (*)(const CustomCall& call);
@@ -29,7 +30,7 @@ class CallSite {
   /// The step must outlive the site.
   explicit CallSite(const Step& step) : step_(step) {}
 
-  void run(const Frame& frame) const;
+  void run(const Frame& frame, MemorySource& memory) const;
 
  private:
   const Handler& handler(const CustomCall& call) const;

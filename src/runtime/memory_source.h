@@ -1,9 +1,12 @@
 #pragma once
 
+#include <any>
 #include <memory>
 #include <memory_resource>
+#include <vector>
 
 #include "runtime/memory.h"
+#include "support/tensor.h"
 
 namespace pliant::runtime {
 
@@ -28,6 +31,23 @@ class MemorySource {
   }
   /// Whether each array is to be a `temporary` of its own, so that tests can guard its ends.
   virtual bool separates_arrays() const { return false; }
+
+  /// Where a custom call keeps what the next one may need again, in memory from `lasting`.
+  virtual std::any& keepsake() {
+    static thread_local std::any kept;
+    return kept;
+  }
+  virtual std::shared_ptr<std::byte> lasting(int64_t bytes) {
+    return allocate(bytes, Lifetime::Open);
+  }
+  /// For the arrays of one custom call. Their lists of sizes keep the room that they had.
+  std::span<Tensor> views(size_t count) {
+    if (views_.size() < count) views_.resize(count);
+    return std::span(views_).first(count);
+  }
+
+ private:
+  std::vector<Tensor> views_;
 };
 
 template <class T>

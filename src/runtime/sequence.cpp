@@ -197,7 +197,7 @@ class Sequence::Call {
                        throw CallError("a cell holds less than is read from it");
                    },
                    [&](const Chain& chain) { run_chain(chain, node.regions[0]); },
-                   [&](const CustomCall&) { node.handler->run(frame_); },
+                   [&](const CustomCall&) { node.handler->run(frame_, memory_.source()); },
                    [&](const Assert& assertion) { check(assertion, node.step->location); },
                    [&](const While& loop) {
                      if (!try_to_share(loop, node))

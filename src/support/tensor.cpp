@@ -20,8 +20,7 @@ Tensor Tensor::zeros(DType dtype, std::vector<int64_t> dims) {
 }
 
 Tensor Tensor::borrow(DType dtype, std::vector<int64_t> dims, const void* data) {
-  auto* bytes = static_cast<std::byte*>(const_cast<void*>(data));
-  return {dtype, std::move(dims), {std::shared_ptr<std::byte>(), bytes}};
+  return {dtype, std::move(dims), borrowed(data)};
 }
 
 bool Tensor::has_byte_count() const {

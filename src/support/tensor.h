@@ -10,6 +10,11 @@
 
 namespace pliant {
 
+/// Points to memory that somebody else keeps alive.
+inline std::shared_ptr<std::byte> borrowed(const void* memory) {
+  return {std::shared_ptr<std::byte>(), static_cast<std::byte*>(const_cast<void*>(memory))};
+}
+
 /// A dense row-major array in host memory. Copies share the elements.
 struct Tensor {
   DType dtype = DType::F32;

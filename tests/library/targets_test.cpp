@@ -22,7 +22,8 @@ void call(std::string target, std::string config, const std::vector<Tensor>& ope
   runtime::CustomCall step = {std::move(target), std::move(config)};
   for (const Tensor& operand : operands) step.operands.push_back({operand.dtype});
   for (const Tensor& result : results) step.results.push_back({result.dtype});
-  make_handler(step)(operands, results);
+  runtime::MemorySource memory;
+  make_handler(step)(operands, results, memory);
 }
 
 Tensor signal(int64_t rows, int64_t length) {

@@ -96,12 +96,17 @@ def test_results_are_right_and_later_calls_allocate_nothing(devices, device, pro
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_fourier_transform(devices, device):
-    def spectrum(x):
-        return jnp.abs(jnp.fft.rfft(x))
+def test_later_fourier_transforms_allocate_nothing_at_any_smaller_length(devices, device):
+    def spectra(x):
+        plane = jnp.fft.rfft2(x)
+        return jnp.abs(plane), lax.fft(plane, "irfft", x.shape), jnp.fft.fft(x).imag
 
-    x = normal(9, 240)
-    devices[device].check(pliant.jit(spectrum, shapes="n, 240").compile(x), spectrum, [(x,)])
+    # A prime length needs more memory than the next power of two.
+    x = normal(16, 8192)
+    shapes = [(16, 8192), (16, 8192), (13, 8191), (16, 4096), (11, 8186), (2, 3), (16, 8191)]
+    calls = [(x[:rows, :length],) for rows, length in shapes]
+    done = devices[device].check(pliant.jit(spectra, shapes="m, n").compile(x), spectra, calls)
+    assert [call.allocations for call in done[1:]] == [0] * 6
 
 
 def test_each_cpu_takes_its_best_code_from_one_file(devices, tmp_path):
