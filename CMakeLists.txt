@@ -21,7 +21,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # The interpreter is the tests' oracle, so the compiler may not fuse its products into its sums.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffp-contract=off -fno-semantic-interposition -ffunction-sections -fdata-sections
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-unknown-pragmas>)
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-unknown-pragmas> $<$<CXX_COMPILER_ID:GNU>:-Wno-attributes>)
 
 include(cmake/Layers.cmake)
 

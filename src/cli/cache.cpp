@@ -37,7 +37,7 @@ void clear_cache(const Request& request) {
     if (section == compiler::kTuningSection && !request.clears_tunings) continue;
     const compiler::DiskCache cache(compiler::cache_directory(), section);
     cache.clear();
-    if (cache.usage() && cache.usage()->entries > 0)
+    if (const auto left = cache.usage(); left && left->entries > 0)
       fail(ErrorKind::File, "cannot remove all {} from {}", section,
            compiler::cache_directory().string());
   }

@@ -51,20 +51,19 @@ def _device_count() -> int:
 def propagate_shardings(module: Any, options: Any) -> Any:
     """Gives an op like the module's, with a sharding on each value and explicit collectives."""
     meshes = [op for op in module.body.operations if op.operation.name == "sdy.mesh"]
-    if not (meshes and options.use_spmd_partitioning and options.use_shardy_partitioner):
-        return module.operation
-    if options.use_auto_spmd_partitioning:
+    uses_shardy = options.use_spmd_partitioning and options.use_shardy_partitioner
+    if not (meshes and uses_shardy) or options.use_auto_spmd_partitioning:
         return module.operation
     with module.context:
         copy = module.operation.clone(ip=False)
         main: Any = ir.SymbolTable(copy)["main"]
         mesh = next((op for op in meshes if '"' in str(op.attributes["mesh"])), None)
-        for name, types, allowed in (
-            ("arg_attrs", main.type.inputs, options.allow_spmd_sharding_propagation_to_parameters),
-            ("res_attrs", main.type.results, options.allow_spmd_sharding_propagation_to_output),
-        ):
-            if mesh is not None:
-                _keep_whole(main, name, types, allowed, mesh.attributes["sym_name"].value)
+        if mesh is not None:
+            name = mesh.attributes["sym_name"].value
+            inputs = options.allow_spmd_sharding_propagation_to_parameters
+            results = options.allow_spmd_sharding_propagation_to_output
+            _keep_whole(main, "arg_attrs", main.type.inputs, inputs, name)
+            _keep_whole(main, "res_attrs", main.type.results, results, name)
         passmanager.PassManager.parse(_SHARDY_PASSES).run(copy)
     return copy
 
