@@ -9,6 +9,7 @@
 #include "runtime/abi.h"
 #include "runtime/memory.h"
 #include "runtime/radix_sort.h"
+#include "runtime/sort_pieces.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/wide_vectors.h"
@@ -32,8 +33,8 @@ struct Plan {
   int64_t rows, length, count;
   int row_threads = 1;
   int threads_in_row = 1;
-  /// Of each row thread's part of the workspace, which starts with two arrays of items.
-  int64_t counters_offset, bytes;
+  /// Of each row thread's part of the workspace, which has counters and then two arrays of items.
+  int64_t items_offset, bytes;
 
   Plan(const ArgSort& sort, std::span<const int64_t> sizes, int threads)
       : rows(sizes[sort.rows]), length(sizes[sort.length]), count(sizes[sort.count]) {
@@ -52,11 +53,11 @@ struct Plan {
       threads_in_row = static_cast<int>(in_row);
     }
     const auto aligned = [](int64_t size) { return (size / kAlignment + 1) * kAlignment; };
-    counters_offset = aligned(2 * length * sizeof(uint64_t));
-    bytes = counters_offset +
-            aligned(sort.comparator ? (2 * sort.keys.size() + 1 + sort.comparator_sizes.size()) *
-                                          sizeof(int64_t)
-                                    : threads_in_row * kRadixCounters * sizeof(uint32_t));
+    items_offset =
+        aligned(sort.comparator
+                    ? (2 * sort.keys.size() + 1 + sort.comparator_sizes.size()) * sizeof(int64_t)
+                    : threads_in_row * kRadixCounters * sizeof(uint32_t));
+    bytes = items_offset + aligned(2 * length * sizeof(uint64_t));
   }
 };
 
@@ -131,15 +132,48 @@ class RowSorter {
         memory_(workspace + thread * plan.bytes) {}
 
   void sort(int64_t row) const {
-    const std::span<const uint64_t> order = sort_.comparator ? by_comparator(row) : by_keys(row);
     auto* indices = reinterpret_cast<int32_t*>(frame_.at(sort_.indices)) + row * plan_.count;
-    std::ranges::transform(order.first(plan_.count), indices,
-                           [](uint64_t item) { return static_cast<int32_t>(item); });
+    if (sort_in_pieces(row, indices)) return;
+    const std::span<const uint64_t> order = sort_.comparator ? by_comparator(row) : by_keys(row);
+    write_indices(order.first(plan_.count), indices);
   }
 
  private:
   std::span<uint64_t> all_items() const {
-    return {reinterpret_cast<uint64_t*>(memory_), static_cast<size_t>(plan_.length)};
+    return {reinterpret_cast<uint64_t*>(memory_ + plan_.items_offset),
+            static_cast<size_t>(plan_.length)};
+  }
+  uint32_t* counters(int thread) const {
+    return reinterpret_cast<uint32_t*>(memory_) + thread * kRadixCounters;
+  }
+
+  static void write_indices(std::span<const uint64_t> items, int32_t* indices) {
+    std::ranges::transform(items, indices,
+                           [](uint64_t item) { return static_cast<int32_t>(item); });
+  }
+
+  /// Touches little of the workspace. Gives false if the row is short, or too many of its keys are
+  /// close.
+  bool sort_in_pieces(int64_t row, int32_t* indices) const {
+    if (sort_.comparator || plan_.count < plan_.length || plan_.length < 2 * kKeysPerThread)
+      return false;
+    const int threads = plan_.threads_in_row;
+    bool is_even = false;
+    with_keys(row_start(sort_.keys[0], row), sort_.keys[0].dtype, [&]<class T>(const T* keys) {
+      const SortPieces<T> pieces({keys, all_items().size()}, counters(0), threads);
+      is_even = pieces.longest() * std::max(threads, 2) <= plan_.length;
+      if (!is_even) return;
+      pieces.distribute(indices);
+      parallel_for(pieces.count(), threads, [&](int64_t piece, int thread) {
+        const auto [begin, end] = pieces[piece];
+        const std::span<uint64_t> items(all_items().data() + 2 * pieces.longest() * thread,
+                                        end - begin);
+        std::copy(indices + begin, indices + end, items.begin());
+        write_indices(sorted(items, items.data() + items.size(), row, counters(thread), 1),
+                      indices + begin);
+      });
+    });
+    return is_even;
   }
 
   const std::byte* row_start(const ArgSort::Key& key, int64_t row) const {
@@ -161,14 +195,18 @@ class RowSorter {
     } else {
       std::iota(items.begin(), items.end(), uint64_t{0});
     }
-    // Each sort is stable, so sorting by each word from the last to the first sorts by all.
-    auto* counters = reinterpret_cast<uint32_t*>(memory_ + plan_.counters_offset);
+    return sorted(items, spare, row, counters(0), plan_.threads_in_row);
+  }
+
+  /// Each sort is stable, so sorting by each word from the last to the first sorts by all.
+  std::span<const uint64_t> sorted(std::span<uint64_t> items, uint64_t* spare, int64_t row,
+                                   uint32_t* counters, int threads) const {
     for (size_t i = sort_.keys.size(); i-- > 0;) {
       const ArgSort::Key& key = sort_.keys[i];
       for (int shift = 0; shift < bit_width(key.dtype); shift += 32) {
         with_keys(row_start(key, row), key.dtype,
                   [&](const auto* keys) { load_words(keys, shift, items); });
-        radix_sort(items, spare, counters, plan_.threads_in_row);
+        radix_sort(items, spare, counters, threads);
       }
     }
     return items;
@@ -176,7 +214,7 @@ class RowSorter {
 
   /// A merge sort, which stays within its arrays whatever the comparator answers.
   std::span<const uint64_t> by_comparator(int64_t row) const {
-    auto* arguments = reinterpret_cast<int64_t*>(memory_ + plan_.counters_offset);
+    auto* arguments = reinterpret_cast<int64_t*>(memory_);
     uint8_t answer = 0;
     int64_t* fixed = arguments + 2 * sort_.keys.size();
     *fixed++ = reinterpret_cast<int64_t>(&answer);

@@ -99,6 +99,15 @@ TEST(ArgSort, SharesRowsOrOneRowBetweenThreads) {
   check_sort({DType::I64}, Pattern::FewValues, 1, 70'001, 70'001);
 }
 
+TEST(ArgSort, CutsLongRowsIntoPiecesByTheirKeys) {
+  for (const DType dtype : {DType::I8, DType::I16, DType::I32, DType::I64}) {
+    for (const Pattern pattern :
+         {Pattern::Random, Pattern::FewValues, Pattern::Descending, Pattern::Equal})
+      check_sort({dtype}, pattern, 1, 64'001, 64'001);
+  }
+  check_sort({DType::I8, DType::I64}, Pattern::Random, 2, 64'000, 64'000);
+}
+
 TEST(ArgSort, FollowsAComparator) {
   const KernelFunction by_last_digit = [](const int64_t* arguments, int64_t, int64_t, std::byte*,
                                           const void* const*) {
