@@ -39,7 +39,7 @@ struct Block {
 
 /// Leaves room for slightly larger calls. Pages that are never touched cost nothing.
 int64_t capacity_for(int64_t bytes, Lifetime lifetime) {
-  const bool wants_huge_page = lifetime == Lifetime::Call && bytes >= kHugePage / 8;
+  const bool wants_huge_page = lifetime == Lifetime::Call && bytes >= kHugePage / 2;
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 16);
   return round_up(bytes, std::max(step, wants_huge_page ? kHugePage : kGranule));
 }
