@@ -87,7 +87,7 @@ def _compile(
     job: Job,
     signature: Signature,
     traced: jax.stages.Traced,
-    module: tuple[bytes, tuple[object, ...]],
+    module: staging.Module,
     guards: Iterable[Guard],
 ) -> Compiled:
     declarations = signature.declare(job.name)
@@ -98,14 +98,13 @@ def _compile(
     has_effects = has_outer_effects(traced.jaxpr)
     donates = any(info.donated for info in jax.tree.leaves(traced.args_info))
     declarations.can_run_again = not (has_effects or donates)
-    bytecode, callbacks = module
     results = tuple(traced.jaxpr.out_avals)
     interface = Interface(
         leaf_paths(*job.tree.unflatten(signature.avals)),
         traced.out_tree,
         tuple(aval.weak_type for aval in results),
         tuple(map(disguise_of, results)),
-        callbacks,
+        module.callbacks,
     )
-    program = _native.compile(bytecode, declarations, job.options, job.name)
+    program = module.compile(declarations, job.options, job.name)
     return Compiled(program, interface, results, has_effects)

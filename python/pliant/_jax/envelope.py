@@ -1,14 +1,12 @@
 """A short cut for modules on their way to the plugin.
 
-jaxlib converts a module to portable bytecode for a plugin, which takes several times as long as
-Pliant's whole compile of a new shape. Printing is much faster. So jaxlib gets an envelope: a `main`
-of the same type with nothing to convert, which carries the module's text in an attribute.
+jaxlib converts a module to portable bytecode for a plugin. So it gets an envelope: a `main` of the
+same type with nothing to convert, which carries the module's text in an attribute.
 
 A module for several devices always goes this way, once Shardy's passes have run on it.
 """
 
 import contextlib
-import ctypes
 import functools
 import re
 import threading
@@ -20,17 +18,10 @@ from jax._src.interpreters import mlir
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
-from pliant._jax import devices
+from pliant._jax import devices, printing
 from pliant._jax.lowering import PLATFORM
 
-# Bytecode is the better form for larger constants.
-_MOST_PRINTED_ELEMENTS = 1024
-# The ordinary way keeps large constants and placements, and expands CHLO as it does for XLA.
-_NEEDS_BYTECODE = (b"__elided__", b"custom_call", b"sdy.", b"mhlo.layout_mode", b"mhlo.memory_kind")
-_EXPANDED_CHLO = re.compile(rb"chlo\.(?!(erf|square|top_k)\b)")
 _SHARDING = re.compile(r"#sdy\.sharding<(?:[^<>]|<[^<>]*>)*>")
-# Python has `os.memfd_create` only if it was built against a new enough libc, and conda's is not.
-_memfd_create, _CLOSE_ON_EXEC = ctypes.CDLL(None).memfd_create, 1
 
 
 def _make_context() -> Any:
@@ -77,10 +68,9 @@ def install() -> None:
             return load(module)
         if options.num_partitions > 1:
             sharded = devices.propagate_shardings(module, options.executable_build_options)
-            return load(_envelope(module, _print(sharded, print_generic_op_form=True)))
+            return load(_envelope(module, printing.text_of(sharded, print_generic_op_form=True)))
         if (envelope := _enclose(module)) is not None:
-            # Only bytecode is versioned, so a newer JAX may print what Pliant cannot read. Any
-            # other error comes again below.
+            # An error that is not the text's comes again below.
             with contextlib.suppress(jax.errors.JaxRuntimeError):
                 return load(envelope)
         return load(module)
@@ -88,20 +78,10 @@ def install() -> None:
     compiler.backend_compile_and_load = compile_enclosed
 
 
-def _print(operation: Any, **options: Any) -> bytes:
-    """MLIR calls Python for each token, unless it is given a path."""
-    with open(_memfd_create(b"module", _CLOSE_ON_EXEC), "rb") as file:
-        path = f"/proc/self/fd/{file.fileno()}"
-        operation.print(file=path, enable_debug_info=True, assume_verified=True, **options)
-        return file.read()
-
-
 def _enclose(module: Any) -> Any:
     """None if the module must go the ordinary way."""
-    text = _print(module.operation, large_elements_limit=_MOST_PRINTED_ELEMENTS)
-    if any(mark in text for mark in _NEEDS_BYTECODE) or _EXPANDED_CHLO.search(text):
-        return None
-    return _envelope(module, text)
+    text = printing.text_if_plain(module)
+    return None if text is None else _envelope(module, text)
 
 
 def _envelope(module: Any, text: bytes) -> Any:

@@ -1,7 +1,9 @@
 """JAX's tracing state, and the short way from a trace to a module."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,6 +14,7 @@ from jax._src.lib import _jax
 from jax._src.lib.mlir.dialects import hlo
 
 from pliant import _native
+from pliant._jax import printing
 from pliant._jax.calls import LOWERING_RULES
 
 # So that the source line of an op is the user's, and never one in this package.
@@ -76,8 +79,25 @@ def captured_by(traced: jax.stages.Traced) -> list[Any]:
     return [const for const in traced._consts if isinstance(const, core.Tracer)]
 
 
-def lower(traced: jax.stages.Traced, platform: str) -> tuple[bytes, tuple[object, ...]]:
-    """Gives a module, and the host callbacks that must live as long as its program.
+@dataclass(frozen=True)
+class Module:
+    mlir: Any
+    callbacks: tuple[object, ...]  # They must live as long as its program.
+
+    def compile(
+        self, declarations: _native.Declarations, options: _native.Options, name: str
+    ) -> _native.Executable:
+        if (text := printing.text_if_plain(self.mlir)) is not None:
+            # An error that is not the text's comes again below.
+            with contextlib.suppress(ValueError, NotImplementedError):
+                return _native.compile(text, declarations, options, name)
+        version = hlo.get_smaller_version(hlo.get_current_version(), _native.STABLEHLO_VERSION)
+        bytecode = bytes(_jax.mlir.serialize_portable_artifact(self.mlir, version))
+        return _native.compile(bytecode, declarations, options, name)
+
+
+def lower(traced: jax.stages.Traced, platform: str) -> Module:
+    """Gives a module for Pliant to compile.
 
     `main` takes one scalar for each symbol, a token for each ordered effect, and then the arrays.
     `jax.export` would go on to copy the module twice and to wrap it in a function that solves and
@@ -91,7 +111,5 @@ def lower(traced: jax.stages.Traced, platform: str) -> tuple[bytes, tuple[object
         override_lowering_rules=LOWERING_RULES, hoist_constants_as_args=False
     )
     lowered = traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
-    module = lowered.compiler_ir("stablehlo")
-    version = hlo.get_smaller_version(hlo.get_current_version(), _native.STABLEHLO_VERSION)
-    bytecode = bytes(_jax.mlir.serialize_portable_artifact(module, version))
-    return bytecode, tuple(lowered._lowering.compile_args["host_callbacks"])
+    callbacks = tuple(lowered._lowering.compile_args["host_callbacks"])
+    return Module(lowered.compiler_ir("stablehlo"), callbacks)
