@@ -358,7 +358,7 @@ class BlockPlanner {
       memory_.put(body.arguments[i].get(), memory_.storage(op.operands[i]));
     }
     for (size_t i = 0; i < op.results.size(); ++i) {
-      task.results.push_back(fresh(op.result(i)));
+      task.results.push_back(replace_or_add(op, i, task.results));
       memory_.put(body.results[i], task.results[i]);
     }
     std::unordered_map<const Value*, size_t> last_uses;
@@ -394,6 +394,37 @@ class BlockPlanner {
         member.results.push_back(memory_.storage(result.get()));
       }
     }
+  }
+
+  /// A storage for a result of the Chain: that of an operand which its kernel alone reads, for the
+  /// last time, as a residual is. The block's results are left to find their targets.
+  StorageId replace_or_add(const Op& chain, size_t index, std::span<const StorageId> taken) {
+    const Value* result = chain.result(index);
+    const ir::Block& body = chain.regions[0];
+    const Op& writer = *body.results[index]->op;
+    if (writer.code != OpCode::Fusion || is_late(result) ||
+        last_use(result) == std::ssize(block_.ops))
+      return fresh(result);
+    const std::vector<bool> allowed =
+        kernel::overwritable_operands(writer, result_index(body.results[index]));
+    for (size_t i = 0; i < allowed.size(); ++i) {
+      const Value* input = writer.operands[i];
+      if (!allowed[i] || input->op != nullptr || is_late(input) ||
+          !memory_.have_same_size(input, result))
+        continue;
+      const StorageId storage = memory_.storage(input);
+      const auto is_there = [&](const Value* x) {
+        return memory_.holds(x) && memory_.storage(x) == storage;
+      };
+      int64_t reads = 0;
+      for (const auto& member : body.ops)
+        reads += std::ranges::count_if(member->operands, is_there);
+      if (reads == 1 && life(storage).last_use == now_ && life(storage).birth != kBeforeBlock &&
+          std::ranges::count(taken, storage) == 0) {
+        return storage;
+      }
+    }
+    return fresh(result);
   }
 
   /// Has long rows made in the Chain's result that their last reader writes, if it can write over

@@ -38,7 +38,7 @@ const Value* left_of(const Op& dot, const ProductLoops& loops) {
 
 bool follow_left(ProductLoops& loops, const Op& dot, const shape::Facts& facts) {
   const std::optional<Size> width = width_of(*left_of(dot, loops), loops.row_count());
-  return width && loops.order_rows_by(&Axis::a, *width, facts);
+  return width && loops.borders.empty() && loops.order_rows_by(&Axis::a, *width, facts);
 }
 
 struct Group {

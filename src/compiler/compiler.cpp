@@ -50,6 +50,7 @@ constexpr std::array kPipeline = {
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"select_products", plain<passes::select_products>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
+    Pass{"imply_padding", plain<passes::imply_padding>, kOptional},
     Pass{"fuse", plain<passes::fuse>},
     Pass{"chain", plain<chain>, kOptional},
     Pass{"order", plain<order_readers_first>},

@@ -150,10 +150,11 @@ class Report {
   void write(const runtime::Launch& launch, const std::string& where) {
     const Size& items = size(launch.schedules.usual.items);
     const Size& scratch = size(launch.scratch_bytes);
-    line("{} on {}{}{}{}", kernel(launch.schedules.usual.kernel),
+    line("{} on {}{}{}{}{}", kernel(launch.schedules.usual.kernel),
          listed(launch.buffers, [&](const Address& at) { return address(at); }),
          items == 1 ? "" : fmt::format("; {} items", items),
-         scratch == 0 ? "" : fmt::format("; {} bytes of scratch a thread", scratch), where);
+         scratch == 0 ? "" : fmt::format("; {} bytes of scratch a thread", scratch),
+         launch.rolling ? "; in place if large" : "", where);
   }
 
   void write(const runtime::Copy& copy, const std::string& where) {
@@ -164,10 +165,10 @@ class Report {
   void write(const runtime::Product& product, const std::string& where) {
     const Size batch = extent(product.batch);
     const Size depth = extent(product.depth);
-    line("product of {} and {} to {}; {}{}[{}, {}] by [{}, {}]{}", address(product.a),
-         address(product.b), address(product.c), batch == 1 ? "" : fmt::format("{} times ", batch),
-         name(product.dtype), extent(product.rows), depth, depth, size(product.columns.extent),
-         where);
+    line("product of {} and {} to {}; {}{}[{}, {}] by [{}, {}]{}",
+         address(product.a) + (product.borders.empty() ? "" : " within zeros"), address(product.b),
+         address(product.c), batch == 1 ? "" : fmt::format("{} times ", batch), name(product.dtype),
+         extent(product.rows), depth, depth, size(product.columns.extent), where);
   }
 
   void write(const runtime::ArgSort& sort, const std::string& where) {

@@ -83,7 +83,7 @@ std::vector<int> flat_tile_heights(const ProductLoops& loops, int vectors, int l
 }
 
 bool may_suit_dots(const ProductLoops& loops, const shape::Facts& facts) {
-  if (loops.depth.size() != 1 || loops.depth[0].a != 1) return false;
+  if (!loops.borders.empty() || loops.depth.size() != 1 || loops.depth[0].a != 1) return false;
   if (loops.may_be_transposed && !loops.columns.extent.is_constant() &&
       loops.depth[0].b == loops.columns.extent) {
     return true;
@@ -147,6 +147,13 @@ runtime::Product lower_product(const ProductLoops& loops, const ProductAddresses
   for (const Axis& axis : loops.rows) product.rows.push_back(lower(axis));
   for (const Axis& axis : loops.depth) product.depth.push_back(lower(axis));
   product.columns = lower(loops.columns);
+  for (size_t k = 0; k < loops.borders.size(); ++k) {
+    runtime::ProductBorder& border = product.borders.emplace_back();
+    border.offset = tables.size(loops.borders[k].offset);
+    border.limit = tables.size(loops.borders[k].limit);
+    for (const Axis& axis : loops.rows) border.rows.push_back(tables.size(axis.across[k]));
+    for (const Axis& axis : loops.depth) border.depth.push_back(tables.size(axis.across[k]));
+  }
   product.lanes = target.vector_bytes() / byte_width(product.dtype);
   const Packing packing = loops.columns.b == 1 ? Packing::Copy : Packing::Transpose;
   product.pack = request_pack(product, packing, target, tables);

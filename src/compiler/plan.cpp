@@ -14,6 +14,7 @@
 #include "compiler/launch_cost.h"
 #include "compiler/lifetimes.h"
 #include "compiler/lower_product.h"
+#include "compiler/rolling.h"
 #include "compiler/shared_loops.h"
 #include "compiler/slots.h"
 #include "compiler/small_loops.h"
@@ -181,10 +182,11 @@ class StepWriter {
     return all;
   }
 
-  const std::vector<kernel::Call>& calls_of(const ir::Op& fusion) {
+  const std::vector<kernel::Call>& calls_of(const Task& task) {
+    const ir::Op& fusion = *task.op;
     const auto [entry, is_new] = calls_.try_emplace(&fusion);
     if (!is_new) return entry->second;
-    size_t item_axes = 0;
+    size_t item_axes = task.reach > 0 ? 1 : 0;
     if (chain_ != nullptr) {
       item_axes = axes_of_rows(fusion.result()->shape(), chain_->size("rows")).value_or(0);
       if (item_axes == 0) fail("chain: a fusion has other rows");
@@ -200,8 +202,14 @@ class StepWriter {
   }
 
   void append_launches(const Task& task, Steps& steps) {
-    for (const kernel::Call& call : calls_of(*task.op)) {
-      const auto site = [&] { return site_of(call, chain_ != nullptr); };
+    std::optional<runtime::Rolling> rolling;
+    if (task.reach > 0) {
+      internal_check(calls_of(task).size() == 1, "a stencil that rolls has several kernels");
+      rolling = {buffer(task.rolls_into), buffer(task.results[0]),
+                 static_cast<uint32_t>(task.reach)};
+    }
+    for (const kernel::Call& call : calls_of(task)) {
+      const auto site = [&] { return site_of(call, chain_ != nullptr || task.reach > 0); };
       const auto make = [&](const Settings& settings) {
         return schedule(call, loop_choices(settings));
       };
@@ -209,7 +217,8 @@ class StepWriter {
                                        .buffers = addresses(places_for(call, task)),
                                        .sizes = sizes(call.sizes),
                                        .scratch_bytes = tables_.size(call.scratch_bytes),
-                                       .cost = cost_of(call, facts_)}});
+                                       .cost = cost_of(call, facts_),
+                                       .rolling = rolling}});
     }
     calls_.erase(task.op);
   }
@@ -390,6 +399,7 @@ std::vector<runtime::Buffer> without_unused_slots(std::vector<runtime::Buffer> b
 
 Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling) {
   BufferAssignment assignment = assign_buffers(function);
+  roll_twins(assignment, function.facts);
   const std::vector<Lifetime> lifetimes = find_lifetimes(assignment);
   const std::vector<uint32_t> slots = assign_slots(lifetimes, function.facts);
   for (size_t i = 0; i < slots.size(); ++i) {

@@ -16,7 +16,8 @@ using Axis = ProductLoops::Axis;
 using shape::Size;
 
 /// One axis for each label that may have several values, in the order of the labels.
-std::map<int64_t, Axis> axes_by_label(const ir::Op& dot, const shape::Facts& facts) {
+std::map<int64_t, Axis> axes_by_label(const ir::Op& dot, std::span<const ir::Border> borders,
+                                      const shape::Facts& facts) {
   std::map<int64_t, Axis> axes;
   const auto add = [&](const ir::Value& operand, const ir::Axes& labels, Size Axis::* stride) {
     const std::optional<ir::StridedView> view = ir::strided_view(&operand, facts);
@@ -29,6 +30,10 @@ std::map<int64_t, Axis> axes_by_label(const ir::Op& dot, const shape::Facts& fac
   };
   add(*dot.operands[0], dot.axes("lhs_labels"), &Axis::a);
   add(*dot.operands[1], dot.axes("rhs_labels"), &Axis::b);
+  for (size_t k = 0; k < borders.size(); ++k) {
+    for (size_t i = 0; i < borders[k].strides.size(); ++i)
+      axes[dot.axes("lhs_labels")[i]].across[k] += facts.simplify(borders[k].strides[i]);
+  }
   const ir::Sizes result_strides = shape::dense_strides(dot.result()->shape());
   for (int label = 0; label < dot.result()->rank(); ++label) {
     axes[label].c = facts.simplify(result_strides[label]);
@@ -41,6 +46,9 @@ std::map<int64_t, Axis> axes_by_label(const ir::Op& dot, const shape::Facts& fac
 bool absorb(Axis& inner, const Axis& outer, const shape::Facts& facts) {
   for (Size Axis::* stride : {&Axis::a, &Axis::b, &Axis::c}) {
     if (!facts.prove_equal(outer.*stride, inner.*stride * inner.extent)) return false;
+  }
+  for (size_t k = 0; k < ir::kMostBorders; ++k) {
+    if (!facts.prove_equal(outer.across[k], inner.across[k] * inner.extent)) return false;
   }
   inner.extent *= outer.extent;
   return true;
@@ -59,12 +67,21 @@ bool merge_once(Axes& axes, const shape::Facts& facts) {
   return false;
 }
 
+std::vector<ir::Border> find_borders(const ir::Op& dot, const shape::Facts& facts) {
+  std::optional<std::vector<ir::Border>> borders = std::vector<ir::Border>();
+  if (const ir::Op* margin = ir::margin_below(dot.operands[0]))
+    borders = ir::borders_of(dot, *margin, facts);
+  if (!borders || ir::margin_below(dot.operands[1]) != nullptr)
+    fail("margin: this dot cannot read it");
+  return *std::move(borders);
+}
+
 }  // namespace
 
 ProductLoops::ProductLoops(const ir::Op& dot, const shape::Facts& facts)
-    : dtype(dot.result()->dtype()) {
+    : borders(find_borders(dot, facts)), dtype(dot.result()->dtype()) {
   Axes kept;
-  for (const auto& [label, axis] : axes_by_label(dot, facts)) {
+  for (const auto& [label, axis] : axes_by_label(dot, borders, facts)) {
     (label < dot.result()->rank() ? kept : depth).push_back(axis);
   }
   for (Axes* list : {&kept, &depth}) {
@@ -89,7 +106,7 @@ ProductLoops::ProductLoops(const ir::Op& dot, const shape::Facts& facts)
   for (const Axis& axis : kept) (axis.b == 0 ? rows : batch).push_back(axis);
 
   // The depth goes through B in the order of its memory, but for an innermost axis that B is packed
-  // along, or else A is read along.
+  // along, or else A is read along. A row at a border is copied along that axis.
   for (auto next = depth.begin(); next != depth.end(); ++next) {
     const auto inner = std::find_if(depth.begin(), next, [&](const Axis& axis) {
       return axis.b != 0 && divide_exactly(next->b, axis.b);
@@ -97,6 +114,7 @@ ProductLoops::ProductLoops(const ir::Op& dot, const shape::Facts& facts)
     std::rotate(inner, next, next + 1);
   }
   for (Size Axis::* stride : {&Axis::a, &Axis::b}) {
+    if (stride == &Axis::b && !borders.empty()) break;
     const auto unit = std::ranges::find(depth, Size(1), stride);
     if (unit != depth.end()) std::rotate(unit, unit + 1, depth.end());
   }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
-#include "ir/ir.h"
+#include "ir/margins.h"
 
 namespace pliant::compiler {
 
@@ -12,6 +13,7 @@ struct ProductLoops {
   struct Axis {
     ir::Size extent = 1;
     ir::Size a, b, c;
+    std::array<ir::Size, ir::kMostBorders> across;  ///< its stride in each of the `borders`
   };
   using Axes = std::vector<Axis>;
   using Stride = ir::Size Axis::*;
@@ -28,7 +30,8 @@ struct ProductLoops {
 
   Axes batch, rows, depth;
   Axis columns;
-  bool swapped = false;  ///< whether A is the right operand
+  std::vector<ir::Border> borders;  ///< of A
+  bool swapped = false;             ///< whether A is the right operand
   DType dtype, b_dtype;
   /// Whether a call with one column may run it as one row, which rounds differently.
   bool may_be_transposed = true;

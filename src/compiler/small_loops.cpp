@@ -80,7 +80,7 @@ class Stitcher {
       if (task.op == nullptr) {
         append_move(task.operands[0], task.results[0], steps);
       } else if (task.op->code == OpCode::Fusion) {
-        for (const kernel::Call& call : calls_of_(*task.op)) append_call(call, task, steps);
+        for (const kernel::Call& call : calls_of_(task)) append_call(call, task, steps);
       } else {
         Routine::Choice choice{.index = buffer(task.operands[0])};
         for (const Tasks& branch : task.regions) choice.branches.push_back(write(branch));

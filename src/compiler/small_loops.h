@@ -20,7 +20,7 @@ struct SmallLoop {
   runtime::Cost cost;  ///< of one round
 };
 
-using CallsOf = std::function<const std::vector<kernel::Call>&(const ir::Op& fusion)>;
+using CallsOf = std::function<const std::vector<kernel::Call>&(const Task& fusion)>;
 
 /// Where the buffers of a call of the task's Fusion are.
 std::vector<Place> places_for(const kernel::Call& call, const Task& task);

@@ -83,6 +83,10 @@ Sizes operand_index(const Op& view, std::span<const Size> index, const shape::Fa
                        index[operand.size() + i] * view.sizes("dilations")[i];
       }
       break;
+    case OpCode::Margin:
+      for (size_t axis = 0; axis < operand.size(); ++axis)
+        result[axis] = index[axis] - view.sizes("low")[axis];
+      break;
     default:
       internal_error("operand_index of an op that is not a view");
   }
@@ -91,12 +95,17 @@ Sizes operand_index(const Op& view, std::span<const Size> index, const shape::Fa
 
 std::optional<StridedView> strided_view(const Value* value, const shape::Facts& facts,
                                         const std::function<bool(const Value*)>& stop) {
-  const auto is_base = [&](const Value* candidate) {
-    return candidate->op == nullptr || !is_view(candidate->op->code) || (stop && stop(candidate));
-  };
+  const Value* base = value;
+  while (base->op != nullptr && is_view(base->op->code) && !(stop && stop(base)))
+    base = base->op->operands[0];
+  return view_with_strides(value, base, shape::dense_strides(base->shape()), facts);
+}
+
+std::optional<StridedView> view_with_strides(const Value* value, const Value* base,
+                                             const Sizes& strides, const shape::Facts& facts) {
   const Shape& shape = value->shape();
-  StridedView view{.base = value, .offset = 0, .strides = shape::dense_strides(shape)};
-  if (!is_base(value)) {
+  StridedView view{.base = base, .offset = 0, .strides = strides};
+  if (value != base) {
     const auto symbol = [](size_t axis) { return fmt::format("$axis{}", axis); };
     shape::Facts inside = facts;
     Sizes index(shape.size(), 0);
@@ -105,10 +114,11 @@ std::optional<StridedView> strided_view(const Value* value, const shape::Facts& 
       inside.assume_index(symbol(axis), shape[axis]);
       index[axis] = Size::symbol(symbol(axis));
     }
-    for (; !is_base(view.base); view.base = view.base->op->operands[0]) {
-      index = operand_index(*view.base->op, index, inside);
+    for (; value != base; value = value->op->operands[0]) {
+      index = operand_index(*value->op, index, inside);
     }
-    view.offset = linearize(index, view.base->shape());
+    for (size_t axis = 0; axis < index.size(); ++axis) view.offset += index[axis] * strides[axis];
+    view.strides.resize(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Size> stride = view.offset.coefficient(symbol(axis));
       if (!stride) return std::nullopt;

@@ -27,6 +27,10 @@ struct StridedView {
 std::optional<StridedView> strided_view(const Value* value, const shape::Facts& facts,
                                         const std::function<bool(const Value*)>& stop = {});
 
+/// The same down to `base`, as if that had these strides.
+std::optional<StridedView> view_with_strides(const Value* value, const Value* base,
+                                             const Sizes& strides, const shape::Facts& facts);
+
 /// Whether the view is a contiguous row-major part of its base.
 bool is_dense(const StridedView& view, const Shape& shape, const shape::Facts& facts);
 

@@ -318,6 +318,16 @@ Types infer_windows(Checker& check) {
   return {type};
 }
 
+Types infer_margin(Checker& check) {
+  Type type = check.operand(0);
+  const Sizes& low = check.sizes("low", type.rank());
+  const Sizes& high = check.sizes("high", type.rank());
+  for (int i = 0; i < type.rank(); ++i) {
+    type.shape[i] = padded_size(check, type.shape[i], low[i], high[i], 0);
+  }
+  return {type};
+}
+
 Types infer_pad(Checker& check) {
   Type type = check.operand(0);
   check.scalar(check.operand(1), "the padding value");

@@ -33,6 +33,7 @@ Types infer_reverse(Checker& check);
 Types infer_windows(Checker& check);
 
 // Other data movement.
+Types infer_margin(Checker& check);
 Types infer_pad(Checker& check);
 Types infer_concatenate(Checker& check);
 Types infer_dynamic_slice(Checker& check);

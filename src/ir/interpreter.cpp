@@ -31,6 +31,7 @@ Tensors dispatch(const Call& call) {
     case Slice:              return {slice(call)};
     case Reverse:            return {reverse(call)};
     case Windows:            return {windows(call)};
+    case Margin:             return {margin(call)};
     case Pad:                return {pad(call)};
     case Concatenate:        return {concatenate(call)};
     case DynamicSlice:       return {dynamic_slice(call)};

@@ -134,6 +134,7 @@ std::vector<OpInfo> make_table() {
       view(Reverse, "reverse", infer_reverse, {axes("axes")}),
       view(Windows, "windows", infer_windows,
            {axes("axes"), sizes("window"), sizes("strides", 1), sizes("dilations", 1)}),
+      view(Margin, "margin", infer_margin, {sizes("low"), sizes("high")}),
 
       {.code = Pad,
        .name = "pad",

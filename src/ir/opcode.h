@@ -76,6 +76,7 @@ enum class OpCode : uint8_t {
   Windows,  ///< (x) {axes, window: Sizes, strides: Sizes, dilations: Sizes}: each of `axes` counts
             ///< the windows that fit, and a new last axis for each runs over one window:
             ///< `result[i, k] = x[i * stride + k * dilation]`
+  Margin,  ///< (x) {low: Sizes, high: Sizes}: a Pad with zeros that only a Dot's left side may read
 
   // Other data movement.
   Pad,                 ///< (x, value) {low: Sizes, high: Sizes, interior: Sizes}

@@ -102,6 +102,7 @@ NodeId Elements::at(const ir::Value* value, const ir::Sizes& index, const Nodes&
 
 NodeId Elements::compute(const ir::Value* value, const ir::Sizes& index, const Nodes& guards) {
   const ir::Op& op = *value->op;
+  if (op.code == OpCode::Margin) fail("margin: only a dot can read it");
   if (ir::is_view(op.code)) {
     return at(op.operands[0], ir::operand_index(op, index, facts()), guards);
   }

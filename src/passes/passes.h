@@ -34,6 +34,10 @@ void decompose(ir::Function& function);
 /// into their labels. The others become a Mul and a Reduce, which fuse with their neighbours.
 void select_products(ir::Function& function);
 
+/// Where a Dot alone reads windows of an array that is padded with zeros, makes that Pad a Margin,
+/// which needs no copy.
+void imply_padding(ir::Function& function);
+
 /// Groups ops into Fusions, each one kernel. Outside them remain only Constant, Dot, ArgSort,
 /// While, Case, and views that need no copy.
 void fuse(ir::Function& function);

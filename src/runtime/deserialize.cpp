@@ -70,6 +70,13 @@ class Reader {
   static ProductAxis read(const fb::ProductAxis* axis) {
     return {axis->extent(), axis->a(), axis->b(), axis->c()};
   }
+  static ProductBorder read(const fb::ProductBorder* border) {
+    return {border->offset(), border->limit(), numbers(border->rows()), numbers(border->depth())};
+  }
+  static std::optional<Rolling> read(const fb::Rolling* rolling) {
+    if (rolling == nullptr) return std::nullopt;
+    return Rolling{rolling->current(), rolling->next(), rolling->reach()};
+  }
   static Tile read(const fb::Tile* tile) { return {tile->rows(), tile->vectors(), tile->kernel()}; }
   static While::Swap read(const fb::Swap* swap) { return {swap->current(), swap->next()}; }
   static Chain::Strip read(const fb::Strip* strip) { return {strip->buffer(), strip->row_bytes()}; }
@@ -168,7 +175,8 @@ class Reader {
                     numbers(launch->sizes()),
                     launch->scratch_bytes(),
                     read(launch->cost()),
-                    launch->has_rounds()};
+                    launch->has_rounds(),
+                    read(launch->rolling())};
     }
     if (const fb::Copy* copy = step->action_as_Copy()) {
       return Copy{read(copy->from()), read(copy->to()), copy->bytes()};
@@ -186,7 +194,9 @@ class Reader {
                      .lanes = product->lanes(),
                      .schedules = schedules_of<fb::ProductSchedule>(product),
                      .pack = product->pack(),
-                     .dots = product->dots()};
+                     .dots = product->dots(),
+                     .borders = product->borders() != nullptr ? all(product->borders())
+                                                              : std::vector<ProductBorder>()};
     }
     if (const fb::ArgSort* sort = step->action_as_ArgSort()) {
       return ArgSort{all(sort->keys()),     sort->comparator(), numbers(sort->comparator_sizes()),
@@ -259,11 +269,11 @@ FileHeader read_header(std::string_view bytes) {
   FileHeader header;
   if (bytes.size() < sizeof(header)) fail_damaged("only part of its header");
   std::memcpy(&header, bytes.data(), sizeof(header));
-  if (header.format != FileHeader::kFormat) {
+  if (header.format == 0 || header.format > FileHeader::kFormat) {
     const auto* end =
         std::ranges::find_if(header.release, [](char c) { return c < '!' || c > '~'; });
     fail(ErrorKind::Unsupported,
-         "the program was saved by Pliant {} in format {}, but Pliant {} reads only format {}",
+         "the program was saved by Pliant {} in format {}, but Pliant {} reads formats 1 to {}",
          std::string_view(header.release.data(), end), header.format, version(),
          FileHeader::kFormat);
   }

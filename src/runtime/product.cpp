@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/product_abi.h"
+#include "runtime/product_border.h"
 #include "runtime/product_part.h"
 #include "runtime/product_stream.h"
 #include "runtime/thread_pool.h"
@@ -11,9 +12,19 @@
 namespace pliant::runtime {
 namespace {
 
-/// A thread's scratch holds a tile of C for the columns that fill no panel, then a block of B.
+/// A thread's scratch holds a tile of C for the columns that fill no panel, then the runs of A that
+/// meet a border, and then a block of B.
 int64_t edge_tile_bytes(const ProductShape& shape) {
   return kMaxTileRows * shape.panel_row_bytes();
+}
+
+int64_t border_run_bytes(const ProductShape& shape) {
+  if (!shape.has_borders) return 0;
+  return ceil_div(most_block_terms(shape) * shape.element_bytes, kCacheLineBytes) * kCacheLineBytes;
+}
+
+int64_t bytes_before_b(const ProductShape& shape) {
+  return edge_tile_bytes(shape) + kMaxTileRows * border_run_bytes(shape);
 }
 
 /// The part of the product that multiplies one cached piece of B.
@@ -21,6 +32,7 @@ struct Block {
   Offsets origin;  ///< the addresses of its first column and term, in row 0
   Range rows;
   int64_t columns = 0, taps = 0, depth = 0;
+  int64_t first_term = 0;
   bool accumulate = false;
 };
 
@@ -62,6 +74,7 @@ class TileDriver {
             .columns = columns.size,
             .taps = taps.size,
             .depth = depth.size,
+            .first_term = (step * shape_.taps + taps.begin) * shape_.depth + depth.begin,
             .accumulate = accumulate};
   }
 
@@ -159,7 +172,7 @@ class TileDriver {
     const int64_t panels = block.columns / shape_.tile_columns;
     const int64_t edge_columns = block.columns % shape_.tile_columns;
     const int64_t panel_bytes = block.taps * block.depth * shape_.panel_row_bytes();
-    std::byte* const packed = scratch + edge_tile_bytes(shape_);
+    std::byte* const packed = scratch + bytes_before_b(shape_);
     std::byte* const edge_panel = plan_.b_in_place ? packed : packed + panels * panel_bytes;
     // Whole panels with contiguous rows need no pass of their own: the first strip copies them.
     bool is_packed = !shape_.b_suits_tiles();
@@ -170,9 +183,13 @@ class TileDriver {
 
     TileCall call = call_for(block, prefetch);
     Walk rows(strides_, product_.rows, block.rows.begin);
+    std::optional<BlockBorders> borders;
+    if (shape_.has_borders)
+      borders.emplace(product_, frame_.sizes, block.first_term, block.taps, block.depth);
     for (int64_t left = block.rows.size; left > 0;) {
       const Tile& tile = tile_for(left);
       const int64_t height = std::min<int64_t>(tile.rows, left);
+      const Range strip = {block.rows.begin + block.rows.size - left, height};
       left -= height;
       Offsets row;
       for (int64_t i = 0; i < shape_.tile_rows; ++i) {
@@ -181,6 +198,10 @@ class TileDriver {
         call.c[i] = to_pointer(row.c);
       }
 
+      if (borders && !borders->are_inside(strip)) {
+        multiply_at_border(call, tile, strip, block, *borders, scratch);
+        continue;
+      }
       if (panels != 0) {
         call.panels = panels;
         if (is_packed) {
@@ -196,6 +217,43 @@ class TileDriver {
         read_packed(call, edge_panel);
         multiply_edge(call, tile, height, {panels * shape_.tile_columns, edge_columns}, scratch);
       }
+    }
+  }
+
+  /// Goes tap by tap, so that only the runs which meet a border are copied.
+  void multiply_at_border(TileCall call, const Tile& tile, Range rows, const Block& block,
+                          BlockBorders& borders, std::byte* scratch) const {
+    std::array<BlockBorders::Point, kMaxTileRows> places;
+    for (int64_t i = 0; i < rows.size; ++i) places[i] = borders.place_of(rows.begin + i);
+    const auto a = call.a;
+    const auto c = call.c;
+    const int64_t panels = block.columns / shape_.tile_columns;
+    const int64_t panel_bytes = call.terms * shape_.panel_row_bytes();
+    const int64_t run_bytes = border_run_bytes(shape_);
+    const std::byte* b = scratch + bytes_before_b(shape_);
+    call.terms = call.run = block.depth;
+    call.prefetch = {};
+    for (int64_t tap = 0; tap < block.taps; ++tap) {
+      std::byte* room = scratch + edge_tile_bytes(shape_);
+      for (int64_t i = 0; i < shape_.tile_rows; ++i, room += run_bytes) {
+        call.a[i] =
+            i >= rows.size
+                ? call.a[i - 1]
+                : borders.with_zeros(
+                      places[i], tap,
+                      to_pointer(reinterpret_cast<intptr_t>(a[i]) + tap * tap_stride_.a), room);
+      }
+      call.c = c;
+      read_packed(call, b);
+      call.b_panel_stride = panel_bytes;
+      call.panels = panels;
+      if (panels != 0) frame_.kernel<TileFunction>(tile.kernel)(&call);
+      if (const int64_t edge = block.columns % shape_.tile_columns; edge != 0) {
+        call.b = b + panels * panel_bytes;
+        multiply_edge(call, tile, rows.size, {block.columns - edge, edge}, scratch);
+      }
+      b += block.depth * shape_.panel_row_bytes();
+      call.accumulate = 1;
     }
   }
 
@@ -319,6 +377,7 @@ std::optional<ProductShape> shape_of(const Product& product, std::span<const int
                            .tile_columns = int64_t{tallest.vectors} * product.lanes,
                            .vector_bytes = product.lanes * element_bytes,
                            .b_has_contiguous_rows = sizes[product.columns.b] == 1,
+                           .has_borders = !product.borders.empty(),
                            .schedule = &schedule};
   const bool is_empty = shape.batch == 0 || shape.rows == 0 || shape.columns == 0 ||
                         shape.depth == 0 || shape.taps == 0 || shape.passes == 0;
@@ -329,7 +388,7 @@ int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
   const std::optional<ProductShape> shape = shape_of(product, sizes);
   if (!shape) return 0;
   if (suits_streams(*shape)) return stream_scratch_bytes(*shape);
-  return edge_tile_bytes(*shape) + packed_block_bytes(*shape);
+  return bytes_before_b(*shape) + packed_block_bytes(*shape);
 }
 
 std::unique_ptr<const Product> transposed(const Product& original) {

@@ -177,9 +177,12 @@ int64_t rows_that_repay_packing(const ProductShape& shape) {
   return cost_of_reading_b(shape) * (is_cached ? 12 : 64);
 }
 
+int64_t most_block_terms(const ProductShape& shape) {
+  return std::min(shape.taps * shape.depth, given_or(shape.blocking().block_depth, kBlockDepth));
+}
+
 int64_t packed_block_bytes(const ProductShape& shape) {
-  const int64_t depth = given_or(shape.blocking().block_depth, kBlockDepth);
-  const int64_t panel_bytes = std::min(shape.taps * shape.depth, depth) * shape.panel_row_bytes();
+  const int64_t panel_bytes = most_block_terms(shape) * shape.panel_row_bytes();
   return std::min(ceil_div(shape.columns, shape.tile_columns) * panel_bytes,
                   std::max(given_or(shape.blocking().block_bytes, kBlockBytes), panel_bytes));
 }

@@ -17,11 +17,14 @@ struct ProductShape {
   int64_t tile_rows = 0, tile_columns = 0;  ///< of the tallest tile
   int64_t vector_bytes = 0;
   bool b_has_contiguous_rows = false;
+  bool has_borders = false;
   const ProductSchedule* schedule = nullptr;  ///< the one for these sizes
 
   const Blocking& blocking() const { return schedule->blocking; }
-  /// Whether tiles can read B as it is.
-  bool b_suits_tiles() const { return b_has_contiguous_rows && b_element_bytes == element_bytes; }
+  /// Whether tiles can read B as it is. One at a border needs it packed beforehand.
+  bool b_suits_tiles() const {
+    return !has_borders && b_has_contiguous_rows && b_element_bytes == element_bytes;
+  }
   int64_t terms() const { return passes * taps * depth; }
   int64_t panel_row_bytes() const { return tile_columns * element_bytes; }
 };
@@ -83,7 +86,8 @@ double cycles_of(const ProductShape& shape);
 /// With this many rows, reading and packing B is a small share of the time.
 int64_t rows_that_repay_packing(const ProductShape& shape);
 
-/// The most that a packed block of B takes under any plan.
+/// The most terms that a block has, and the most that its packed B takes, under any plan.
+int64_t most_block_terms(const ProductShape& shape);
 int64_t packed_block_bytes(const ProductShape& shape);
 
 /// As a rule, no product with more rows suits dot products.

@@ -50,6 +50,17 @@ struct Cost {
   }
 };
 
+/// For a Launch that reads a loop's carried value from `current` and writes the next to `next`, a
+/// row for each work item. At sizes where `next` is the smaller buffer, the rows only pass through
+/// it, and replace those in `current` as soon as no row within `reach` is still to be made.
+struct Rolling {
+  /// `next` has room for at least this many times `reach` rows, or for all.
+  static constexpr int64_t kLeastReaches = 256;
+
+  BufferId current = 0, next = 0;
+  uint32_t reach = 1;
+};
+
 /// Runs a loop kernel over its work items, which are independent of each other.
 struct Launch {
   Schedules<LaunchSchedule> schedules;
@@ -60,6 +71,7 @@ struct Launch {
   /// Whether it runs rounds of a loop. It then leaves their number at the start of its scratch, as
   /// an i64, and `cost` is that of one.
   bool has_rounds = false;
+  std::optional<Rolling> rolling;
 };
 
 struct Copy {
@@ -71,6 +83,16 @@ struct Copy {
 struct ProductAxis {
   SizeId extent = 0;
   SizeId a = 0, b = 0, c = 0;
+};
+
+/// An element of A counts as 0, and is not read, unless `offset` plus its index along each axis of
+/// the rows and the depth times the stride given here is from 0 up to `limit`. No stride is
+/// negative.
+struct ProductBorder {
+  static constexpr size_t kMost = 3;
+
+  SizeId offset = 0, limit = 0;
+  std::vector<SizeId> rows, depth;
 };
 
 /// `c[batch, rows, column] = sum over depth of a[batch, rows, depth] * b[batch, depth, column]`.
@@ -87,6 +109,8 @@ struct Product {
   /// For few rows or one column, where `a` and `b` are both contiguous along their one axis of
   /// depth.
   std::optional<KernelId> dots;
+  /// With any, `a` is contiguous along the innermost axis of the depth.
+  std::vector<ProductBorder> borders;
 };
 
 /// For each of `rows` dense rows of `length` keys, writes the first `count` i32 indices of their
@@ -188,6 +212,7 @@ struct Chain {
 struct While {
   /// A carried value that the body reads from `current` and writes to `next`. The two trade memory
   /// after each step. After the loop both are back in their own, with the last value in `current`.
+  /// A smaller `next` never trades: see Rolling.
   struct Swap {
     BufferId current = 0, next = 0;
   };

@@ -139,14 +139,22 @@ class Writer {
   }
 
   Offset<fb::Launch> write(const Launch& launch) {
+    const auto [current, next, reach] = launch.rolling.value_or(Rolling());
+    const fb::Rolling rolling(current, next, reach);
     return fb::CreateLaunch(out_, write(launch.schedules), structs(launch.buffers),
                             out_.CreateVector(launch.sizes), launch.scratch_bytes,
-                            write(launch.cost), launch.has_rounds);
+                            write(launch.cost), launch.has_rounds,
+                            launch.rolling ? &rolling : nullptr);
   }
 
   Offset<fb::Copy> write(const Copy& copy) {
     return fb::CreateCopy(out_, pointer_to(stored(copy.from)), pointer_to(stored(copy.to)),
                           copy.bytes);
+  }
+
+  Offset<fb::ProductBorder> write(const ProductBorder& border) {
+    return fb::CreateProductBorder(out_, border.offset, border.limit,
+                                   out_.CreateVector(border.rows), out_.CreateVector(border.depth));
   }
 
   Offset<fb::Product> write(const Product& product) {
@@ -155,7 +163,7 @@ class Writer {
                              structs(product.batch), structs(product.rows), structs(product.depth),
                              pointer_to(stored(product.columns)), product.lanes,
                              write(product.schedules), product.pack, product.dots,
-                             text(name(product.b_dtype)));
+                             text(name(product.b_dtype)), tables(product.borders));
   }
 
   Offset<fb::Key> write(const ArgSort::Key& key) {

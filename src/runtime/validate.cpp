@@ -112,6 +112,12 @@ class Validator {
     check(launch.buffers);
     for (const SizeId size : launch.sizes) check_sizes({size});
     check_sizes({launch.scratch_bytes});
+    if (!launch.rolling) return;
+    check_buffer(launch.rolling->current);
+    check_buffer(launch.rolling->next);
+    require(launch.rolling->reach > 0 &&
+                std::ranges::count(launch.buffers, launch.rolling->next, &Address::buffer) == 1,
+            "rows that cannot roll");
   }
 
   void check(const Copy& copy) {
@@ -129,6 +135,16 @@ class Validator {
     check_kernel(product.pack);
     if (product.dots) check_kernel(*product.dots);
     require(!product.dots || product.depth.size() == 1, "dot products along several axes");
+    require(product.borders.size() <= (product.dots ? 0 : ProductBorder::kMost),
+            "too many borders");
+    for (const auto& [offset, limit, rows, depth] : product.borders) {
+      require(rows.size() == product.rows.size() && depth.size() == product.depth.size(),
+              "a border with other axes than its product");
+      check_sizes({offset, limit});
+      for (const auto* strides : {&rows, &depth}) {
+        for (const SizeId size : *strides) check_sizes({size});
+      }
+    }
     require(product.lanes > 0, "a product without lanes");
     check(product.schedules);
   }

@@ -173,6 +173,31 @@ TEST(Convolutions, OfImages) {
   check("70", "3, 3, 70, 9", "strides=[1, 1]");
 }
 
+TEST(Convolutions, ReadTheirInputWithoutPaddingIt) {
+  const auto check = [](std::string_view image, std::string_view filter,
+                        std::string_view attributes) {
+    const std::string text =
+        function_of("f32", image, filter, fmt::format("convolution %a, %b {}", attributes),
+                    "where h >= 1, w >= 1");
+    const runtime::Program program = compile_text(text);
+    EXPECT_EQ(program.steps.size(), 1) << text;
+    EXPECT_FALSE(find_all<runtime::Product>(program.steps).at(0).borders.empty()) << text;
+    Calls calls;
+    for (const auto& [h, w] : {std::pair{1, 1}, {2, 2}, {3, 1}, {2, 23}})
+      calls.push_back({{"n", 2}, {"h", h}, {"w", w}});
+    EXPECT_TRUE(matches_on_every_target(text, calls));
+  };
+  check("n, h, w, 1", "3, 3, 1, 16", "strides=[1, 1] low=[1, 1] high=[1, 1]");
+  check("n, h, w, 3", "5, 3, 3, 17", "strides=[2, 2] low=[4, 0] high=[3, 5]");
+  check("n, h, w, 4", "3, 3, 4, 16",
+        "strides=[1, 1] low=[2, 3] high=[2, 3] filter_dilations=[2, 3]");
+  check("n, h, w, 4", "3, 1, 4, 16", "strides=[1, 1] low=[1, 0] high=[1, 0]");
+  // Blocks of the sum end within a pixel.
+  check("n, h, w, 190", "2, 3, 190, 9", "strides=[1, 1] low=[1, 1] high=[0, 1]");
+  check("h, w, 5", "4, 5, 20", "strides=[1] low=[3] high=[0]");
+  check("n, 2, h, w, 2", "3, 3, 3, 2, 16", "strides=[1, 1, 1] low=[1, 1, 1] high=[1, 1, 1]");
+}
+
 TEST(Convolutions, OfDilatedInputsAreAProductForEachPhase) {
   const auto products = [](std::string_view filter, std::string_view attributes) {
     const std::string text =

@@ -265,7 +265,7 @@ TEST(RandomPrograms, MatchUnderAnySchedules) {
 
 TEST(RandomPrograms, AreValidAndUseEveryOp) {
   std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion, ir::OpCode::Stage,
-                               ir::OpCode::Chain};       // Passes make these.
+                               ir::OpCode::Chain, ir::OpCode::Margin};  // Passes make these.
   seen.insert(ir::OpCode::CustomCall);                   // The interpreter cannot run one.
   seen.insert({ir::OpCode::Empty, ir::OpCode::Assert});  // shared_loops_test.cpp has these.
   // partition_test.cpp has these.

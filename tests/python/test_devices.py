@@ -194,7 +194,7 @@ def every_kind_of_step(x, programs=PROGRAMS):
     return [program(x) for program in programs], branch, jnp.abs(jnp.fft.fft(x)), x
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_file_of_each_format_still_loads(devices, version):
     path, x = ROOT / "tests" / "formats" / f"{version}.pliant", normal(21, 40)
     want = every_kind_of_step(x, [REFERENCES.get(program, program) for program in PROGRAMS])

@@ -131,6 +131,12 @@ Tensor windows(const Call& call) {
   });
 }
 
+Tensor margin(const Call& call) {
+  const Tensor& x = call.in[0];
+  return pad(x, load(Tensor::zeros(x.dtype, {})), call.attribute("low"), call.attribute("high"),
+             Index(x.dims.size(), 1));
+}
+
 Tensor pad(const Call& call) {
   Index steps = call.attribute("interior");
   for (int64_t& step : steps) ++step;

@@ -15,6 +15,7 @@ Tensor transpose(const Call& call);
 Tensor slice(const Call& call);
 Tensor reverse(const Call& call);
 Tensor windows(const Call& call);
+Tensor margin(const Call& call);
 Tensor pad(const Call& call);
 Tensor concatenate(const Call& call);
 Tensor dynamic_slice(const Call& call);

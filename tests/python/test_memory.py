@@ -1,0 +1,74 @@
+"""Large arrays that are replaced in place, and what a call then holds."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_same, normal
+from jax import lax
+
+import pliant
+
+
+def arena_bytes(executable, **sizes):
+    text = re.search(r"arena: (.*), in", pliant.explain(executable))[1]
+    return eval(text.replace("^", "**"), {"floordiv": int.__floordiv__}, sizes)
+
+
+def diffusion(u):
+    p = jnp.pad(u, 1)
+    return u + 0.2 * (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * u)
+
+
+def upwind(u):
+    return u - 0.5 * jnp.pad(u, ((5, 0), (0, 0)))[:-5, ::-1]
+
+
+def dilation(u):
+    return lax.reduce_window(u, -jnp.inf, lax.max, (2, 2), (1, 1), "SAME") - 0.1 * u
+
+
+def wrapping(u):
+    return u + 0.5 * jnp.roll(u, 1, 0)
+
+
+def mirrored(u):
+    return diffusion(u) + 0.5 * u[::-1]
+
+
+@pytest.mark.parametrize("threads", [1, None])
+@pytest.mark.parametrize("step", [diffusion, upwind, dilation, wrapping, mirrored])
+def test_a_loop_over_nearby_rows_holds_one_large_array(step, threads):
+    def run(u, steps):
+        return lax.fori_loop(0, steps, lambda _, u: step(u), u)
+
+    executable = pliant.jit(run, shapes=("h, w", None)).compile(normal(9, 9), 1)
+    is_local = step not in (wrapping, mirrored)
+    assert (arena_bytes(executable, h=10_000, w=1000) < 10 << 20) == is_local
+    pliant.set_thread_cap(threads)
+    try:
+        for shape, steps in [((7, 9), 3), ((1501, 1403), 3), ((1300, 1700), 2), ((800_001, 3), 3)]:
+            assert_same(executable(normal(*shape), steps), jax.jit(run)(normal(*shape), steps))
+    finally:
+        pliant.set_thread_cap(None)
+
+
+@pytest.mark.parametrize("keeps_input", [False, True])
+def test_a_residual_block_holds_two_images(keeps_input):
+    def convolve(x):
+        return lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+
+    def network(x):
+        first = x = jax.nn.relu(convolve(x))
+        for _ in range(2):
+            x = jax.nn.relu(x + convolve(jax.nn.relu(convolve(x))))
+        return (x + first if keeps_input else x).mean((1, 2)), x.max()
+
+    w = normal(3, 3, 16, 16) / np.float32(12)
+    executable = pliant.jit(network, shapes="b, h, w, _").compile(normal(1, 1, 1, 16))
+    images = arena_bytes(executable, b=1, h=1024, w=1024) / (64 << 20)
+    assert round(images) == 2 + keeps_input
+    for shape in [(1, 1, 1), (2, 5, 3), (3, 40, 37)]:
+        assert_same(executable(normal(*shape, 16)), network(normal(*shape, 16)))
