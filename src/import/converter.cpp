@@ -15,7 +15,7 @@ using mlir::Type;
 using shape::Constraint;
 
 /// Inlining can multiply a small module without bound.
-constexpr int64_t kMaxOps = 1'000'000;
+using mlir::kMaxOps;
 
 /// Whether both are symbols, and in the order of `n`, `arg9_0`, `arg10_0`.
 bool is_earlier_symbol(const shape::Size& a, const shape::Size& b) {

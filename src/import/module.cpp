@@ -122,6 +122,10 @@ ir::Location frame_location(std::string_view path, uint64_t line) {
   return std::make_shared<const std::string>(fmt::format("{}:{}", printable(file), line));
 }
 
+void Module::count_op() {
+  if (++ops_ > kMaxOps) fail(ErrorKind::Unsupported, "the module has over {} ops", kMaxOps);
+}
+
 ValueId Module::add_value(const Type* type) {
   value_types.push_back(type);
   return value_types.size() - 1;

@@ -18,6 +18,8 @@ namespace pliant::importer::mlir {
 
 /// How deep regions, calls, attributes and types may nest. It keeps recursion off the stack's end.
 constexpr int kMaxNesting = 200;
+/// As it is written, and also once its calls are inlined.
+constexpr int64_t kMaxOps = 1'000'000;
 
 /// Counts one level of recursion while it lives, and throws a UserError past the limit.
 class Nesting {
@@ -129,6 +131,8 @@ class Module {
   std::string_view name;  ///< may be empty
   std::vector<const Type*> value_types;
 
+  /// Throws a UserError once there are too many.
+  void count_op();
   ValueId add_value(const Type* type);
   const Attribute* add(Attribute attribute) {
     return &attributes_.emplace_back(std::move(attribute));
@@ -145,6 +149,7 @@ class Module {
   void set_top_level(Region region);
 
  private:
+  int64_t ops_ = 0;
   std::deque<Type> types_;
   std::deque<Attribute> attributes_;
   std::deque<std::string> strings_;

@@ -1,6 +1,7 @@
 #include "shape/facts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shape/arithmetic.h"
 #include "shape/knowledge.h"
@@ -78,6 +79,24 @@ void learn_nonnegative(const Size& size, Knowledge& known) {
 
 void learn_zero(const Size& size, const Size& preferred, Knowledge& known);
 
+void set_value(const std::string& symbol, const Size& value, Knowledge& known) {
+  if (known.values.use_count() != 1)
+    known.values = std::make_shared<Knowledge::Values>(*known.values);
+  auto& [values, users] = *known.values;
+  std::vector<std::string> changed = std::exchange(users[symbol], {});
+  for (const std::string& name : changed) values[name] = values[name].substitute({{symbol, value}});
+  values.emplace(symbol, value);
+  changed.push_back(symbol);
+  for (const std::string& used : value.symbols())
+    std::ranges::copy(changed, std::back_inserter(users[used]));
+}
+
+bool has_many_users(const std::string& symbol, const Knowledge& known) {
+  constexpr size_t kMany = 32;
+  const auto found = known.values->users.find(symbol);
+  return found != known.values->users.end() && found->second.size() > kMany;
+}
+
 /// Records `symbol == value`, and restates what was known about the symbol.
 void learn_value(const AtomRef& symbol, const Size& value, Knowledge& known) {
   const std::map<std::string, Size, std::less<>> binding = {{symbol->name, value}};
@@ -105,18 +124,16 @@ void learn_value(const AtomRef& symbol, const Size& value, Knowledge& known) {
   std::erase_if(known.multiples, [&](const Knowledge::Multiple& multiple) {
     return mentions(multiple.size) || mentions(multiple.divisor);
   });
-  for (auto& [name, other] : known.values) {
-    if (mentions(other)) other = other.substitute(binding);
-  }
   for (Knowledge::Index& index : known.indices) index.last = index.last.substitute(binding);
-  known.values.emplace(symbol->name, value);
+  set_value(symbol->name, value, known);
 
   for (const Size& size : zero) learn_zero(apply_equalities(size, known), 0, known);
   for (const Size& size : nonnegative) learn_nonnegative(apply_equalities(size, known), known);
 }
 
 /// A term of `size == 0` that is a symbol which the others determine: `preferred`, or the last.
-const Term* solvable_term(const Size& size, const Size& preferred) {
+/// One that many values use is the last resort, as they would all have to be restated.
+const Term* solvable_term(const Size& size, const Size& preferred, const Knowledge& known) {
   const Atom* wanted = preferred.as_atom();
   const Term* found = nullptr;
   for (const Term& term : size.terms()) {
@@ -125,8 +142,9 @@ const Term* solvable_term(const Size& size, const Size& preferred) {
     if ((term.coefficient != 1 && term.coefficient != -1) || (size - Size(term)).uses(atom.name)) {
       continue;
     }
-    if (wanted != nullptr && same_atom(atom, *wanted)) return &term;
-    found = &term;
+    const bool is_costly = has_many_users(atom.name, known);
+    if (wanted != nullptr && same_atom(atom, *wanted) && !is_costly) return &term;
+    if (found == nullptr || !is_costly) found = &term;
   }
   return found;
 }
@@ -137,7 +155,7 @@ void learn_zero(const Size& size, const Size& preferred, Knowledge& known) {
   // An index is never replaced, as its bounds would be lost.
   const bool may_rewrite = std::ranges::none_of(
       known.indices, [&](const Knowledge::Index& index) { return zero.uses(index.symbol); });
-  if (const Term* term = solvable_term(zero, preferred); term != nullptr && may_rewrite) {
+  if (const Term* term = solvable_term(zero, preferred, known); term != nullptr && may_rewrite) {
     learn_value(term->factors[0], (Size(*term) - zero) * term->coefficient, known);
     return;
   }
@@ -185,7 +203,13 @@ void Facts::assume(const Constraint& constraint) {
   };
   if (std::ranges::all_of(sizes, is_plain)) return;
   Knowledge& known = own_knowledge();
-  known.assumed.insert(sizes.begin(), sizes.end());
+  // That two symbols are equal is all in their values.
+  const auto is_symbol = [](const Size& size) {
+    return size.as_atom() != nullptr && size.as_atom()->kind == Kind::Symbol;
+  };
+  const bool ties = constraint.relation == Relation::Equal && known.indices.empty() &&
+                    is_symbol(constraint.lhs) && is_symbol(constraint.rhs);
+  if (!ties) known.assumed.insert(sizes.begin(), sizes.end());
   unless_overflow(false, [&] {
     const Size size = apply_equalities(sizes[0], known);
     if (constraint.relation == Relation::Equal) {

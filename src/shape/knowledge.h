@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -37,6 +38,12 @@ struct Knowledge {
   struct Multiple {
     Size size, divisor;
   };
+  struct Values {
+    /// No value uses a symbol that has one.
+    std::map<std::string, Size, std::less<>> of;
+    /// For a symbol, at least those whose values use it.
+    std::map<std::string, std::vector<std::string>, std::less<>> users;
+  };
   struct AtomHash {
     size_t operator()(const AtomRef& atom) const { return atom->hash; }
   };
@@ -46,8 +53,8 @@ struct Knowledge {
 
   /// Sizes that are at least 0, exactly as they were assumed.
   std::unordered_set<Size> assumed;
-  /// No value uses a symbol that has one.
-  std::map<std::string, Size, std::less<>> values;
+  /// Each kernel copies what is known and leaves these as they are, so copies share them.
+  std::shared_ptr<Values> values = std::make_shared<Values>();
   std::vector<Rewrite> rewrites;
   std::vector<Multiple> multiples;
   /// The inequalities between one atom and a constant.

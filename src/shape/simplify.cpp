@@ -190,7 +190,7 @@ class Simplifier {
 }  // namespace
 
 Size apply_equalities(const Size& size, const Knowledge& known) {
-  const Size substituted = size.substitute(known.values);
+  const Size substituted = size.substitute(known.values->of);
   return known.rewrites.empty() ? substituted : apply_rewrites(substituted, known);
 }
 

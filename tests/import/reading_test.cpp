@@ -160,6 +160,11 @@ TEST(Limits, DeepNestingIsRefused) {
             "");
 }
 
+TEST(Limits, ALongModuleIsRefusedBeforeItsEnd) {
+  EXPECT_THAT(refusal("func.func @main() {" + repeated("\"a.b\"():()->()\n", 1'000'001) + "?"),
+              HasSubstr("the module has over 1000000 ops"));
+}
+
 TEST(Limits, WhatDoublesAtEachLevelIsRefused) {
   const auto tuples = [](int levels) {
     return "!t0 = tensor<f32>\n" + chain("!t{1} = tuple<!t{0}, !t{0}>\n", levels);

@@ -187,6 +187,7 @@ class Reader {
   }
 
   mlir::Operation read_operation(Cursor& cursor, Scope& scope) {
+    module_.count_op();
     const Name& name = entry(names_, cursor.number(), "op name");
     const uint8_t parts = cursor.byte();
     mlir::Operation op{.name = name.name, .frame = tables_->frame(cursor.number())};

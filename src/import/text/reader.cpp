@@ -98,6 +98,7 @@ class Reader {
   }
 
   Operation read_operation() {
+    module_.count_op();
     cursor_.peek();
     Operation op{.line = cursor_.line()};
     std::vector<std::pair<std::string_view, int64_t>> names;
