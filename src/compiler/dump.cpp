@@ -1,11 +1,9 @@
 #include "compiler/dump.h"
 
-#include <regex.h>
-
-#include <array>
 #include <atomic>
 #include <cstdio>
 #include <filesystem>
+#include <regex>
 #include <system_error>
 
 #include "support/error.h"
@@ -15,6 +13,7 @@ namespace pliant::compiler {
 namespace {
 
 constexpr size_t kLongestName = 100;
+constexpr size_t kLongestPattern = 256;
 
 /// A program's name may be anything, "../x" included.
 std::string harmless(std::string_view name) {
@@ -29,15 +28,16 @@ std::string harmless(std::string_view name) {
 }  // namespace
 
 bool has_match(const std::string& pattern, std::string_view text) {
-  regex_t expression;
-  if (const int error = regcomp(&expression, pattern.c_str(), REG_EXTENDED | REG_NOSUB)) {
-    std::array<char, 100> reason{};
-    regerror(error, &expression, reason.data(), reason.size());
-    fail("{:?} is not a regular expression: {}", pattern, reason.data());
+  // Within these limits no pattern takes long or recurses deeply.
+  if (pattern.size() > kLongestPattern) fail("a pattern has over {} bytes", kLongestPattern);
+  if (pattern.find('{') != std::string::npos)
+    fail("{:?} has a counted repeat, which is not supported", pattern);
+  try {
+    const std::regex expression(pattern, std::regex::nosubs | std::regex_constants::__polynomial);
+    return std::regex_search(text.begin(), text.end(), expression);
+  } catch (const std::regex_error& error) {
+    fail("{:?} is not a regular expression: {}", pattern, error.what());
   }
-  const bool matches = regexec(&expression, std::string(text).c_str(), 0, nullptr, 0) == 0;
-  regfree(&expression);
-  return matches;
 }
 
 Dump::Dump(const DumpOptions& options, std::string_view program_name) : options_(options) {

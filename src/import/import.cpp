@@ -230,7 +230,7 @@ ir::Function read_and_convert(std::string_view source, const Declarations& decla
   }
   if (interface != nullptr) {
     const mlir::Operation& main = converter.function_named("main");
-    *interface = {std::string(module.name), placements(main, "arg_attrs", converter.shardings()),
+    *interface = {printable(module.name), placements(main, "arg_attrs", converter.shardings()),
                   placements(main, "res_attrs", converter.shardings())};
   }
   ir::remove_dead_ops(function.body);

@@ -10,6 +10,7 @@
 #include "compiler/compiler.h"
 #include "compiler/explain.h"
 #include "import/import.h"
+#include "import/printable.h"
 #include "library/targets.h"
 #include "profile/report.h"
 #include "python/arrays.h"
@@ -108,7 +109,7 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
   }
   const Unlocked unlocked;
   ir::Function function = importer::import_module(module, declarations);
-  if (name) function.name = *name;
+  if (name) function.name = importer::printable(*name);
   const auto compilation =
       std::make_shared<const compiler::Compilation>(std::move(function), options);
   return std::make_shared<Executable>(tune::generate(*compilation), compilation);

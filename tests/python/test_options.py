@@ -1,6 +1,9 @@
 """What each compiler option does, through `compiler_options=` and the command line."""
 
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -100,6 +103,28 @@ def test_dumps(tmp_path, capfd):
         dump(xla_dump_hlo_pass_re="(")
     with pytest.raises(OSError, match="for xla_dump_to"):
         dump(xla_dump_to=next(folder.iterdir()))
+    assert dump(xla_dump_hlo_module_re="(" * 60 + "." + ")+" * 60 + "!") == names
+    for pattern, cause in [("(a{9999}){9999}", "counted repeat"), ("(" * 9999, "over 256 bytes")]:
+        with pytest.raises(ValueError, match=cause):
+            dump(xla_dump_hlo_pass_re=pattern)
+
+
+def test_names_stay_text_in_dumps_and_traces(tmp_path):
+    name = '../"ü"\\\n}\x1b{0} %s'
+    scope = {}
+    exec(
+        compile("def fun(tree): return tree[name] * 2", f"{name}.py", "exec"), {"name": name}, scope
+    )
+    scope["fun"].__name__ = name
+    f = pliant.jit(scope["fun"], "n", compiler_options={"xla_dump_to": tmp_path / "dumps"})
+    pliant.bench(f, {name: normal(3)}).save_trace(tmp_path / "trace.json")
+    assert "ü" in str(json.loads((tmp_path / "trace.json").read_text()))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dumps", "trace.json"]
+    texts = [pliant.explain(f), *(path.read_text() for path in (tmp_path / "dumps").iterdir())]
+    assert [text for text in texts if "\x1b" in text or "\n}\\x1b" in text] == []
+    for path in (tmp_path / "dumps").glob("*optimizations.txt"):
+        command = [Path(sys.executable).with_name("pliant"), "opt", path]
+        assert "ü" in subprocess.check_output(command, text=True)
 
 
 def test_options_on_the_command_line(tmp_path, monkeypatch):
