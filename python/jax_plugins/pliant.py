@@ -8,9 +8,12 @@ def initialize() -> None:
     platforms = (jax.config.values["jax_platforms"] or "").split(",")
     if "pliant" not in platforms:
         return
-    from pliant._jax import plugin
+    from pliant._jax import compatibility
 
-    plugin.register()
+    with compatibility.checked():
+        from pliant._jax import plugin
+
+        plugin.register()
     if "cpu" not in platforms:
         # JAX hands arrays to host callbacks, and takes them from DLPack, on its own CPU device.
         jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))

@@ -1,16 +1,23 @@
 """Pliant compiles a JAX program once and runs it at every size."""
 
-from pliant import _native
-from pliant._bench import Profile, bench
-from pliant._executable import Executable, compile, load
-from pliant._jax import calls as _calls
-from pliant._jax import pallas as _pallas
-from pliant._jax.pallas import check_kernels
-from pliant._jit import Jitted, jit
-from pliant._report import Stats, explain, stats
-from pliant._size_profile import SizeProfile, record_sizes
-from pliant._threads import set_thread_cap, thread_count
-from pliant._tune import export_tunings, import_tunings, tune
+from pliant._jax import compatibility as _compatibility
+
+with _compatibility.checked():
+    from pliant import _native
+    from pliant._bench import Profile, bench
+    from pliant._executable import Executable, compile, load
+    from pliant._jax import calls as _calls
+    from pliant._jax import pallas as _pallas
+    from pliant._jax.pallas import check_kernels
+    from pliant._jit import Jitted, jit
+    from pliant._report import Stats, explain, stats
+    from pliant._size_profile import SizeProfile, record_sizes
+    from pliant._threads import set_thread_cap, thread_count
+    from pliant._tune import export_tunings, import_tunings, tune
+
+    # At once, so that it sees every FFI handler that is registered from here on.
+    _calls.install()
+    _pallas.install()
 
 __all__ = [
     "Executable",
@@ -33,7 +40,3 @@ __all__ = [
     "tune",
 ]
 __version__ = _native.version()
-
-# At once, so that it sees every FFI handler that is registered from here on.
-_calls.install()
-_pallas.install()

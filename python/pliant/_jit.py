@@ -12,7 +12,7 @@ from pliant import _nesting
 from pliant._arguments import Args, Kwargs, Parameters, Statics
 from pliant._constants import conceal, constant_places, through_constants
 from pliant._executable import Executable, parse_options
-from pliant._jax import staging
+from pliant._jax import compatibility, staging
 from pliant._jax.staging import at_top_level, trace_context
 from pliant._native import are_arrays
 from pliant._shapes import check_constraints
@@ -55,6 +55,7 @@ class _ByConstants:
 class Jitted:
     """A function under `pliant.jit`. Any number of threads may call it at once."""
 
+    @compatibility.checked()
     def __init__(
         self,
         fun: Callable[..., Any],
@@ -150,6 +151,7 @@ class Jitted:
         versions, leaves = self._versions_for(*self._parameters.split(args, kwargs), self._keeping)
         return versions.call(leaves)[0].executable, leaves
 
+    @compatibility.checked()
     def _call_first_time(self, form: _Form, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
         versions, arrays = self._versions_for(args, kwargs, form.statics, self._donating)
         with self._shared.lock:
@@ -164,6 +166,7 @@ class Jitted:
         version, results = versions.call_first_time(arrays)
         return version.executable._build_result(results)
 
+    @compatibility.checked()
     def _call_nested(self, args: Args, kwargs: Kwargs) -> Any:
         if _nesting.must_inline(jax.tree.leaves((args, kwargs))):
             return self._fun(*args, **kwargs)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from pliant._jax import compatibility
 from pliant._jax.staging import CapturesError
 from pliant._jax.tracing.callers import line_of
 from pliant._jax.tracing.expressions import depends_on_data, symbols_of, text_of
@@ -53,6 +54,7 @@ class Attempts:
             except (CapturesError, _PinnedError):
                 raise
             except Exception as caught:
+                compatibility.check(caught)
                 error = caught
             if error is None or session.pins:
                 self.pin(session.pins)
