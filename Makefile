@@ -3,6 +3,8 @@
 PYTHON ?= /usr/bin/python3
 # The newest JAX needs a newer Python than Debian 12 has.
 NEWEST_PYTHON ?= python3.13
+# For each parser.
+FUZZ_SECONDS ?= 20
 
 PACKAGES := clang-22 lld-22 llvm-22-dev libclang-rt-22-dev clang-tidy-22 clang-format-22 ccache \
             cmake ninja-build git python3-dev python3-venv libxxhash-dev libfmt-dev libcli11-dev \
@@ -14,14 +16,20 @@ CONFIGURE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPLIANT_TESTS=ON \
              -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
              -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
              $(foreach kind,EXE SHARED MODULE,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld-22)
+MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
+configure_sanitized = $(CONFIGURE) -B $(1) -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
+                      -DCMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG $(2)"
 CTEST := ctest --output-on-failure --no-tests=error -j $(shell nproc) --test-dir
 CXX_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.[ch]pp')
 BIN := .venv/bin
+# In a folder that stays, pip's builds find each other's work.
+PIP_BUILD := CMAKE_CXX_COMPILER_LAUNCHER=ccache SKBUILD_BUILD_DIR=build-wheel/tree
 # Lets ccache keep what is compiled with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: build demo runtime-aarch64 wheel test lint format check-full check-sanitizers check-tidy \
-        check-install check-package check-newest-jax check-examples check-library packages
+        check-install check-package check-newest-jax check-examples check-library \
+        check-threads check-fuzz check-large packages
 .NOTPARALLEL:
 
 # Afterwards .venv has `import pliant` and the `pliant` command, and `ninja -C build` updates both.
@@ -39,7 +47,7 @@ runtime-aarch64: | packages
 # auditwheel copies in each library that a Linux system need not have.
 wheel: .venv/ready
 	rm -rf dist build-wheel/*.whl
-	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(BIN)/pip wheel --quiet --no-deps -w build-wheel .
+	$(PIP_BUILD) $(BIN)/pip wheel --quiet --no-deps -w build-wheel .
 	$(BIN)/auditwheel repair -w dist build-wheel/*.whl
 	$(BIN)/auditwheel show dist/*.whl
 
@@ -62,14 +70,23 @@ format: .venv/ready
 	clang-format-22 -i $(CXX_FILES)
 	$(BIN)/ruff format
 
-check-full: test lint check-sanitizers check-tidy check-install check-package check-newest-jax \
-            check-examples check-library
+check-full: test lint check-sanitizers check-threads check-fuzz check-tidy check-install \
+            check-package check-newest-jax check-examples check-large check-library
 
 check-sanitizers: packages
-	$(CONFIGURE) -B build-sanitized -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
-	  -DCMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
+	$(call configure_sanitized,build-sanitized,$(MEMORY_CHECKS))
 	ninja -C build-sanitized
 	$(CTEST) build-sanitized
+
+check-threads: packages
+	$(call configure_sanitized,build-threads,-fsanitize=thread)
+	ninja -C build-threads threads_test
+	build-threads/tests/threads_test
+
+check-fuzz: build
+	$(call configure_sanitized,build-fuzz,$(MEMORY_CHECKS) -fsanitize=fuzzer-no-link)
+	ninja -C build-fuzz fuzz
+	$(BIN)/python tests/fuzz/run.py build-fuzz --seconds $(FUZZ_SECONDS)
 
 check-tidy: build
 	ninja -C build
@@ -87,7 +104,8 @@ check-package: build
 # The newest JAX has no Triton dialect, and Flax 0.12.12 cannot be imported beside it.
 check-newest-jax: check-package runtime-aarch64
 	$(NEWEST_PYTHON) -m venv --clear build-newest-jax
-	CMAKE_CXX_COMPILER_LAUNCHER=ccache build-newest-jax/bin/pip install --quiet '.[test]'
+	$(PIP_BUILD) build-newest-jax/bin/pip install --quiet '.[test]'
+	build-newest-jax/bin/pip install --quiet --upgrade jax
 	build-newest-jax/bin/pip list | grep '^jax'
 	build-newest-jax/bin/pytest -k 'not flax' --ignore tests/python/test_pallas_triton.py
 	build-newest-jax/bin/pytest -k 'not flax' tests/python/plugin
@@ -95,6 +113,9 @@ check-newest-jax: check-package runtime-aarch64
 check-examples: check-package
 	$(BIN)/python tools/requirements.py examples | $(BIN)/pip install --quiet -r /dev/stdin
 	$(BIN)/pytest -m download
+
+check-large: build
+	$(BIN)/pytest -m large
 
 check-library: build
 	$(BIN)/python tests/python/library_sweep.py

@@ -2,9 +2,9 @@ find_package(GTest REQUIRED)
 pliant_precompile(test_code HEADERS ${common_headers} <gmock/gmock.h> <gtest/gtest.h> OPTIONS -O0 -fPIC)
 target_link_libraries(test_code PRIVATE GTest::gmock)
 
-# pliant_test(name) makes <name>_test from tests/<name>. It links that layer alone, so a layer that
-# reaches past those that it may use fails to link.
-function(pliant_test name)
+# pliant_test(name layer) makes <name>_test from tests/<name>. It links that layer alone, so a layer
+# that reaches past those that it may use fails to link.
+function(pliant_test name layer)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   if(NOT sources)
     return()
@@ -12,7 +12,7 @@ function(pliant_test name)
   add_executable(${name}_test ${sources})
   set_target_properties(${name}_test PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${name}_test PRIVATE pliant_${name} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE pliant_${layer} GTest::gmock GTest::gtest_main)
   target_compile_definitions(${name}_test PRIVATE TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}/${name}")
   pliant_compile_like(${name}_test test_code)
   add_test(NAME ${name} COMMAND ${name}_test)
@@ -21,12 +21,17 @@ function(pliant_test name)
 endfunction()
 
 foreach(layer support shape runtime library capi ir import passes kernel codegen compiler tune)
-  pliant_test(${layer})
+  pliant_test(${layer} ${layer})
 endforeach()
+pliant_test(threads tune)
 
 add_subdirectory(codegen/machine)
 target_link_libraries(codegen_test PRIVATE pliant_llvm_headers test_machine)
 
 if(TARGET pliant_cli)
   add_subdirectory(runtime/saved)
+endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(fuzz)
 endif()

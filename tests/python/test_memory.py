@@ -23,7 +23,7 @@ def diffusion(u):
 
 
 def upwind(u):
-    return u - 0.5 * jnp.pad(u, ((5, 0), (0, 0)))[:-5, ::-1]
+    return u - 0.5 * jnp.flip(jnp.pad(u, ((5, 0), (0, 0)))[:-5], 1)
 
 
 def dilation(u):
@@ -72,3 +72,26 @@ def test_a_residual_block_holds_two_images(keeps_input):
     assert round(images) == 2 + keeps_input
     for shape in [(1, 1, 1), (2, 5, 3), (3, 40, 37)]:
         assert_same(executable(normal(*shape, 16)), network(normal(*shape, 16)))
+
+
+@pytest.mark.large
+def test_arrays_of_over_two_billion_elements():
+    rows, columns = (1 << 15) + 3, (1 << 16) + 1
+    x = np.zeros((rows, columns), np.int8)
+    x[-1, -2], x[-2, 1], x[5, 7] = 3, 4, 1
+
+    def run(fun, *args):
+        return np.asarray(pliant.jit(fun, shapes=("m, n", *[None] * len(args)))(x, *args))
+
+    assert run(lambda x: x.sum(dtype=jnp.int32)) == 8
+    assert run(lambda x: x.max(0))[[1, 7, -2, -1]].tolist() == [4, 1, 3, 0]
+    assert run(lambda x: x.argmax(1))[-2:].tolist() == [1, columns - 2]
+    assert run(lambda x: x[::-1] + 1)[[0, 0, -6], [-2, -1, 7]].tolist() == [4, 1, 2]
+    assert run(lambda x: x.T)[[-2, 1], [-1, -2]].tolist() == [3, 4]
+    assert run(lambda x: jnp.cumsum(x.ravel(), dtype=jnp.int8))[-3:].tolist() == [5, 8, 8]
+    assert run(lambda x: jnp.concatenate([x[:1], x]))[-1, -2] == 3
+    assert run(lambda x, i: x[i], np.array([-1, -2])).sum(1).tolist() == [3, 4]
+    assert run(lambda x, i: x.at[i, -2].add(2), np.array([-1]))[-1, -2] == 5
+    assert run(lambda x, i: lax.dynamic_slice(x, (i, 1), (1, 1)), rows - 2) == 4
+    ones = np.ones((3, columns), np.float32)
+    assert run(lambda x, w: w @ x.T.astype(w.dtype), ones)[2, -2:].tolist() == [4, 3]

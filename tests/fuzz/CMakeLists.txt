@@ -1,0 +1,11 @@
+# The parsers outside the layers are compiled again, so that a fuzzing build needs no LLVM. The linker
+# drops what else those files hold.
+set(sources cli/npy compiler/dump compiler/options compiler/tuning/knobs compiler/tuning/results
+            compiler/tuning/rule passes/axes pjrt/compile_options pjrt/distribution
+            tune/size_profile tune/sizes)
+list(TRANSFORM sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
+add_executable(fuzz parsers.cpp ${sources})
+set_target_properties(fuzz PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_link_libraries(fuzz PRIVATE pliant_import pliant_runtime)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
+target_compile_options(fuzz PRIVATE -fPIC $<$<CONFIG:Release>:-O0>)

@@ -1,0 +1,17 @@
+import pytest
+import random_programs
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_program_matches_xla(seed):
+    assert random_programs.check(seed) is None
+
+
+def test_a_difference_is_found_and_shrunk(monkeypatch):
+    def miscompiled(_, x, y):
+        return x[..., None] if isinstance(x.size, int) else y[..., None].repeat(2, -1)
+
+    monkeypatch.setattr(random_programs, "OPS", [random_programs.conversion, miscompiled])
+    seeds = [seed for seed in range(99) if len(random_programs.draw(seed).steps) == 4]
+    report = next(filter(None, map(random_programs.check, seeds)))
+    assert (report.count("miscompiled ("), report.count("conversion (")) == (1, 0)
