@@ -12,6 +12,7 @@ import jax
 from jax.tree_util import PyTreeDef
 
 from pliant import _native
+from pliant._constants import conceal
 from pliant._interface import Interface, leaf_paths
 from pliant._jax import arrays
 from pliant._jax.staging import at_top_level, x64_enabled
@@ -75,6 +76,9 @@ class Executable:
             return list(args)
         leaves, tree = _flatten((args, kwargs))
         if self._accepted_tree is None or tree != self._accepted_tree:
+            kept, with_constants = _flatten(conceal((args, kwargs)))
+            if len(kept) < len(leaves) and with_constants == self._interface.argument_tree:
+                return list(kept)
             self._check_paths(self._interface.argument_paths, leaf_paths(args, kwargs))
             self._accepted_tree = tree
         return list(leaves)

@@ -26,6 +26,7 @@ class Interface:
     weak_results: tuple[bool, ...]
     disguises: tuple[str | None, ...]  # as `disguise_of` gives them
     callbacks: tuple[object, ...] = ()  # only to keep them alive
+    argument_tree: PyTreeDef | None = None  # with the leaves that are no arrays; it is not saved
 
     def result_builder(self) -> Callable[[list[jax.Array]], Any]:
         """The quickest way from the program's results to the function's."""

@@ -17,7 +17,7 @@ from pliant._jax.staging import at_top_level, trace_context
 from pliant._native import are_arrays
 from pliant._shapes import check_constraints
 from pliant._tracing import Job
-from pliant._versions import Shared, Versions
+from pliant._versions import Shared, Version, Versions
 
 _flatten = jax.tree_util.default_registry.flatten
 
@@ -102,7 +102,8 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not at_top_level():
-            return self._call_nested(args, kwargs)
+            with compatibility.checked():
+                return self._call_nested(args, kwargs)
         statics: Statics = ()
         # Flattening and hashing would be much of a small call, so the latest form goes first.
         form, dispatcher, array_count = self._latest
@@ -126,7 +127,8 @@ class Jitted:
         if staging.jit_disabled():
             args, kwargs = Parameters.merge(args, kwargs, statics)
             return self._fun(*args, **kwargs)
-        return self._call_first_time(form, leaves, args, kwargs)
+        with compatibility.checked():
+            return self._call_first_time(form, leaves, args, kwargs)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Executable:
         """Gives the program for all calls like this one, at every value of the symbolic sizes.
@@ -146,12 +148,19 @@ class Jitted:
         is_flat = not (self._has_statics or kwargs) and are_arrays(tuple(args))
         self._latest = (form, dispatcher, len(args) if is_flat else None)
 
+    def _runs(self, version: Version) -> bool:
+        """Whether a plain call may run it."""
+        with self._shared.lock:
+            own = [
+                found for (_, staged), found in self._versions.items() if staged is self._donating
+            ]
+        return any(version in versions for versions in own)
+
     def _program_for(self, args: Args, kwargs: Kwargs) -> tuple[Executable, list[Any]]:
         """Runs the call without donation, as that alone shows which guards on data hold."""
         versions, leaves = self._versions_for(*self._parameters.split(args, kwargs), self._keeping)
         return versions.call(leaves)[0].executable, leaves
 
-    @compatibility.checked()
     def _call_first_time(self, form: _Form, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
         versions, arrays = self._versions_for(args, kwargs, form.statics, self._donating)
         with self._shared.lock:
@@ -166,7 +175,6 @@ class Jitted:
         version, results = versions.call_first_time(arrays)
         return version.executable._build_result(results)
 
-    @compatibility.checked()
     def _call_nested(self, args: Args, kwargs: Kwargs) -> Any:
         if _nesting.must_inline(jax.tree.leaves((args, kwargs))):
             return self._fun(*args, **kwargs)

@@ -9,6 +9,8 @@ from pliant import _native
 from pliant._executable import Executable
 from pliant._jit import Jitted, check_subject
 
+_recorded: set[Jitted | Executable] = set()
+
 
 class SizeProfile:
     """Counts of calls by their shapes. `bytes(profile)` is the compiler option `fdo_profile`."""
@@ -45,9 +47,13 @@ def record_sizes(subject: Jitted | Executable) -> Iterator[SizeProfile]:
     """Within the `with` block, counts the shapes of the subject's calls on all threads."""
     check_subject(subject, "record_sizes")
     record_in = (subject._shared if isinstance(subject, Jitted) else subject._program).record_in
+    if subject in _recorded:
+        raise ValueError(f"the sizes of {subject!r} are being recorded already")
+    _recorded.add(subject)
     profile = SizeProfile()
     record_in(profile._counts)
     try:
         yield profile
     finally:
         record_in(None)
+        _recorded.remove(subject)

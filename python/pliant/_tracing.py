@@ -105,6 +105,7 @@ def _compile(
         tuple(aval.weak_type for aval in results),
         tuple(map(disguise_of, results)),
         module.callbacks,
+        job.tree,
     )
     program = module.compile(declarations, job.options, job.name)
     return Compiled(program, interface, results, has_effects)

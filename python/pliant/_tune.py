@@ -87,7 +87,9 @@ def _program_of(subject: Jitted | Executable, names: Iterable[str]) -> Executabl
         symbols = set(executable._program.symbols())
         return len(symbols.intersection(names)), len(symbols)
 
-    return max((version.executable for version in reversed(subject._log)), key=fit)
+    # The log also has copies without donation, and what transformations have derived.
+    log = [version for version in subject._log if subject._runs(version)] or subject._log
+    return max((version.executable for version in reversed(log)), key=fit)
 
 
 def _weighted_samples(sizes: Any) -> list[tuple[Sample, float]]:

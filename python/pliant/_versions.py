@@ -48,7 +48,7 @@ class Shared:
     is_strict: bool
     log: list[Version] = field(default_factory=list)
     lock: threading.RLock = field(default_factory=threading.RLock)
-    has_warned: bool = False
+    traces: int = 0  # The log also has those of derived functions.
     profile: _native.SizeProfile | None = None
 
     def record_in(self, profile: _native.SizeProfile | None) -> None:
@@ -79,6 +79,9 @@ class Versions:
         # What traces have taught, by the types that were declared for them.
         self._pins: dict[tuple[str, ...], list[Pin]] = {}
         self._lessons: dict[tuple[str, ...], Lessons] = {}
+
+    def __contains__(self, version: Version) -> bool:
+        return any(own is version for own in self._versions)
 
     def types_of(self, leaves: Sequence[Any]) -> list[Aval]:
         given = []
@@ -199,11 +202,11 @@ class Versions:
         executable._program.record_in(self.shared.profile)
         log.append(Version(len(log), executable, outcome, declared, reason))
         self._versions.append(log[-1])
-        if len(self._versions) >= _TRACES_BEFORE_WARNING and not self.shared.has_warned:
-            self.shared.has_warned = True
+        self.shared.traces += 1
+        if self.shared.traces == _TRACES_BEFORE_WARNING:
             cause = outcome.pins[0] if outcome.pins else reason
             warnings.warn(
-                f"{self.job.name} has been traced {len(self._versions)} times, lately because "
+                f"{self.job.name} has been traced {self.shared.traces} times, lately because "
                 f"{cause}. `pliant.explain` gives each reason.",
                 stacklevel=6,
             )

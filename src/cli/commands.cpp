@@ -79,14 +79,17 @@ shape::Bindings sizes_to_bench(const shape::Signature& signature, const Request&
   return sizes;
 }
 
-std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names) {
+std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names,
+                                          const compiler::Options& options) {
   const std::span<const compiler::Pass> pipeline = compiler::pipeline();
   std::vector<compiler::Pass> passes;
   for (std::string name : names) {
     std::erase(name, ' ');
     const auto pass = std::ranges::find(pipeline, name, &compiler::Pass::name);
     if (name == "all") {
-      passes.insert(passes.end(), pipeline.begin(), pipeline.end());
+      std::ranges::copy_if(pipeline, std::back_inserter(passes), [&](const compiler::Pass& each) {
+        return !each.is_optional || !options.run_backend_only;
+      });
     } else if (pass != pipeline.end()) {
       passes.push_back(*pass);
     } else {
@@ -149,10 +152,11 @@ void explain(const Request& request) {
 }
 
 void optimize(const Request& request) {
-  const std::vector<compiler::Pass> passes = select_passes(request.passes);
+  const std::vector<compiler::Pass> passes = select_passes(request.passes, request.options);
   ir::Function function = read_function(read_source(request), request);
   // The other passes know only the native types.
-  if (!passes.empty()) select_passes({"expand_types"})[0].run(function, request.options);
+  if (!passes.empty())
+    select_passes({"expand_types"}, request.options)[0].run(function, request.options);
   for (const compiler::Pass& pass : passes) pass.run(function, request.options);
   write_output(request, ir::print(function));
 }

@@ -160,11 +160,7 @@ Tensor parse(std::string_view bytes) {
 }  // namespace
 
 Tensor parse_npy(std::string_view bytes, std::string_view source) {
-  try {
-    return parse(bytes);
-  } catch (const UserError& error) {
-    fail(error.kind(), "{}: {}", source, error.what());
-  }
+  return naming_the_file(source, [&] { return parse(bytes); });
 }
 
 std::string to_npy(const Tensor& tensor) {

@@ -22,14 +22,4 @@ void write_output(const Request& request, std::string_view bytes);
 void write_program(const Request& request, const compiler::Compilation& compilation,
                    const runtime::Program& program);
 
-/// Calls `read`, and puts the file's name before what it has to say against the contents.
-template <class Read>
-auto naming_the_file(std::string_view path, const Read& read) {
-  try {
-    return read();
-  } catch (const UserError& error) {
-    fail(error.kind(), "{}: {}", path, error.what());
-  }
-}
-
 }  // namespace pliant::cli

@@ -28,8 +28,9 @@ tune::Workload workload_of(const Request& request, const shape::Signature& signa
 /// So that a mistyped path does not cost the whole search.
 void check_can_write(const std::filesystem::path& path, const Request& request) {
   check_is_no_input(path, request);
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  if (path != "-" && (access(folder.c_str(), W_OK) != 0 || std::filesystem::is_directory(path))) {
+  const std::filesystem::path place =
+      std::filesystem::is_other(path) ? path : std::filesystem::absolute(path).parent_path();
+  if (path != "-" && (access(place.c_str(), W_OK) != 0 || std::filesystem::is_directory(path))) {
     fail(ErrorKind::File, "cannot write the file {}", path.string());
   }
 }
@@ -38,7 +39,14 @@ void check_can_write(const std::filesystem::path& path, const Request& request) 
 
 void tune_module(const Request& request) {
   check_can_write(request.output, request);
-  if (!request.plot.empty()) check_can_write(request.plot, request);
+  if (!request.plot.empty()) {
+    check_can_write(request.plot, request);
+    const auto whole = [](const std::filesystem::path& path) {
+      return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+    };
+    if (request.plot == "-" || whole(request.plot) == whole(request.output))
+      fail("--plot needs a file of its own");
+  }
   const compiler::Compilation compilation(read_function(read_source(request), request),
                                           request.options);
   const tune::Workload workload = workload_of(request, compilation.signature());

@@ -94,11 +94,14 @@ std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
   context.check_interrupt = check_signals;
   release_dropped_results();
   const runtime::Executable& executable = *executable_;
-  if (profile_ && executable.accepts(arguments.tensors())) [[unlikely]] {
+  std::vector<Tensor> results = [&] {
+    const Unlocked unlocked;
+    return executable.run(arguments.tensors(), {}, context);
+  }();
+  // Only now, as a call that breaks a guard runs again in another program.
+  if (profile_) [[unlikely]]
     profile_->add(program().signature, arguments.tensors());
-  }
-  const Unlocked unlocked;
-  return executable.run(arguments.tensors(), {}, context);
+  return results;
 }
 
 nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leaves) {

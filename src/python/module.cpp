@@ -118,13 +118,11 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
 std::shared_ptr<Executable> load(const std::filesystem::path& path, bool checks_weights) {
   const Unlocked unlocked;
   SharedBytes contents = map_file(path);
-  try {
+  return naming_the_file(path.string(), [&] {
     runtime::SavedFile file(std::move(contents));
     if (checks_weights) file.check_weights();
     return std::make_shared<Executable>(std::move(file));
-  } catch (const UserError& error) {
-    fail(error.kind(), "{}: {}", path.string(), error.what());
-  }
+  });
 }
 
 void save(const Executable& executable, const std::filesystem::path& path,

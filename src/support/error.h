@@ -42,6 +42,16 @@ template <class... Args>
   throw UserError(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Calls `read`, and puts the file's name before what it has to say against the contents.
+template <class Read>
+auto naming_the_file(std::string_view path, const Read& read) {
+  try {
+    return read();
+  } catch (const UserError& error) {
+    fail(error.kind(), "{}: {}", path, error.what());
+  }
+}
+
 [[noreturn]] void internal_error(std::string_view what,
                                  std::source_location where = std::source_location::current());
 

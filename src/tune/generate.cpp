@@ -59,9 +59,7 @@ compiler::Chooser narrowed(compiler::Chooser all, const Workload& recorded) {
 }
 
 bool needs_search(const Compilation& compilation, const compiler::Chooser& cached) {
-  shape::Facts facts;
-  for (const shape::Requirement& requirement : compilation.signature().requirements)
-    facts.assume(requirement.constraint);
+  const shape::Facts facts = compilation.signature().facts();
   return std::ranges::any_of(find_sites(compilation), [&](const compiler::Site& site) {
     const bool is_large = site.sizes.back().constant().value_or(kLeastWork) >= kLeastWork;
     return is_large && (!cached || simplify(cached(site), facts).empty());
@@ -80,9 +78,10 @@ runtime::Program generate(const Compilation& compilation) {
   };
   if (options.searches && !workload.empty() && needs_search(compilation, choices())) {
     try {
-      return tune(compilation, workload,
-                  {.seconds = kShortSearchSeconds, .skips_large_sizes = true})
-          .program;
+      Outcome outcome =
+          tune(compilation, workload, {.seconds = kShortSearchSeconds, .skips_large_sizes = true});
+      // Only what has reached the cache can be narrowed.
+      if (!has_profile || !choices()) return std::move(outcome.program);
     } catch (const UserError&) {
       return compilation.generate(choices());  // What cannot be tuned can still be compiled.
     }

@@ -168,3 +168,11 @@ def test_the_memory_cache_serves_another_function():
     with counting(compiles=1, kernels_generated=0):
         pliant.jit(lambda y: jnp.exp(y).sum(1), shapes=("rows, columns",))(normal(4, 5))
     assert pliant.stats()["memory_cache_hits"] > hits
+
+
+def test_a_function_among_the_arguments_must_be_the_examples():
+    x = normal(3)
+    executable = pliant.jit(lambda g, x: g(x)).compile(jnp.tanh, x)
+    assert_same([executable(jnp.tanh, x), executable(None, x)], [jnp.tanh(x)] * 2)
+    with pytest.raises(TypeError, match=r"with args\[0\]"):
+        executable(jnp.sin, x)

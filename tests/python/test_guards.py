@@ -240,3 +240,9 @@ def test_plain_jax_is_unchanged_afterwards_and_on_other_threads():
     assert_same(pliant.jit(f)(jnp.arange(4.0)), jnp.arange(1.0, 4))
     assert not faults
     plain_jax_behaves_as_ever()
+
+
+def test_many_static_values_warn_too():
+    f = pliant.jit(lambda x, k: x * k, static_argnums=1)
+    with pytest.warns(UserWarning, match="traced 10 times.*static `k`"):
+        [f(normal(2), k) for k in range(12)]

@@ -1,3 +1,4 @@
+import jax
 import pytest
 import random_programs
 
@@ -8,8 +9,8 @@ def test_a_random_program_matches_xla(seed):
 
 
 def test_a_difference_is_found_and_shrunk(monkeypatch):
-    def miscompiled(_, x, y):
-        return x[..., None] if isinstance(x.size, int) else y[..., None].repeat(2, -1)
+    def miscompiled(_r, x, _y):
+        return x[..., None].repeat(2 if jax.export.is_symbolic_dim(x.size) else 1, -1)
 
     monkeypatch.setattr(random_programs, "OPS", [random_programs.conversion, miscompiled])
     seeds = [seed for seed in range(99) if len(random_programs.draw(seed).steps) == 4]

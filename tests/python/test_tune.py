@@ -275,9 +275,30 @@ def test_ctrl_c_stops_python_too():
         (["--size", "m=1:9"], "the program has arg0_0, arg0_1, arg1_0, arg1_1"),
         (["--profile", "product.mlir"], "product.mlir: this is damaged"),
         (["--plot", "missing/speed.svg"], "cannot write"),
+        (["--plot", "./tuned.pliant"], "a file of its own"),
+        (["--plot", "-"], "a file of its own"),
         (["--seconds", "-1"], "above 0"),
     ],
 )
 def test_the_command_refuses(args, cause):
     assert cause in command("tune", "product.mlir", "-o", "tuned.pliant", *args, status=1)
     assert not os.path.exists("tuned.pliant")
+
+
+def test_the_program_that_calls_run_is_the_one_that_is_tuned():
+    f = pliant.jit(layer, ("n, _", None), donate_argnums=0, compiler_options=NAIVE)
+    square = normal(96, 96)
+    f(jnp.array(normal(5, 96)), square)
+    jax.grad(lambda x: f(x, square).sum())(normal(5, 96))
+    pliant.tune(f, {"n": (16, 300)}, 1, quiet=True)
+    assert variants(f.compile(normal(5, 96), square))
+
+
+def test_a_call_is_recorded_once_though_it_breaks_a_guard():
+    f = pliant.jit(lambda x: x * 2 if x[x > 0].shape[0] > 2 else x, "n")
+    with pliant.record_sizes(f) as profile:
+        for sign in (1, -1, 1, -1):
+            f(sign * jnp.ones(5))
+        with pytest.raises(ValueError, match="being recorded already"), pliant.record_sizes(f):
+            pass
+    assert profile.calls == 4

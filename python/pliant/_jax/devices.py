@@ -1,4 +1,4 @@
-"""Several devices: the options of the plugin's client, and Shardy's share of partitioning."""
+"""The devices and processes of the plugin's client."""
 
 import functools
 import gc
@@ -9,12 +9,6 @@ from urllib.parse import urlsplit
 
 import jax
 from jax._src import distributed
-from jax._src.lib.mlir import ir, passmanager
-
-_SHARDY_PASSES = (
-    "builtin.module(sdy-propagation-pipeline,"
-    "func.func(sdy-insert-explicit-reshards{enable-full-version=true},sdy-reshard-to-collectives))"
-)
 
 
 def client_options() -> dict[str, int | str]:
@@ -46,38 +40,3 @@ def _device_count() -> int:
     flags = os.environ.get("XLA_FLAGS", "")
     forced = re.findall(r"--xla_force_host_platform_device_count=(\d+)", flags)
     return count if count >= 0 else int(forced[-1]) if forced else 1
-
-
-def propagate_shardings(module: Any, options: Any) -> Any:
-    """Gives an op like the module's, with a sharding on each value and explicit collectives."""
-    meshes = [op for op in module.body.operations if op.operation.name == "sdy.mesh"]
-    uses_shardy = options.use_spmd_partitioning and options.use_shardy_partitioner
-    if not (meshes and uses_shardy) or options.use_auto_spmd_partitioning:
-        return module.operation
-    with module.context:
-        copy = module.operation.clone(ip=False)
-        main: Any = ir.SymbolTable(copy)["main"]
-        mesh = next((op for op in meshes if '"' in str(op.attributes["mesh"])), None)
-        if mesh is not None:
-            name = mesh.attributes["sym_name"].value
-            inputs = options.allow_spmd_sharding_propagation_to_parameters
-            results = options.allow_spmd_sharding_propagation_to_output
-            _keep_whole(main, "arg_attrs", main.type.inputs, inputs, name)
-            _keep_whole(main, "res_attrs", main.type.results, results, name)
-        passmanager.PassManager.parse(_SHARDY_PASSES).run(copy)
-    return copy
-
-
-def _keep_whole(main: Any, name: str, types: Any, allowed: list[bool], mesh: str) -> None:
-    """Marks as replicated the arguments or results that may not be given a sharding."""
-    if len(allowed) < len(types):
-        allowed = [any(allowed)] * len(types)
-    old = main.attributes[name] if name in main.attributes else [()] * len(types)
-    new = []
-    for type, marks, may_be_sharded in zip(types, old, allowed, strict=False):
-        entries = {mark.name: mark.attr for mark in marks}
-        if not may_be_sharded and "sdy.sharding" not in entries:
-            axes = ", ".join(["{}"] * getattr(type, "rank", 0))
-            entries["sdy.sharding"] = ir.Attribute.parse(f"#sdy.sharding<@{mesh}, [{axes}]>")
-        new.append(ir.DictAttr.get(entries))
-    main.attributes[name] = ir.ArrayAttr.get(new)

@@ -18,7 +18,7 @@ from jax._src.interpreters import mlir
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
-from pliant._jax import devices, printing
+from pliant._jax import printing, shardy
 from pliant._jax.lowering import PLATFORM
 
 _SHARDING = re.compile(r"#sdy\.sharding<(?:[^<>]|<[^<>]*>)*>")
@@ -67,7 +67,7 @@ def install() -> None:
         if backend.platform != PLATFORM:
             return load(module)
         if options.num_partitions > 1:
-            sharded = devices.propagate_shardings(module, options.executable_build_options)
+            sharded = shardy.propagate_shardings(module, options.executable_build_options)
             return load(_envelope(module, printing.text_of(sharded, print_generic_op_form=True)))
         if (envelope := _enclose(module)) is not None:
             # An error that is not the text's comes again below.

@@ -23,13 +23,13 @@ is_checking = jax.make_user_context(False)
 
 
 @contextlib.contextmanager
-def check_kernels(enabled: bool = True) -> Iterator[None]:
+def check_kernels() -> Iterator[None]:
     """Within the `with` block, Pallas kernels run with checks that the hardware lacks.
 
     A call raises if a kernel goes out of bounds, reads memory that it has not written, or writes
     one place from two parallel steps.
     """
-    with is_checking(enabled):
+    with is_checking(True):
         yield
 
 

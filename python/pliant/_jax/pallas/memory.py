@@ -79,12 +79,12 @@ class Memory:
     def __init__(self) -> None:
         self.contents: dict[Buffer, Contents] = {}
 
-    def add(self, name: str, data: Any, is_written: Any = None, writer: Any = None) -> Buffer:
+    def add(self, name: str, data: Any, is_written: Any = None) -> Buffer:
         aval = core.typeof(data)
         buffer = Buffer(name, aval.shape, aval.dtype)
         # A loop's carry must keep its type, which a weak one would not.
         data = lax.convert_element_type(data, aval.dtype) if aval.weak_type else data
-        self.contents[buffer] = Contents(data, is_written, writer)
+        self.contents[buffer] = Contents(data, is_written)
         return buffer
 
     def take(self, buffers: Iterable[Buffer]) -> list[Contents]:
