@@ -1,4 +1,4 @@
-# Each target sets up what it needs on a fresh Debian 12 machine. The README lists them.
+# Each target sets up what it needs on a fresh Debian 12 machine. docs/development.md lists them.
 
 PYTHON ?= /usr/bin/python3
 # The newest JAX needs a newer Python than Debian 12 has.

@@ -75,7 +75,8 @@ def constant(count):
     numbers = ", ".join(["[" + ", ".join(["0.125"] * 16) + "]"] * count)
     lines = [
         f"%c = stablehlo.constant dense<[{numbers}]> : tensor<{count}x16xf32>",
-        f"%y = stablehlo.concatenate %x, %c, dim = 0 : ({ARRAY}, tensor<{count}x16xf32>) -> {ARRAY}",
+        "%y = stablehlo.concatenate %x, %c, dim = 0"
+        f" : ({ARRAY}, tensor<{count}x16xf32>) -> {ARRAY}",
     ]
     return module([("%x", ARRAY)], lines, ["%y"])
 
@@ -96,7 +97,7 @@ def cost(kind, count):
     pliant.compile(kind(2))
     text, start = kind(count), time.perf_counter()
     mebibytes = peak_of(lambda: bool(pliant.compile(text)))
-    return time.perf_counter() - start, mebibytes
+    return time.perf_counter() - start, max(mebibytes, 1)  # Less may fit what was freed before.
 
 
 if __name__ == "__main__":
@@ -105,7 +106,8 @@ if __name__ == "__main__":
     for kind, count in USUAL_SIZES.items():
         usual, large = (in_new_process(cost, kind, size) for size in (count, 10 * count))
         print(
-            f"{kind.__name__:18}{count:8}{usual[0]:10.2f}{large[0]:10.2f}{usual[1]:8.0f}{large[1]:10.0f}",
+            f"{kind.__name__:18}{count:8}{usual[0]:10.2f}{large[0]:10.2f}",
+            f"{usual[1]:7.0f}{large[1]:10.0f}",
             flush=True,
         )
         is_linear &= all(b <= 10 * SLACK * a for a, b in zip(usual, large, strict=True))

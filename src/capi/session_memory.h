@@ -34,6 +34,7 @@ class SessionMemory : public runtime::MemorySource {
   std::shared_ptr<std::byte> result(size_t index, int64_t bytes) override;
   std::shared_ptr<std::byte> workspace(int64_t bytes) override;
   std::shared_ptr<std::byte> temporary(int64_t bytes) override;
+  bool serves_smaller_calls() const override { return true; }
   std::any& keepsake() override { return keepsake_; }
   std::shared_ptr<std::byte> lasting(int64_t bytes) override { return obtain(bytes); }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "compiler/chaining.h"
+#include "compiler/rolling.h"
 #include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
@@ -29,16 +30,9 @@ constexpr int64_t kMostRowsHeld = 1024;
 /// A strip of longer rows would take much memory, and leave the cache all the same.
 constexpr int64_t kLongRowBytes = 16 << 10;
 
-bool is_view(const Value* value) { return value->op != nullptr && ir::is_view(value->op->code); }
-
 bool is_late(const Value* value) {
   return std::ranges::any_of(value->shape(),
                              [](const ir::Size& size) { return shape::stage_of(size) > 0; });
-}
-
-size_t result_index(const Value* value) {
-  const auto& results = value->op->results;
-  return std::ranges::find(results, value, &std::unique_ptr<Value>::get) - results.begin();
 }
 
 /// The storages of a function, and the values that they hold.
@@ -566,6 +560,7 @@ BufferAssignment assign_buffers(const ir::Function& function) {
     planner.copy({twin, 0}, target, nullptr);
   assignment.tasks = planner.take_tasks();
   memory.apply_merges(assignment.tasks);
+  roll_twins(assignment, function.facts);
   return assignment;
 }
 

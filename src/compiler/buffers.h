@@ -70,11 +70,11 @@ struct BufferAssignment {
 
 /// Gives each value a storage, so that it is computed where it is needed and updated in place.
 ///
-/// An update, a While and a Case take over the storage of an input that nothing reads afterwards. A
-/// block's results are computed straight into their targets: the program's results, the carried
-/// values of a While or the results of a Case. A kernel may write its target while it reads the old
-/// value there, if it reads each element first. Only donated arguments are written, and no
-/// constant.
+/// An update, a Chain, a While and a Case take over the storage of an input that nothing reads
+/// afterwards. A block's results are computed straight into their targets: the program's results,
+/// the carried values of a While or the results of a Case. A kernel may write its target while it
+/// reads the old value there, if it reads each element first. Only donated arguments are written,
+/// and no constant.
 BufferAssignment assign_buffers(const ir::Function& function);
 
 }  // namespace pliant::compiler

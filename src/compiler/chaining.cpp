@@ -23,8 +23,6 @@ using ir::Value;
 using Axis = ProductLoops::Axis;
 using ValueSet = std::unordered_set<const Value*>;
 
-/// A kernel whose rows are all shorter needs several of them to fill a vector.
-constexpr int64_t kNarrowRow = 16;
 /// So few rows are never cut into strips.
 constexpr int64_t kFewRows = 4;
 
@@ -269,28 +267,20 @@ void chain_block(ir::Block& block, const ValueSet& overwritten, const shape::Fac
 
   // A view goes just before its first reader, since what it views may have moved.
   std::vector<std::unique_ptr<Op>> old_ops = std::exchange(block.ops, {});
-  std::unordered_map<const Op*, std::unique_ptr<Op>> views;
-  const std::function<void(const ir::Values&)> provide = [&](const ir::Values& values) {
-    for (const Value* value : values) {
-      auto entry = views.extract(value->op);
-      if (!entry) continue;
-      provide(entry.mapped()->operands);
-      block.ops.push_back(std::move(entry.mapped()));
-    }
-  };
+  ir::WaitingOps views(block);
   for (std::unique_ptr<Op>& op : old_ops) {
     const Op* original = op.get();
     if (ir::is_view(op->code)) {
-      views[original] = std::move(op);
+      views.add(std::move(op));
       continue;
     }
     const auto found = replacements.find(original);
     std::unique_ptr<Op> step = std::move(found == replacements.end() ? op : found->second);
     if (step == nullptr) continue;
-    provide(ir::is_group(step->code) ? step->operands : ir::inputs_of(*step));
+    views.provide(ir::is_group(step->code) ? step->operands : ir::inputs_of(*step));
     block.ops.push_back(std::move(step));
   }
-  provide(block.results);
+  views.provide(block.results);
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 
 namespace pliant::compiler {
 
+/// A kernel whose rows are all shorter needs several of them to fill a vector.
+inline constexpr int64_t kNarrowRow = 16;
+
 /// Joins products and the kernels around them into Chains, where each reads the one before it row
 /// by row. What passes between them is then only ever held for a strip of rows, so the scores of
 /// attention stay in the cache and take memory for one of their two long axes.

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <unordered_map>
 #include <utility>
 
 #include "compiler/chaining.h"
@@ -108,6 +109,21 @@ Options retargeted(Options options, Isa isa) {
   options.isa = isa;
   options.searches = options.searches && host_supports(isa);
   return options;
+}
+
+/// Stores constants that have the same bytes only once.
+void merge_equal_constants(runtime::Program& program) {
+  const std::vector<Tensor> constants = std::exchange(program.constants, {});
+  std::unordered_map<std::string_view, uint32_t> indices;
+  for (runtime::Buffer& buffer : program.buffers) {
+    if (buffer.kind != runtime::Buffer::Kind::Constant) continue;
+    const Tensor& constant = constants[buffer.index];
+    const std::string_view bytes(reinterpret_cast<const char*>(constant.data.get()),
+                                 constant.byte_count());
+    const auto [entry, is_new] = indices.try_emplace(bytes, program.constants.size());
+    if (is_new) program.constants.push_back(constant);
+    buffer.index = entry->second;
+  }
 }
 
 void verify_after(const Pass& pass, const ir::Function& function) {

@@ -379,6 +379,7 @@ std::string title_of(const runtime::Step& step, const Program& program,
             return fmt::format("strips of {} rows", size(chain.rows));
           },
           [](const runtime::Copy&) { return std::string("copy"); },
+          [](const runtime::Assert&) { return std::string("assert"); },
           [](const runtime::Compact&) { return std::string("find what is set"); },
           [](const runtime::Put& put) { return std::string(put.appends ? "append" : "copy"); },
           [](const auto&) { return std::string("sizes"); },

@@ -392,18 +392,4 @@ void limit_memory(runtime::Program& program, const Options& options) {
        program.name, use.total(), options.memory_fitting_level, use.arena, program.memory_limit);
 }
 
-void merge_equal_constants(runtime::Program& program) {
-  const std::vector<Tensor> constants = std::exchange(program.constants, {});
-  std::unordered_map<std::string_view, uint32_t> indices;
-  for (runtime::Buffer& buffer : program.buffers) {
-    if (buffer.kind != Kind::Constant) continue;
-    const Tensor& constant = constants[buffer.index];
-    const std::string_view bytes(reinterpret_cast<const char*>(constant.data.get()),
-                                 constant.byte_count());
-    const auto [entry, is_new] = indices.try_emplace(bytes, program.constants.size());
-    if (is_new) program.constants.push_back(constant);
-    buffer.index = entry->second;
-  }
-}
-
 }  // namespace pliant::compiler

@@ -16,7 +16,4 @@ void fit_memory(ir::Function& function, const Options& options);
 /// programs are left with the limit, to check each call against.
 void limit_memory(runtime::Program& program, const Options& options);
 
-/// Stores constants that have the same bytes only once.
-void merge_equal_constants(runtime::Program& program);
-
 }  // namespace pliant::compiler

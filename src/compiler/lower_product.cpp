@@ -18,6 +18,8 @@ using shape::Size;
 /// From this many rows on, filling the last tile with repeated rows wastes at most 4%.
 constexpr int64_t kManyRows = 128;
 
+static_assert(ir::kMostBorders <= runtime::ProductBorder::kMost);
+
 using Axes = ProductLoops::Axes;
 using Axis = ProductLoops::Axis;
 
@@ -39,9 +41,7 @@ int tile_vectors(std::optional<int64_t> most, int lanes, const Target& target) {
 }
 
 shape::Interval row_count(const Axes& rows, const shape::Facts& facts) {
-  Size count = 1;
-  for (const Axis& axis : rows) count *= axis.extent;
-  return facts.bounds(count);
+  return facts.bounds(ProductLoops::count(rows));
 }
 
 /// The heights of the tiles that these rows can need, tallest first.

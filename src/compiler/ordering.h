@@ -12,7 +12,8 @@ namespace pliant::compiler {
 struct Dependencies {
   explicit Dependencies(const ir::Block& block);
 
-  /// The ops that must run first: those that make an input, and the last one with effects.
+  /// The ops that must run first: those that make an input, the last one with effects, and the last
+  /// that settles sizes.
   std::vector<std::vector<size_t>> after;
   /// The distinct values whose memory the op reads, through any view. A view itself reads none.
   std::vector<std::vector<const ir::Value*>> reads;

@@ -14,7 +14,6 @@
 #include "compiler/launch_cost.h"
 #include "compiler/lifetimes.h"
 #include "compiler/lower_product.h"
-#include "compiler/rolling.h"
 #include "compiler/shared_loops.h"
 #include "compiler/slots.h"
 #include "compiler/small_loops.h"
@@ -399,7 +398,6 @@ std::vector<runtime::Buffer> without_unused_slots(std::vector<runtime::Buffer> b
 
 Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling) {
   BufferAssignment assignment = assign_buffers(function);
-  roll_twins(assignment, function.facts);
   const std::vector<Lifetime> lifetimes = find_lifetimes(assignment);
   const std::vector<uint32_t> slots = assign_slots(lifetimes, function.facts);
   for (size_t i = 0; i < slots.size(); ++i) {

@@ -120,13 +120,13 @@ ProductLoops::ProductLoops(const ir::Op& dot, const shape::Facts& facts)
   }
 }
 
-Size ProductLoops::row_count() const {
-  Size count = 1;
-  for (const Axes* list : {&batch, &rows}) {
-    for (const Axis& axis : *list) count *= axis.extent;
-  }
-  return count;
+Size ProductLoops::count(const Axes& axes) {
+  Size product = 1;
+  for (const Axis& axis : axes) product *= axis.extent;
+  return product;
 }
+
+Size ProductLoops::row_count() const { return count(batch) * count(rows); }
 
 bool ProductLoops::order_rows_by(Stride stride, const Size& width, const shape::Facts& facts) {
   Size step = width;

@@ -18,6 +18,8 @@ struct ProductLoops {
   using Axes = std::vector<Axis>;
   using Stride = ir::Size Axis::*;
 
+  static ir::Size count(const Axes& axes);
+
   /// For a Dot whose operands have strides.
   ProductLoops(const ir::Op& dot, const shape::Facts& facts);
 

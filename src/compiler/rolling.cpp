@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/chaining.h"
 #include "ir/op_table.h"
 #include "shape/late.h"
 
@@ -18,8 +19,6 @@ using ir::Value;
 /// makes a light stencil 30% slower; once they are not, rolling is a tenth faster.
 constexpr int64_t kMostTwinBytes = 8 << 20;
 constexpr int64_t kFarthestReach = 16;
-/// A kernel needs several shorter rows to fill a vector.
-constexpr int64_t kNarrowRow = 16;
 
 /// Row `i` of a result reads the rows from `i + first` to `i + last` of a value.
 struct Rows {

@@ -94,8 +94,7 @@ void Converter::require(const Constraint& constraint, std::string_view reason) {
   if (facts().refute(constraint)) {
     fail("it needs {}, which never holds{}", to_string(constraint), because);
   }
-  // Facts replace the symbol on the left. If that were the earlier of two, each op in a chain of
-  // such ties would have all the symbols before it replaced again.
+  // Facts replace the symbol on the left as a rule, and messages should name the earlier of two.
   if (constraint.relation == Constraint::Relation::Equal &&
       is_earlier_symbol(constraint.lhs, constraint.rhs)) {
     function_.facts.assume(Constraint::equal(constraint.rhs, constraint.lhs));

@@ -21,11 +21,15 @@ using shape::Size;
 /// Tuple types share their members, so a short signature can describe any number of arrays.
 constexpr size_t kMaxParameters = 100'000;
 
+const mlir::Dictionary* attributes_of_argument(const mlir::Operation& function, size_t index) {
+  const auto* all = mlir::get_if<mlir::List>(find(function.attributes, "arg_attrs"));
+  if (all == nullptr || index >= all->size()) return nullptr;
+  return mlir::get_if<mlir::Dictionary>((*all)[index]);
+}
+
 /// The size variable that JAX passes as argument `index` of a function, if it marks it as one.
 std::optional<std::string> marked_symbol(const mlir::Operation& function, size_t index) {
-  const auto* all = mlir::get_if<mlir::List>(find(function.attributes, "arg_attrs"));
-  if (all == nullptr || index >= all->size()) return std::nullopt;
-  const auto* own = mlir::get_if<mlir::Dictionary>((*all)[index]);
+  const mlir::Dictionary* own = attributes_of_argument(function, index);
   if (own == nullptr) return std::nullopt;
   const auto* name = mlir::get_if<std::string_view>(find(*own, "jax.global_constant"));
   if (name == nullptr || name->empty()) return std::nullopt;
@@ -35,9 +39,7 @@ std::optional<std::string> marked_symbol(const mlir::Operation& function, size_t
 /// Notes on `parameter` whether the caller donates argument `index` of a function. The pass
 /// `donate` decides whether a result that is named can have it.
 void read_donation(const mlir::Operation& function, size_t index, shape::Parameter& parameter) {
-  const auto* all = mlir::get_if<mlir::List>(find(function.attributes, "arg_attrs"));
-  if (all == nullptr || index >= all->size()) return;
-  const auto* own = mlir::get_if<mlir::Dictionary>((*all)[index]);
+  const mlir::Dictionary* own = attributes_of_argument(function, index);
   if (own == nullptr) return;
   const auto* is_donor = mlir::get_if<int64_t>(find(*own, "jax.buffer_donor"));
   if (is_donor != nullptr && *is_donor != 0) parameter.aliasing = shape::Aliasing::Donor;

@@ -162,16 +162,6 @@ int64_t weight_of(const Scalar& scalar) {
   }
 }
 
-int64_t weight_of(const Size& size) {
-  int64_t weight = 0;
-  for (const shape::Term& term : size.terms()) {
-    for (const shape::AtomRef& atom : term.factors) {
-      weight += 1 + weight_of(atom->lhs) + weight_of(atom->rhs);
-    }
-  }
-  return weight;
-}
-
 /// 1 if `size >= 1`, else 0.
 Size is_positive(const Size& size) { return min(max(size, 0), 1); }
 Size magnitude(const Size& size) { return max(size, -size); }
@@ -222,7 +212,7 @@ const Scalar* Scalars::of_size(DType dtype, const Size& size, bool may_be_negati
     scalar.code = OpCode::SizeValue;
     scalar.high = static_cast<int64_t>(std::min(range_of(dtype).high, Wide{1} << 60));
     if (may_be_negative && is_signed(dtype)) scalar.low = -scalar.high;
-    scalar.weight = weight_of(size);
+    scalar.weight = shape::weight(size);
   }
   return &*scalars_.insert(std::move(scalar)).first;
 }

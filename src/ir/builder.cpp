@@ -4,18 +4,13 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/axes.h"
 #include "ir/element.h"
 #include "ir/op_table.h"
 #include "support/error.h"
 
 namespace pliant::ir {
 namespace {
-
-Axes all_axes(size_t rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
 
 /// `real` as a scalar of `dtype`, which may be complex.
 Tensor scalar_of(DType dtype, Element real) {
@@ -89,12 +84,12 @@ Value* Builder::splat(Value* scalar, Shape shape) {
 
 Value* Builder::broadcast(Value* x, Shape shape, Axes axes) {
   if (axes.size() == x->rank() && !std::ranges::is_sorted(axes)) {
-    Axes permutation = all_axes(axes.size());
+    Axes permutation = axis_range(0, axes.size());
     std::ranges::sort(permutation, {}, [&](int64_t axis) { return axes[axis]; });
     x = transpose(x, std::move(permutation));
     std::ranges::sort(axes);
   }
-  if (axes == all_axes(shape.size()) && facts_->prove_equal(x->shape(), shape)) return x;
+  if (axes == axis_range(0, shape.size()) && facts_->prove_equal(x->shape(), shape)) return x;
   return apply(OpCode::Broadcast, {x}, {std::move(shape), std::move(axes)});
 }
 
@@ -104,7 +99,7 @@ Value* Builder::reshape(Value* x, Shape shape) {
 }
 
 Value* Builder::transpose(Value* x, Axes permutation) {
-  if (permutation == all_axes(x->rank())) return x;
+  if (permutation == axis_range(0, x->rank())) return x;
   return apply(OpCode::Transpose, {x}, {std::move(permutation)});
 }
 

@@ -144,14 +144,6 @@ bool is_dense(const StridedView& view, const Shape& shape, const shape::Facts& f
   return true;
 }
 
-Axes long_axes(const Shape& shape) {
-  Axes axes;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) axes.push_back(static_cast<int64_t>(axis));
-  }
-  return axes;
-}
-
 bool changes_only_unit_axes(const Op& op) {
   if (op.code != OpCode::Reshape && op.code != OpCode::Broadcast) return false;
   Shape from = op.operands[0]->shape();

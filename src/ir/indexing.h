@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "ir/axes.h"
 #include "ir/ir.h"
 
 /// Where the elements of a view come from.
@@ -34,8 +35,6 @@ std::optional<StridedView> view_with_strides(const Value* value, const Value* ba
 /// Whether the view is a contiguous row-major part of its base.
 bool is_dense(const StridedView& view, const Shape& shape, const shape::Facts& facts);
 
-/// The axes whose size is not the constant 1.
-Axes long_axes(const Shape& shape);
 /// Whether the op is a Reshape or Broadcast that only adds or drops axes of the constant size 1.
 bool changes_only_unit_axes(const Op& op);
 

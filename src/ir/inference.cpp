@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/axes.h"
 #include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "shape/late.h"
@@ -27,8 +28,6 @@ Types types_of(const Range& values) {
   for (const auto& value : values) types.push_back(value->type);
   return types;
 }
-
-bool has(const Axes& axes, int64_t axis) { return std::ranges::find(axes, axis) != axes.end(); }
 
 Size padded_size(Checker& check, const Size& size, const Size& low, const Size& high,
                  const Size& interior) {
@@ -74,13 +73,13 @@ Axes check_indices(Checker& check, const Type& x, const Type& indices,
   check.expect(batch.size() == index_batch.size(), "the batch axes {} and {} do not pair up", batch,
                index_batch);
   for (size_t i = 0; i < batch.size(); ++i) {
-    check.expect(!has(dropped, batch[i]) && !has(starts, batch[i]),
+    check.expect(!contains(dropped, batch[i]) && !contains(starts, batch[i]),
                  "batch axis {} is also in `{}` or `start_axes`", batch[i], dropped_name);
     check.equal(indices.shape[index_batch[i]], x.shape[batch[i]], "a batch size of the indices");
   }
   Axes kept;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!has(dropped, axis) && !has(batch, axis)) kept.push_back(axis);
+    if (!contains(dropped, axis) && !contains(batch, axis)) kept.push_back(axis);
   }
   return kept;
 }
@@ -488,7 +487,7 @@ Types infer_reduce(Checker& check) {
   const Axes& axes = check.rising_axes("axes", x.rank());
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!has(axes, axis)) shape.push_back(x.shape[axis]);
+    if (!contains(axes, axis)) shape.push_back(x.shape[axis]);
   }
   return with_shape(check, count, shape);
 }

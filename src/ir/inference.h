@@ -31,9 +31,9 @@ Types infer_transpose(Checker& check);
 Types infer_slice(Checker& check);
 Types infer_reverse(Checker& check);
 Types infer_windows(Checker& check);
+Types infer_margin(Checker& check);
 
 // Other data movement.
-Types infer_margin(Checker& check);
 Types infer_pad(Checker& check);
 Types infer_concatenate(Checker& check);
 Types infer_dynamic_slice(Checker& check);
@@ -66,9 +66,11 @@ Types infer_get(Checker& check);
 // Ops that run their regions on whole arrays.
 Types infer_while(Checker& check);
 Types infer_case(Checker& check);
-Types infer_sharding(Checker& check);
 Types infer_fusion(Checker& check);
 Types infer_chain(Checker& check);
+
+// Ops that change how an array is shared between devices.
+Types infer_sharding(Checker& check);
 
 // What Pallas kernels need, in refs.cpp.
 Types infer_empty(Checker& check);

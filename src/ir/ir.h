@@ -32,7 +32,7 @@ struct Op;
 struct Value {
   Type type;
   Op* op = nullptr;  ///< null for the argument of a block
-  std::string name;  ///< a hint for the printer; may be empty
+  std::string name;  ///< as in the text that it was parsed from, for tests; may be empty
 
   DType dtype() const { return type.dtype; }
   const Shape& shape() const { return type.shape; }
@@ -100,6 +100,13 @@ Type declared_form(Type stored, DType dtype);
 /// The op that made `value`, if it has that code; else null.
 inline Op* made_by(const Value* value, OpCode code) {
   return value->op != nullptr && value->op->code == code ? value->op : nullptr;
+}
+
+/// Which of its op's results the value is.
+inline size_t result_index(const Value* value) {
+  size_t index = 0;
+  while (value->op->result(index) != value) ++index;
+  return index;
 }
 
 }  // namespace pliant::ir

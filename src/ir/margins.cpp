@@ -7,22 +7,16 @@
 namespace pliant::ir {
 namespace {
 
-bool is_a_view(const Value* value) { return value->op != nullptr && is_view(value->op->code); }
-
-bool has(const Axes& labels, int64_t label) { return std::ranges::count(labels, label) > 0; }
-
 bool is_left_of_columns(const Op& dot, const shape::Facts& facts) {
   const Type& result = dot.result()->type;
   const Axes& labels = dot.axes("lhs_labels");
   const std::optional<StridedView> view = strided_view(dot.operands[0], facts);
-  if (!view || result.rank() == 0 || result.shape.back() == 1 || has(labels, result.rank() - 1) ||
-      dot.operands[0]->dtype() != result.dtype) {
+  if (!view || result.rank() == 0 || result.shape.back() == 1 ||
+      contains(labels, result.rank() - 1) || dot.operands[0]->dtype() != result.dtype) {
     return false;
   }
   for (size_t i = 0; i < labels.size(); ++i) {
-    if (labels[i] >= result.rank() && view->strides[i] == 1 &&
-        std::ranges::count(labels, labels[i]) == 1)
-      return true;
+    if (labels[i] >= result.rank() && view->strides[i] == 1) return true;
   }
   return false;
 }
@@ -30,7 +24,7 @@ bool is_left_of_columns(const Op& dot, const shape::Facts& facts) {
 }  // namespace
 
 const Op* margin_below(const Value* value) {
-  for (; is_a_view(value); value = value->op->operands[0]) {
+  for (; is_view(value); value = value->op->operands[0]) {
     if (value->op->code == OpCode::Margin) return value->op;
   }
   return nullptr;
@@ -41,7 +35,7 @@ std::optional<std::vector<Border>> borders_of(const Op& dot, const Op& margin,
   const Value* array = margin.operands[0];
   const Value* base = array;
   while (const Op* reshape = made_by(base, OpCode::Reshape)) base = reshape->operands[0];
-  if (is_a_view(base) || !is_left_of_columns(dot, facts)) return std::nullopt;
+  if (is_view(base) || !is_left_of_columns(dot, facts)) return std::nullopt;
   Axes padded;
   for (int64_t axis = 0; axis < array->rank(); ++axis) {
     if (margin.sizes("low")[axis] != 0 || margin.sizes("high")[axis] != 0) padded.push_back(axis);
@@ -59,7 +53,7 @@ std::optional<std::vector<Border>> borders_of(const Op& dot, const Op& margin,
     if (!view) return std::nullopt;
     for (size_t i = 0; i < labels.size(); ++i) {
       const bool is_batch =
-          labels[i] < dot.result()->rank() && has(dot.axes("rhs_labels"), labels[i]);
+          labels[i] < dot.result()->rank() && contains(dot.axes("rhs_labels"), labels[i]);
       if (view->strides[i] != 0 && (is_batch || !facts.prove_at_most(0, view->strides[i])))
         return std::nullopt;
     }

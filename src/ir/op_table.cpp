@@ -365,6 +365,27 @@ std::optional<OpCode> opcode_named(std::string_view name) {
 }
 
 bool is_elementwise(OpCode code) { return info(code).category == Category::Elementwise; }
+bool can_be_in_kernel(OpCode code) {
+  switch (code) {
+    case OpCode::Constant:
+    case OpCode::SizeValue:
+    case OpCode::Iota:
+    case OpCode::Pad:
+    case OpCode::Concatenate:
+    case OpCode::DynamicSlice:
+    case OpCode::DynamicUpdateSlice:
+    case OpCode::Load:
+    case OpCode::Store:
+    case OpCode::Gather:
+    case OpCode::Scatter:
+    case OpCode::Reduce:
+    case OpCode::Cumulative:
+      return true;
+    default:
+      return is_elementwise(code) || is_view(code);
+  }
+}
+
 bool is_view(OpCode code) { return info(code).category == Category::View; }
 bool is_commutative(OpCode code) { return info(code).commutative; }
 int instruction_cost(OpCode code) { return info(code).cost; }

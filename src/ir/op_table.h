@@ -72,6 +72,8 @@ std::optional<OpCode> opcode_named(std::string_view name);
 /// Traits, from the op's row in the table.
 bool is_elementwise(OpCode code);
 bool is_view(OpCode code);
+inline bool is_view(const Value* value) { return value->op != nullptr && is_view(value->op->code); }
+bool can_be_in_kernel(OpCode code);
 bool is_commutative(OpCode code);
 bool has_scalar_regions(OpCode code);
 /// Whether each result is the operand of its position, with some elements replaced.
@@ -80,8 +82,8 @@ bool is_update(OpCode code);
 inline bool is_group(OpCode code) { return code == OpCode::Fusion || code == OpCode::Chain; }
 /// Whether the op defines or checks a size, so that no later op may move before it.
 bool settles_sizes(OpCode code);
-/// Whether the op, or one in its regions, settles sizes, uses a cell or is a CustomCall with
-/// effects. No pass may drop, merge, repeat or reorder such ops.
+/// Whether the op, or one in its regions, settles sizes, uses a cell, or is an Assert or a
+/// CustomCall with effects. No pass may drop, merge, repeat or reorder such ops.
 bool has_effects(const Op& op);
 /// Roughly the vector instructions that an elementwise op takes: 1 for Add, about 15 for Exp.
 int instruction_cost(OpCode code);

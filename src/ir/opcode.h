@@ -6,7 +6,8 @@ namespace pliant::ir {
 
 /// Every op. Each comment gives `(operands) {attributes} [regions]`; the meaning is StableHLO's
 /// unless it says otherwise. A region marked "scalar" is closed and holds only scalar constants,
-/// sizes and elementwise ops. The others may use values from around them, except a Fusion's.
+/// sizes and elementwise ops. The others may use values from around them, except a Fusion's or a
+/// Chain's.
 enum class OpCode : uint8_t {
   // Sources.
   Constant,   ///< () {value: Tensor}

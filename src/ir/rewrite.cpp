@@ -13,12 +13,6 @@ namespace {
 
 using ValueSet = std::unordered_set<const Value*>;
 
-void remap(Values& values, const ValueMap& map) {
-  for (Value*& value : values) {
-    if (const auto found = map.find(value); found != map.end()) value = found->second;
-  }
-}
-
 /// Appends to `inputs` each value that the block uses and `known` lacks.
 void collect_inputs(const Block& block, ValueSet& known, Values& inputs) {
   const auto use = [&](const Values& values) {
@@ -141,7 +135,30 @@ Op& clone_into(Block& block, const Op& op, ValueMap& map) {
   return *block.ops.emplace_back(std::move(copy));
 }
 
-Block clone(const Block& block, ValueMap map) { return clone_with(block, map); }
+void remap(Values& values, const ValueMap& map) {
+  for (Value*& value : values) {
+    if (const auto found = map.find(value); found != map.end()) value = found->second;
+  }
+}
+
+void WaitingOps::add(std::unique_ptr<Op> op) {
+  const Op* key = op.get();
+  ops_[key] = std::move(op);
+}
+
+void WaitingOps::provide(const Values& values) {
+  for (const Value* value : values) {
+    auto entry = ops_.extract(value->op);
+    if (!entry) continue;
+    provide(entry.mapped()->operands);
+    block_.ops.push_back(std::move(entry.mapped()));
+  }
+}
+
+Block clone(const Block& block) {
+  ValueMap map;
+  return clone_with(block, map);
+}
 
 Function clone(const Function& function) {
   return {function.name,          clone(function.body),  function.parameters,

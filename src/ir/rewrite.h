@@ -35,10 +35,27 @@ Values inputs_of(const Op& op);
 /// How often each value is an operand or a block's result, in `block` and the regions within.
 std::unordered_map<const Value*, int> count_uses(const Block& block);
 
+/// Replaces the values that `map` has.
+void remap(Values& values, const ValueMap& map);
+
+/// Ops that go into a block just before their first reader, or not at all.
+class WaitingOps {
+ public:
+  explicit WaitingOps(Block& block) : block_(block) {}
+
+  void add(std::unique_ptr<Op> op);
+  /// Appends those that the values need.
+  void provide(const Values& values);
+
+ private:
+  Block& block_;
+  std::unordered_map<const Op*, std::unique_ptr<Op>> ops_;
+};
+
 /// Appends a copy of `op` with the same types. Values that `map` lacks stay as they are; the copy's
 /// results are added to it.
 Op& clone_into(Block& block, const Op& op, ValueMap& map);
-Block clone(const Block& block, ValueMap map = {});
+Block clone(const Block& block);
 Function clone(const Function& function);
 
 /// Computes `wanted`, which are values of a scalar region, for each element of arrays of one shape.

@@ -27,14 +27,6 @@ bool is_scalar_op(const Op& op) {
          op.result()->rank() == 0;
 }
 
-bool is_fusible(OpCode code) {
-  using enum OpCode;
-  constexpr std::array kUnfusible = {While,   Case, Dot,     Convolution, ReduceWindow,
-                                     Sort,    TopK, ArgSort, DefineSize,  CheckSize,
-                                     Compact, Put,  Get,     Fusion,      Chain};
-  return std::ranges::find(kUnfusible, code) == kUnfusible.end();
-}
-
 void check_fusion(const Op& fusion, const shape::Facts& facts) {
   const Block& body = fusion.regions.front();
   for (const Value* result : body.results) {
@@ -43,7 +35,8 @@ void check_fusion(const Op& fusion, const shape::Facts& facts) {
   const int64_t rows = fusion.integer("rows");
   std::optional<Shape> shared;
   for (const auto& op : body.ops) {
-    if (!is_fusible(op->code)) fail("fusion: cannot hold {}", name(op->code));
+    if (!(can_be_in_kernel(op->code) || op->code == OpCode::Stage))
+      fail("fusion: cannot hold {}", name(op->code));
     if (op->code != OpCode::Stage) continue;
     Shape leading = op->result()->shape();
     std::erase(leading, 1);

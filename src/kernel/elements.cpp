@@ -22,20 +22,12 @@ std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
   return first;
 }
 
-bool contains(const ir::Axes& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
-
-size_t result_position(const ir::Value* value) {
-  size_t position = 0;
-  while (value->op->result(position) != value) ++position;
-  return position;
-}
-
 }  // namespace
 
 std::pair<ir::Sizes, ir::Sizes> partition(const ir::Sizes& index, const ir::Axes& axes) {
   std::pair<ir::Sizes, ir::Sizes> parts;
   for (int64_t axis = 0; axis < index.size(); ++axis) {
-    (contains(axes, axis) ? parts.first : parts.second).push_back(index[axis]);
+    (ir::contains(axes, axis) ? parts.first : parts.second).push_back(index[axis]);
   }
   return parts;
 }
@@ -52,7 +44,7 @@ ir::Sizes window_index(const ir::Op& op, const ir::Axes& dropped, const ir::Size
   ir::Sizes index(op.operands[0]->rank(), 0);
   auto next = window.begin();
   for (int64_t axis = 0; axis < index.size(); ++axis) {
-    if (!contains(dropped, axis) && !contains(batch_axes, axis)) index[axis] = *next++;
+    if (!ir::contains(dropped, axis) && !ir::contains(batch_axes, axis)) index[axis] = *next++;
   }
   for (size_t i = 0; i < batch_axes.size(); ++i) {
     index[batch_axes[i]] = batch[op.axes("index_batch_axes")[i]];
@@ -129,7 +121,7 @@ NodeId Elements::compute(const ir::Value* value, const ir::Sizes& index, const N
     case OpCode::Gather:
       return gather(op, index, guards);
     case OpCode::Reduce:
-      return reduce(op, index, guards)[result_position(value)];
+      return reduce(op, index, guards)[ir::result_index(value)];
     default:
       return source(op);
   }
@@ -278,8 +270,8 @@ std::optional<ir::Sizes> Elements::place_in_array(const ir::Op& op, const ir::Sh
   const auto starts = std::span(op.operands).last(shape.size());
   ir::Sizes place = index;
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
-    const bool before = contains(op.axes("before"), axis);
-    const bool beyond = contains(op.axes("beyond"), axis);
+    const bool before = ir::contains(op.axes("before"), axis);
+    const bool beyond = ir::contains(op.axes("beyond"), axis);
     const Size margin = before ? window[axis] : 0;
     NodeId start = at(starts[axis], {});
     if (before)

@@ -48,10 +48,12 @@ class AxisTransform {
     const int64_t tiles = (lines + lanes - 1) / lanes;
     const double cycles =
         static_cast<double>(lines) * capacity * (4 + std::bit_width<uint64_t>(capacity));
-    const int threads =
-        runtime::threads_for(cycles, std::min<int64_t>(tiles, runtime::thread_count()));
-    const std::shared_ptr<std::byte> memory = obtain(most_workspace(lines), source);
+    const int available = runtime::thread_count();
+    const int threads = runtime::threads_for(cycles, std::min<int64_t>(tiles, available));
     const int64_t part = part_for(capacity * lanes);
+    const int64_t parts =
+        source.serves_smaller_calls() ? most_parts(lines, available) : part * threads;
+    const std::shared_ptr<std::byte> memory = obtain(4 * parts * int64_t{sizeof(T)}, source);
     const auto tile_of = [&](int64_t index, int thread) -> Tile {
       T* const own = reinterpret_cast<T*>(memory.get()) + 4 * part * thread;
       const int64_t first = index * lanes;
@@ -81,12 +83,15 @@ class AxisTransform {
     return ((elements + kLine - 1) / kLine | 1) * kLine;
   }
 
-  /// The bytes that suffice for shorter lines too, which may be padded further.
-  int64_t most_workspace(int64_t lines) const {
+  /// The elements of one part for each thread that suffice for shorter lines too, which may be
+  /// padded further.
+  int64_t most_parts(int64_t lines, int threads) const {
     const int64_t capacity = fft::most_capacity_for(length_);
     const int64_t shared = inner_ == 1 ? std::min(capacity, kLongestSharedRow) : capacity;
-    const int64_t part = part_for(std::max(capacity, shared * std::min(lines, kMaxLanes)));
-    return 4 * part * std::min<int64_t>(lines, runtime::thread_count()) * int64_t{sizeof(T)};
+    const int64_t tiles = (lines + kMaxLanes - 1) / kMaxLanes;
+    return std::max(
+        part_for(capacity) * std::min<int64_t>(lines, threads),
+        part_for(shared * std::min(lines, kMaxLanes)) * std::min<int64_t>(tiles, threads));
   }
 
   static Complex<T> load(const T* pairs, int64_t index) {

@@ -26,9 +26,12 @@ class Shelf {
     for (const Tables<T>* tables : std::span(kept_).first(count_)) {
       if (tables->length == length) return *tables;
     }
-    // Room for any two lengths up to this one, such as those of an image's axes.
-    reserve(2 * bytes_for<T>(length.whole, most_capacity_for(length.whole)), memory);
     const int64_t bytes = bytes_for<T>(length.planned(), capacity_for(length.planned()));
+    // Room for several lengths, such as those of an image's axes.
+    reserve(memory.serves_smaller_calls()
+                ? 2 * bytes_for<T>(length.whole, most_capacity_for(length.whole))
+                : 4 * bytes,
+            memory);
     if (count_ == kMostKept || used_ + bytes > capacity_) clear();
     used_ += bytes;
     std::pmr::polymorphic_allocator<> allocator(&*room_);

@@ -25,8 +25,9 @@ struct Tables {
   std::pmr::vector<Complex<T>> roots;  ///< for the unfolding
 };
 
-/// They hold until the next are asked of `memory`, which keeps the recent ones. It is asked for
-/// more only by a length above all earlier ones. `data` and `spare` are as for a Plan.
+/// They hold until the next are asked of `memory`, which keeps the recent ones. If it serves
+/// smaller calls, it is asked for more only by a length above all earlier ones of its type. `data`
+/// and `spare` are as for a Plan.
 template <class T>
 const Tables<T>& tables_for(Length length, runtime::MemorySource& memory, Lines<T> data,
                             Lines<T> spare);

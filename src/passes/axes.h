@@ -5,52 +5,31 @@
 #include <optional>
 #include <vector>
 
+#include "ir/axes.h"
 #include "ir/builder.h"
 #include "ir/ir.h"
 
-/// Lists of axes, and how broadcasts and reshapes move them.
+/// How broadcasts and reshapes move axes.
 namespace pliant::passes {
+
+using ir::axis_range;
+using ir::contains;
+using ir::inverse;
+using ir::join;
+using ir::long_axes;
+using ir::other_axes;
+using ir::pick;
+using ir::position;
 
 inline bool is_unit(const ir::Size& size) { return size.constant() == 1; }
 inline bool is_zero(const ir::Size& size) { return size.constant() == 0; }
 inline bool is_empty(const ir::Shape& shape) { return std::ranges::any_of(shape, is_zero); }
-
-inline bool contains(const ir::Axes& axes, int64_t axis) {
-  return std::ranges::find(axes, axis) != axes.end();
-}
-/// Where `axis` is in `axes`.
-inline int64_t position(const ir::Axes& axes, int64_t axis) {
-  return std::ranges::find(axes, axis) - axes.begin();
-}
-
-/// `items[axes[0]], items[axes[1]], ...`
-template <class T>
-std::vector<T> pick(const std::vector<T>& items, const ir::Axes& axes) {
-  std::vector<T> picked;
-  picked.reserve(axes.size());
-  for (const int64_t axis : axes) picked.push_back(items[axis]);
-  return picked;
-}
-
-template <class T>
-std::vector<T> join(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 /// The interior padding that these dilations amount to.
 inline ir::Sizes gaps(ir::Sizes dilations) {
   for (ir::Size& dilation : dilations) dilation = dilation - 1;
   return dilations;
 }
-
-/// `begin, begin + 1, ..., end - 1`
-ir::Axes axis_range(int64_t begin, int64_t end);
-/// The axes below `rank` that are not in `axes`.
-ir::Axes other_axes(const ir::Axes& axes, int64_t rank);
-/// The axes that do not have the constant size 1.
-ir::Axes long_axes(const ir::Shape& shape);
-ir::Axes inverse(const ir::Axes& permutation);
 
 /// An array that repeats `source`, whose i-th long axis is its axis `axes[i]`.
 struct Spread {

@@ -164,15 +164,13 @@ Value* order_by_keys(Builder& builder, const Block& comparator, const std::vecto
 Value* order_by_comparator(Builder& builder, const Block& original, const Values& inputs) {
   Block comparator = ir::clone(original);
   const auto uses = ir::count_uses(comparator);
-  const auto is_used = [&](const auto& argument) {
-    const auto found = uses.find(argument.get());
-    return found != uses.end() && found->second > 0;
-  };
   auto arguments = std::exchange(comparator.arguments, {});
   Values keys;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool last_chance = keys.empty() && i + 1 == inputs.size();
-    if (!is_used(arguments[2 * i]) && !is_used(arguments[2 * i + 1]) && !last_chance) continue;
+    if (!uses.contains(arguments[2 * i].get()) && !uses.contains(arguments[2 * i + 1].get()) &&
+        !last_chance)
+      continue;
     keys.push_back(inputs[i]);
     comparator.arguments.push_back(std::move(arguments[2 * i]));
     comparator.arguments.push_back(std::move(arguments[2 * i + 1]));

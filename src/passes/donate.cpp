@@ -40,8 +40,7 @@ std::vector<Source> sources_of(const Value* result) {
       sources.push_back({value, distance});
       continue;
     }
-    const size_t index =
-        std::ranges::find(op->results, value, &std::unique_ptr<Value>::get) - op->results.begin();
+    const size_t index = ir::result_index(value);
     if (ir::is_elementwise(op->code)) {
       for (const Value* operand : op->operands) pending.emplace_back(operand, distance + 1);
     } else if (op->code == OpCode::Case) {

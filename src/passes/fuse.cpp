@@ -7,6 +7,7 @@
 #include "passes/fusion/groups.h"
 #include "passes/fusion/roots.h"
 #include "passes/passes.h"
+#include "passes/regions.h"
 
 namespace pliant::passes {
 namespace {
@@ -14,8 +15,6 @@ namespace {
 using ir::Op;
 using ir::OpCode;
 using ir::Value;
-
-bool has_open_regions(const Op& op) { return op.code == OpCode::While || op.code == OpCode::Case; }
 
 /// Whether a kernel gets the value for less than it would take to load it.
 bool is_free(const Value* value) {
@@ -48,7 +47,7 @@ void separate_free_values(ir::Block& block) {
         operand = copy;
       }
     }
-    if (has_open_regions(*op)) {
+    if (is_control_flow(*op)) {
       for (ir::Block& region : op->regions) separate_free_values(region);
     }
     local.insert(op.get());
@@ -141,30 +140,22 @@ void fuse_block(ir::Block& block, const shape::Facts& facts) {
   // An inlined op stays only if it is a view or constant that a step reads. It goes just before
   // that step, since the Fusion below it may have moved.
   std::vector<std::unique_ptr<Op>> old_ops = std::exchange(block.ops, {});
-  std::unordered_map<const Op*, std::unique_ptr<Op>> waiting;
-  const std::function<void(const ir::Values&)> provide = [&](const ir::Values& values) {
-    for (const Value* value : values) {
-      auto entry = waiting.extract(value->op);
-      if (!entry) continue;
-      provide(entry.mapped()->operands);
-      block.ops.push_back(std::move(entry.mapped()));
-    }
-  };
+  ir::WaitingOps waiting(block);
   for (std::unique_ptr<Op>& op : old_ops) {
     const Op* original = op.get();
     if (roots.inlined.contains(original)) {
-      waiting[original] = std::move(op);
+      waiting.add(std::move(op));
       continue;
     }
     std::unique_ptr<Op> step = std::move(roots.staged.contains(original) ? fusions[original] : op);
     if (step == nullptr) continue;
-    provide(ir::inputs_of(*step));
-    if (has_open_regions(*step)) {
+    waiting.provide(ir::inputs_of(*step));
+    if (is_control_flow(*step)) {
       for (ir::Block& region : step->regions) fuse_block(region, facts);
     }
     block.ops.push_back(std::move(step));
   }
-  provide(block.results);
+  waiting.provide(block.results);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace {
 
 using ir::Op;
 using ir::OpCode;
+using ir::Size;
 using Uses = std::unordered_map<const ir::Value*, int>;
 
 bool pads_with_zeros(const Op& pad) {
@@ -39,11 +40,14 @@ Op* pad_of(const Op& dot, const std::unordered_set<const Op*>& local, const Uses
 bool has_short_taps(const Op& dot, const ir::Border& border, const Op& pad) {
   constexpr int64_t kLongestFilter = 7;
   const ir::Value& windows = *dot.operands[0];
+  const bool has_channels = is_zero(pad.sizes("low").back()) && is_zero(pad.sizes("high").back());
   for (int axis = 0; axis < windows.rank(); ++axis) {
-    const bool is_tap = dot.axes("lhs_labels")[axis] >= dot.result()->rank() &&
-                        border.strides[axis] != 0 &&
-                        windows.shape()[axis] != pad.result()->shape().back();
-    if (is_tap && windows.shape()[axis].constant().value_or(INT64_MAX) > kLongestFilter)
+    const Size& length = windows.shape()[axis];
+    const bool is_summed = dot.axes("lhs_labels")[axis] >= dot.result()->rank();
+    const bool is_channel =
+        has_channels && border.strides[axis] == 1 && length == pad.result()->shape().back();
+    if (is_summed && !is_channel && border.strides[axis] != 0 &&
+        length.constant().value_or(INT64_MAX) > kLongestFilter)
       return false;
   }
   return true;

@@ -38,8 +38,8 @@ void select_products(ir::Function& function);
 /// which needs no copy.
 void imply_padding(ir::Function& function);
 
-/// Groups ops into Fusions, each one kernel. Outside them remain only Constant, Dot, ArgSort,
-/// While, Case, and views that need no copy.
+/// Groups ops into Fusions, each one kernel. Outside them remain the ops that cannot be in a
+/// kernel, arrays of constants, and views that need no copy.
 void fuse(ir::Function& function);
 
 }  // namespace pliant::passes

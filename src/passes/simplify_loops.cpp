@@ -29,14 +29,9 @@ constexpr int kCheapInstructions = 2;
 
 void replace_uses(Block& block, const ValueMap& map) {
   if (map.empty()) return;
-  const auto replace = [&](Values& values) {
-    for (Value*& value : values) {
-      if (const auto found = map.find(value); found != map.end()) value = found->second;
-    }
-  };
-  replace(block.results);
+  ir::remap(block.results, map);
   for (const auto& op : block.ops) {
-    replace(op->operands);
+    ir::remap(op->operands, map);
     for (Block& region : op->regions) replace_uses(region, map);
   }
 }

@@ -22,7 +22,6 @@ struct Executable;
 
 enum class ErrorCode : int {
   InvalidArgument = 3,
-  NotFound = 5,
   ResourceExhausted = 8,
   FailedPrecondition = 9,
   Unimplemented = 12,

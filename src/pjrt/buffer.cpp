@@ -22,10 +22,7 @@ struct Loan {
 
 Tensor allocate_tensor(DType dtype, std::vector<int64_t> dims) {
   Tensor tensor{dtype, std::move(dims)};
-  if (!tensor.has_byte_count()) {
-    fail("an array of shape ({}) has no byte count that fits 64 bits",
-         fmt::join(tensor.dims, ", "));
-  }
+  tensor.check_byte_count();
   tensor.data = runtime::allocate(tensor.byte_count(), runtime::Lifetime::Open);
   if (tensor.data == nullptr) {
     fail(ErrorKind::Memory, "cannot allocate {} bytes of memory for an array", tensor.byte_count());

@@ -5,20 +5,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <numeric>
 
+#include "ir/axes.h"
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
 
 namespace pliant::pjrt {
 namespace {
-
-std::vector<int64_t> all_axes(size_t rank) {
-  std::vector<int64_t> axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
 
 template <class Bytes>
 std::byte* copy_row(std::byte* to, const std::byte* from, int64_t count, int64_t stride,
@@ -58,7 +52,7 @@ std::byte* copy_runs(std::byte* to, const std::byte* from, std::span<const int64
 }  // namespace
 
 Layout Layout::from_minor_to_major(std::span<const int64_t> axes, size_t rank) {
-  if (!std::ranges::is_permutation(axes, all_axes(rank))) {
+  if (!std::ranges::is_permutation(axes, ir::axis_range(0, rank))) {
     fail("the layout {{{}}} is not an order of {} axes", fmt::join(axes, ","), rank);
   }
   Layout layout;
@@ -88,12 +82,8 @@ Layout Layout::parse(std::string_view text, size_t rank) {
 }
 
 std::string Layout::text(size_t rank) const {
-  std::string text = "{";
-  for (size_t i = rank; i-- > 0;) {
-    text += std::to_string(is_row_major() ? static_cast<int64_t>(i) : major_to_minor_[i]);
-    if (i > 0) text += ',';
-  }
-  return text += '}';
+  const ir::Axes axes = to_stored(ir::axis_range(0, rank));
+  return fmt::format("{{{}}}", fmt::join(axes.rbegin(), axes.rend(), ","));
 }
 
 std::vector<int64_t> Layout::byte_strides(const std::vector<int64_t>& dims, DType dtype) const {
@@ -138,13 +128,13 @@ void apply_layouts(ir::Function& function, std::span<const Layout> arguments,
     shape::Shape& declared = function.parameters[i].type.shape;
     declared = layout.to_stored(declared);
     ir::Value* stored = body.add_argument({old.dtype(), layout.to_stored(old.shape())}, old.name);
-    map[&old] = builder.transpose(stored, layout.from_stored(all_axes(old.rank())));
+    map[&old] = builder.transpose(stored, layout.from_stored(ir::axis_range(0, old.rank())));
   }
   for (const auto& op : function.body.ops) ir::clone_into(body, *op, map);
   for (size_t i = 0; i < results.size(); ++i) {
     ir::Value* result = map.at(function.body.results[i]);
     body.results.push_back(
-        builder.transpose(result, results[i].to_stored(all_axes(result->rank()))));
+        builder.transpose(result, results[i].to_stored(ir::axis_range(0, result->rank()))));
   }
   function.body = std::move(body);
 

@@ -7,7 +7,7 @@ struct Peaks {
   int threads = 1;
   double flops = 0;         ///< f32, by a register tile whose operands are in L1
   double cache_bytes = 0;   ///< read from 256 KiB for each thread
-  double memory_bytes = 0;  ///< read from 512 MiB
+  double memory_bytes = 0;  ///< read from 500 MB
 };
 
 /// Takes about half a second, and is then remembered for this number of threads.

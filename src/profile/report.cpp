@@ -1,12 +1,12 @@
 #include "profile/report.h"
 
-#include <flatbuffers/util.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 #include <utility>
+
+#include "support/json.h"
 
 namespace pliant::profile {
 namespace {
@@ -25,12 +25,6 @@ std::vector<StepTotals> merged(const std::vector<StepTotals>& steps) {
   }
   std::ranges::sort(rows, std::greater(), &StepTotals::seconds);
   return rows;
-}
-
-std::string json(std::string_view text) {
-  std::string quoted;
-  const bool is_text = flatbuffers::EscapeString(text.data(), text.size(), &quoted, false, false);
-  return is_text ? quoted : R"("?")";
 }
 
 }  // namespace
@@ -58,16 +52,21 @@ std::string to_table(const Profile& profile, const Peaks& peaks) {
 }
 
 std::string to_trace(const Profile& profile) {
-  std::vector<std::string> events = {fmt::format(
-      R"({{"ph":"M","name":"process_name","pid":1,"args":{{"name":{}}}}})", json(profile.name))};
+  Json events = Json::array();
+  events.push_back(
+      {{"ph", "M"}, {"name", "process_name"}, {"pid", 1}, {"args", {{"name", profile.name}}}});
   for (const Event& event : profile.events) {
     const StepTotals& step = profile.steps[event.step];
-    events.push_back(fmt::format(
-        R"({{"ph":"X","name":{},"pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"source":{}}}}})",
-        json(step.name), event.thread + 1, 1e6 * event.start, 1e6 * event.seconds,
-        json(step.location)));
+    events.push_back({{"ph", "X"},
+                      {"name", step.name},
+                      {"pid", 1},
+                      {"tid", event.thread + 1},
+                      {"ts", 1e6 * event.start},
+                      {"dur", 1e6 * event.seconds},
+                      {"args", {{"source", step.location}}}});
   }
-  return fmt::format("{{\"traceEvents\":[\n{}\n]}}\n", fmt::join(events, ",\n"));
+  return Json({{"traceEvents", events}}).dump(-1, ' ', false, Json::error_handler_t::replace) +
+         '\n';
 }
 
 }  // namespace pliant::profile

@@ -44,10 +44,7 @@ std::vector<Tensor> Samples::at(const shape::Bindings& sizes) {
     Tensor tensor{.dtype = parameter.type.dtype};
     for (const shape::Size& size : parameter.type.shape)
       tensor.dims.push_back(evaluate(size, sizes));
-    if (!tensor.has_byte_count()) {
-      fail("an array of shape ({}) has no byte count that fits 64 bits",
-           fmt::join(tensor.dims, ", "));
-    }
+    tensor.check_byte_count();
     Tensor& largest = largest_[arguments.size()];
     if (parameter.value) {
       largest = ir::scalar_tensor(

@@ -35,8 +35,6 @@ struct StripPlan {
   }
 };
 
-int64_t round_up(int64_t number, int64_t unit) { return ceil_div(number, unit) * unit; }
-
 std::optional<StripPlan> plan_strips(const Chain& chain, const Frame& frame) {
   const int64_t rows = frame.sizes[chain.rows];
   const int64_t held = frame.sizes[chain.rows_held];

@@ -12,6 +12,7 @@
 #include <system_error>
 #include <thread>
 
+#include "runtime/cut.h"
 #include "runtime/system_limits.h"
 
 namespace pliant::runtime {
@@ -27,8 +28,6 @@ constexpr int64_t kHugePage = 2 << 20;
 /// Blocks start at different offsets within this span, so that they do not share cache sets.
 constexpr int64_t kColourSpan = 4096;
 constexpr std::chrono::seconds kIdleTime{10};
-
-int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
 struct Block {
   std::byte* base = nullptr;

@@ -20,7 +20,8 @@ enum class Lifetime : uint8_t {
 /// system refuses it, or if it would take the pool past the memory that the process may use.
 std::shared_ptr<std::byte> allocate(int64_t bytes, Lifetime lifetime);
 
-/// Unmaps the free blocks that no call has needed for `age`. The pool does so itself, with 10 s.
+/// For tests. Unmaps the free blocks that no call has needed for `age`. The pool does so itself,
+/// with 10 s.
 void release_idle_memory(std::chrono::milliseconds age = {});
 /// The bytes that the pool has mapped, free or in use.
 int64_t pooled_bytes();

@@ -31,6 +31,8 @@ class MemorySource {
   }
   /// Whether each array is to be a `temporary` of its own, so that tests can guard its ends.
   virtual bool separates_arrays() const { return false; }
+  /// Whether a call is to ask for so much that a later one with smaller arrays needs no more.
+  virtual bool serves_smaller_calls() const { return false; }
 
   /// Where a custom call keeps what the next one may need again, in memory from `lasting`.
   virtual std::any& keepsake() {

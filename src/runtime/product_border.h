@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <span>
 
+#include "runtime/cut.h"
 #include "runtime/product_axes.h"
-#include "runtime/product_plan.h"
 
 namespace pliant::runtime {
 

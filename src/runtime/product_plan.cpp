@@ -101,15 +101,6 @@ Grid choose_grid(const ProductShape& shape, int64_t panels, int64_t threads) {
 
 }  // namespace
 
-Cut::Cut(int64_t extent, int64_t parts, int64_t unit) : extent_(extent), units_each_(extent) {
-  if (parts == 1) return;
-  const int64_t units = ceil_div(extent, unit);
-  parts_ = std::min(parts, units);
-  unit_ = unit;
-  units_each_ = units / parts_;
-  units_over_ = units % parts_;
-}
-
 ProductPlan plan_product(const ProductShape& shape, int available_threads) {
   const int64_t panels = ceil_div(shape.columns, shape.tile_columns);
   const double b_bytes = static_cast<double>(shape.batch * shape.columns * shape.b_element_bytes) *

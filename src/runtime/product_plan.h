@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/cut.h"
 #include "runtime/schedules.h"
 
 /// How a matrix product is cut into blocks for the caches and tasks for the threads.
@@ -29,40 +30,10 @@ struct ProductShape {
   int64_t panel_row_bytes() const { return tile_columns * element_bytes; }
 };
 
-/// For positive numbers.
-inline int64_t ceil_div(int64_t a, int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
-
 inline int64_t given_or(int64_t setting, int64_t usual) { return setting != 0 ? setting : usual; }
 inline bool given_or(When setting, bool usual) {
   return setting == When::BySize ? usual : setting == When::Always;
 }
-
-struct Range {
-  int64_t begin = 0, size = 0;
-};
-
-/// An axis in `parts` pieces, which are whole units and differ by at most one of them.
-class Cut {
- public:
-  Cut() = default;
-  /// Makes fewer pieces if there are fewer units.
-  Cut(int64_t extent, int64_t parts, int64_t unit = 1);
-
-  int64_t parts() const { return parts_; }
-  int64_t longest() const { return (units_each_ + (units_over_ != 0 ? 1 : 0)) * unit_; }
-  Range operator[](int64_t part) const {
-    const int64_t begin = start(part);
-    return {begin, std::min(start(part + 1), extent_) - begin};
-  }
-
- private:
-  int64_t start(int64_t part) const {
-    return (part * units_each_ + (units_over_ == 0 ? 0 : part * units_over_ / parts_)) * unit_;
-  }
-
-  int64_t extent_ = 0, parts_ = 1, unit_ = 1;
-  int64_t units_each_ = 0, units_over_ = 0;
-};
 
 /// A task takes one batch, one part of the rows and one of the columns, and goes through the sum
 /// block by block.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/product_plan.h"
+#include "runtime/cut.h"
 #include "runtime/thread_pool.h"
 
 namespace pliant::runtime {

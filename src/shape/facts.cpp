@@ -83,12 +83,12 @@ void set_value(const std::string& symbol, const Size& value, Knowledge& known) {
   if (known.values.use_count() != 1)
     known.values = std::make_shared<Knowledge::Values>(*known.values);
   auto& [values, users] = *known.values;
-  std::vector<std::string> changed = std::exchange(users[symbol], {});
+  std::set<std::string> changed = std::exchange(users[symbol], {});
   for (const std::string& name : changed) values[name] = values[name].substitute({{symbol, value}});
   values.emplace(symbol, value);
-  changed.push_back(symbol);
+  changed.insert(symbol);
   for (const std::string& used : value.symbols())
-    std::ranges::copy(changed, std::back_inserter(users[used]));
+    users[used].insert(changed.begin(), changed.end());
 }
 
 bool has_many_users(const std::string& symbol, const Knowledge& known) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -42,7 +43,7 @@ struct Knowledge {
     /// No value uses a symbol that has one.
     std::map<std::string, Size, std::less<>> of;
     /// For a symbol, at least those whose values use it.
-    std::map<std::string, std::vector<std::string>, std::less<>> users;
+    std::map<std::string, std::set<std::string>, std::less<>> users;
   };
   struct AtomHash {
     size_t operator()(const AtomRef& atom) const { return atom->hash; }

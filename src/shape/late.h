@@ -7,8 +7,8 @@
 #include "shape/size.h"
 
 /// Late symbols: sizes that a program computes from its data. They are `$1`, `$2`, ... in the order
-/// of their definitions, so a size is known once the highest of its symbols is. Nothing is ever
-/// assumed about them, but that they are at least 0.
+/// of their definitions, so a size is known once the highest of its symbols is. A function's facts
+/// hold nothing about them, but that they are at least 0.
 namespace pliant::shape {
 
 /// The number of the last late symbol that something needs; 0 if it is known as a call starts.

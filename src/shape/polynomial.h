@@ -18,8 +18,6 @@ inline Size as_size(const AtomRef& atom) { return Size(Term{1, {atom}}); }
 /// `floordiv`, `mod`, `min` or `max`.
 Size apply(Atom::Kind kind, const Size& a, const Size& b);
 
-/// How many nodes the expression's tree has.
-int64_t weight(const Size& size);
 /// The greatest common divisor of the coefficients, without the offset. It is at least 1.
 int64_t common_factor(const Size& size);
 /// The terms without the offset.

@@ -18,4 +18,10 @@ std::vector<std::string> Signature::symbols() const {
   return names;
 }
 
+Facts Signature::facts() const {
+  Facts facts;
+  for (const Requirement& requirement : requirements) facts.assume(requirement.constraint);
+  return facts;
+}
+
 }  // namespace pliant::shape

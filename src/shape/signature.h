@@ -66,6 +66,8 @@ struct Signature {
 
   /// Those of the parameters, in the order in which they first appear.
   std::vector<std::string> symbols() const;
+  /// What the requirements say.
+  Facts facts() const;
 };
 
 }  // namespace pliant::shape

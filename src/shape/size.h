@@ -103,6 +103,9 @@ inline Size ceildiv(const Size& a, const Size& b) { return floordiv(a + b - 1, b
 /// `q` if `a == q * b` as polynomials.
 std::optional<Size> divide_exactly(const Size& a, const Size& b);
 
+/// How many nodes the expression's tree has.
+int64_t weight(const Size& size);
+
 /// The value of each symbol.
 using Bindings = std::map<std::string, int64_t, std::less<>>;
 /// Throws a UserError on overflow, a division by 0 or a symbol without a value.

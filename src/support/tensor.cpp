@@ -9,10 +9,7 @@ namespace pliant {
 
 Tensor Tensor::zeros(DType dtype, std::vector<int64_t> dims) {
   Tensor tensor{dtype, std::move(dims), nullptr};
-  if (!tensor.has_byte_count()) {
-    fail("an array of shape ({}) has no byte count that fits 64 bits",
-         fmt::join(tensor.dims, ", "));
-  }
+  tensor.check_byte_count();
   void* memory = std::calloc(std::max<int64_t>(tensor.byte_count(), 1), 1);
   if (memory == nullptr) fail(ErrorKind::Memory, "cannot allocate {} bytes", tensor.byte_count());
   tensor.data = {static_cast<std::byte*>(memory), std::free};
@@ -21,6 +18,11 @@ Tensor Tensor::zeros(DType dtype, std::vector<int64_t> dims) {
 
 Tensor Tensor::borrow(DType dtype, std::vector<int64_t> dims, const void* data) {
   return {dtype, std::move(dims), borrowed(data)};
+}
+
+void Tensor::check_byte_count() const {
+  if (!has_byte_count())
+    fail("an array of shape ({}) has no byte count that fits 64 bits", fmt::join(dims, ", "));
 }
 
 bool Tensor::has_byte_count() const {

@@ -29,6 +29,8 @@ struct Tensor {
 
   /// Whether no size is negative and the byte count fits 64 bits.
   bool has_byte_count() const;
+  /// Throws a UserError if not.
+  void check_byte_count() const;
   int64_t element_count() const;
   int64_t byte_count() const { return element_count() * byte_width(dtype); }
   std::span<std::byte> bytes() const { return {data.get(), static_cast<size_t>(byte_count())}; }

@@ -70,9 +70,7 @@ bool is_within(const Bindings& sizes, const Calls& calls) {
 }
 
 std::map<std::string, std::vector<Span>> usual_ranges(const shape::Signature& signature) {
-  shape::Facts facts;
-  for (const shape::Requirement& requirement : signature.requirements)
-    facts.assume(requirement.constraint);
+  const shape::Facts facts = signature.facts();
   std::map<std::string, std::vector<Span>> ranges;
   for (const std::string& name : signature.symbols()) {
     const auto [least, most] = facts.bounds(shape::Size::symbol(name));

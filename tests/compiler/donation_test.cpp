@@ -224,6 +224,17 @@ TEST_F(DonatedCall, UpdatesInPlaceWithoutAResult) {
   EXPECT_TRUE(tensors_match(arguments[0], expected[0]));
 }
 
+TEST(DroppedResults, LeaveTheOthersTheirTypes) {
+  const runtime::Program program = compile(ir::parse(R"(func @f(%x: f32[n] donor, %z: c64[n]) {
+      %y = neg %x
+      %w = neg %z
+      return %y, %w
+    })"),
+                                           {.drop_donated_results = true});
+  ASSERT_EQ(program.signature.results.size(), 1);
+  EXPECT_EQ(to_string(program.signature.results[0]), "c64[n]");
+}
+
 TEST_F(DonatedCall, RefusesMemoryThatIsPassedTwice) {
   const runtime::Executable executable(saved_and_loaded({}));
   std::vector<Tensor> overlapping = arguments;

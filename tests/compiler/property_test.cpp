@@ -221,7 +221,7 @@ ir::Function with_fixed_sizes(const ir::Function& function, const shape::Binding
 
 TEST(RandomPrograms, MatchWhenEachShapeIsCompiledWithAdaptiveKernels) {
   const uint64_t first = setting("PLIANT_TEST_SEED", 0);
-  const uint64_t end = first + setting("PLIANT_TEST_PROGRAMS", kPrograms) / 10;
+  const uint64_t end = first + (setting("PLIANT_TEST_PROGRAMS", kPrograms) + 9) / 10;
   for (uint64_t seed = first; seed < end; ++seed) {
     const RandomProgram program = random_program(seed);
     compiler::Options options = options_for(seed);
@@ -244,7 +244,7 @@ TEST(RandomPrograms, MatchWhenEachShapeIsCompiledWithAdaptiveKernels) {
 
 TEST(RandomPrograms, MatchUnderAnySchedules) {
   const uint64_t first = setting("PLIANT_TEST_SEED", 0);
-  const uint64_t end = first + setting("PLIANT_TEST_PROGRAMS", kPrograms) / 3;
+  const uint64_t end = first + (setting("PLIANT_TEST_PROGRAMS", kPrograms) + 2) / 3;
   for (uint64_t seed = first; seed < end; ++seed) {
     const RandomProgram program = random_program(seed);
     const std::vector<Call> calls = random_calls(program, seed);

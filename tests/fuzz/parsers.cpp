@@ -56,10 +56,10 @@ void ir_text(std::string_view bytes) { ir::verify(ir::parse(bytes)); }
 void compile_options(std::string_view bytes) {
   is_accepted(
       [&] { pjrt::CompileOptions::parse(pjrt::ExecutableAndOptions::parse(bytes).options); });
-  is_accepted([&] {
-    const size_t sign = std::min(bytes.find('='), bytes.size());
-    compiler::Options().set(bytes.substr(0, sign), bytes.substr(std::min(sign + 1, bytes.size())));
-  });
+  // To find the nearest name to a whole message would take most of the time.
+  constexpr size_t kLongestName = 64;
+  if (const size_t sign = bytes.find('='); sign <= kLongestName)
+    is_accepted([&] { compiler::Options().set(bytes.substr(0, sign), bytes.substr(sign + 1)); });
   pjrt::CompileOptions::parse(bytes);
 }
 

@@ -53,6 +53,15 @@ TEST(Facts, BoundsIndices) {
   expect_proofs({"i in max(n - 2, 0)", "k in 3"}, {"n >= 3", "i + k <= n - 1"});
 }
 
+TEST(Facts, RestatesAValueOnceThoughManyPathsLeadToIt) {
+  Facts facts;
+  for (int i = 0; i < 28; ++i) {
+    for (const char name : {'x', 'y'})
+      facts.assume(parse_constraint(fmt::format("{0}{1} == 2*x{2} + 2*y{2}", name, i, i + 1)));
+  }
+  EXPECT_TRUE(facts.prove(parse_constraint("x0 == y0")));
+}
+
 TEST(Facts, FollowsStridedWindows) {
   const std::string pad = "max(0, ((h + 1) // 2 - 1)*2 + 3 - h)";
   const std::string last_read = fmt::format("(h - 1) // 2 * 2 + 2 <= h + {} - 1", pad);

@@ -38,13 +38,17 @@ llvm::BasicBlock* add_block(llvm::IRBuilder<>& builder, const char* name) {
 
 /// Stores the lanes in a new variable, and gives its address.
 llvm::Value* spill(Lanes lanes) {
-  llvm::BasicBlock& entry = lanes.builder().GetInsertBlock()->getParent()->getEntryBlock();
-  llvm::Value* address = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(lanes.type());
+  llvm::Value* address = new_variable(*lanes.builder().GetInsertBlock()->getParent(), lanes.type());
   lanes.builder().CreateStore(lanes.value(), address);
   return address;
 }
 
 }  // namespace
+
+llvm::AllocaInst* new_variable(llvm::Function& function, llvm::Type* type) {
+  llvm::BasicBlock& entry = function.getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+}
 
 int Lanes::count() const {
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type());

@@ -110,6 +110,9 @@ Lanes is_number(Lanes a);
 Lanes at_least(Lanes a, double bound);
 Lanes at_most(Lanes a, double bound);
 
+/// In the entry block, where LLVM can turn it into a register.
+llvm::AllocaInst* new_variable(llvm::Function& function, llvm::Type* type);
+
 /// Applies `emit`, which stands for one instruction, to each register's worth of the operands. Its
 /// pieces are vectors of 128, 256 or 512 bits, and it gives one of the same type.
 Lanes per_register(std::initializer_list<Lanes> operands,

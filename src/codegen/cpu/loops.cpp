@@ -76,8 +76,7 @@ class LoopEmitter {
   void leave_if(Value* condition) { branch_if(condition, done_); }
 
   AllocaInst* variable(Value* initial) {
-    BasicBlock& entry = function_.getEntryBlock();
-    AllocaInst* slot = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(initial->getType());
+    AllocaInst* slot = new_variable(function_, initial->getType());
     builder_.CreateStore(initial, slot);
     return slot;
   }

@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "codegen/cpu/lanes.h"
+
 namespace pliant::codegen::cpu {
 namespace {
 
@@ -42,9 +44,8 @@ bool has_instruction(const Access& access, Isa isa) {
   return isa == Isa::Avx2 && wide && (access.reads || !access.scattered());
 }
 
-llvm::Value* new_variable(llvm::Function& function, llvm::Type* type) {
-  llvm::BasicBlock& entry = function.getEntryBlock();
-  llvm::AllocaInst* variable = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+llvm::Value* aligned_variable(llvm::Function& function, llvm::Type* type) {
+  llvm::AllocaInst* variable = new_variable(function, type);
   variable->setAlignment(llvm::Align(16));
   return variable;
 }
@@ -52,7 +53,8 @@ llvm::Value* new_variable(llvm::Function& function, llvm::Type* type) {
 /// Points the dead lanes at a dummy, so that all lanes can go ahead.
 void redirect_dead_lanes(const Access& access) {
   llvm::IRBuilder<> builder(access.call);
-  llvm::Value* dummy = new_variable(*access.call->getFunction(), access.type()->getElementType());
+  llvm::Value* dummy =
+      aligned_variable(*access.call->getFunction(), access.type()->getElementType());
   llvm::Value* dummies = builder.CreateVectorSplat(access.type()->getNumElements(), dummy);
   llvm::Value* addresses = builder.CreateSelect(access.mask, access.address, dummies);
   if (access.reads) {
@@ -92,7 +94,7 @@ void copy_lanes(const Access& access, llvm::Value* lanes, llvm::Value* from, llv
 /// When all lanes are live, memory itself stands in for the buffer.
 void go_through_buffer(const Access& access) {
   llvm::IRBuilder<> builder(access.call);
-  llvm::Value* buffer = new_variable(*access.call->getFunction(), access.type());
+  llvm::Value* buffer = aligned_variable(*access.call->getFunction(), access.type());
   llvm::Type* word = builder.getIntNTy(access.type()->getNumElements());
   llvm::Value* live = builder.CreateBitCast(access.mask, word);
   llvm::Value* whole = builder.CreateICmpEQ(live, llvm::Constant::getAllOnesValue(word));

@@ -96,9 +96,7 @@ class Emitter {
   }
 
   llvm::AllocaInst* variable(Value* initial) {
-    llvm::BasicBlock& entry = function_.getEntryBlock();
-    llvm::AllocaInst* slot =
-        llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(initial->getType());
+    llvm::AllocaInst* slot = new_variable(function_, initial->getType());
     set(slot, initial);
     return slot;
   }

@@ -10,12 +10,6 @@ namespace {
 
 using shape::Size;
 
-Size count(const ProductLoops::Axes& axes) {
-  Size product = 1;
-  for (const ProductLoops::Axis& axis : axes) product *= axis.extent;
-  return product;
-}
-
 const char* place(bool is_in_chain) { return is_in_chain ? " chained" : ""; }
 
 /// With one condition for each size.
@@ -37,13 +31,13 @@ std::vector<Choice::Condition> merged(std::span<const Choice::Condition> conditi
 
 Site site_of(const ProductLoops& loops, bool is_in_chain) {
   const bool a_follows_depth = loops.depth.empty() || loops.depth.back().a == 1;
-  Site site{
-      .kind = SiteKind::Product,
-      .structure = fmt::format("{} by {}{}{}{}{}", name(loops.dtype), name(loops.b_dtype),
-                               a_follows_depth ? "" : " a_transposed",
-                               loops.columns.b == 1 ? "" : " b_transposed",
-                               loops.depth.size() > 1 ? " windows" : "", place(is_in_chain)),
-      .sizes = {count(loops.batch), count(loops.rows), count(loops.depth), loops.columns.extent}};
+  Site site{.kind = SiteKind::Product,
+            .structure = fmt::format("{} by {}{}{}{}{}", name(loops.dtype), name(loops.b_dtype),
+                                     a_follows_depth ? "" : " a_transposed",
+                                     loops.columns.b == 1 ? "" : " b_transposed",
+                                     loops.depth.size() > 1 ? " windows" : "", place(is_in_chain)),
+            .sizes = {ProductLoops::count(loops.batch), ProductLoops::count(loops.rows),
+                      ProductLoops::count(loops.depth), loops.columns.extent}};
   site.sizes.push_back(shape::element_count(site.sizes));
   return site;
 }

@@ -82,22 +82,12 @@ Items convert_imag(Site& site) {
 
 /// Runs the region's ops on whole arrays.
 Items convert_map(Site& site) {
-  const ir::Shape shape = site.array(0)->shape();
   const ir::Block body = scalar_region(site.converter, site.region(0));
   if (body.arguments.size() != site.operand_count() || body.results.size() != 1) {
     fail("its region must take a scalar for each operand and give one");
   }
-  ir::ValueMap arrays;
-  for (size_t i = 0; i < body.arguments.size(); ++i) {
-    arrays[body.arguments[i].get()] = site.array(i);
-  }
-  for (const auto& op : body.ops) {
-    ir::Values operands;
-    for (const ir::Value* operand : op->operands) operands.push_back(arrays.at(operand));
-    ir::Value* result = site.builder.apply(op->code, std::move(operands), op->attributes);
-    arrays[op->result()] = op->operands.empty() ? site.builder.splat(result, shape) : result;
-  }
-  return {arrays.at(body.results[0])};
+  return {ir::apply_to_arrays(site.builder, body, site.arrays(0, site.operand_count()),
+                              body.results)[0]};
 }
 
 constexpr Rule unary(std::string_view name, OpCode code) {

@@ -123,9 +123,7 @@ Items convert_convolution(Site& site) {
                      site.integer("feature_group_count", 1), site.integer("batch_group_count", 1)});
 
   const Axes order = image_order(site, "output");
-  Axes inverse(order.size());
-  for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
-  return {builder.transpose(builder.convert(result, site.result_dtype()), std::move(inverse))};
+  return {builder.transpose(builder.convert(result, site.result_dtype()), ir::inverse(order))};
 }
 
 constexpr auto kRules = std::to_array<Rule>({

@@ -172,12 +172,6 @@ Padding::Padding(const ir::Sizes& pairs, size_t rank) {
   }
 }
 
-ir::Axes axis_range(int64_t first, int64_t end) {
-  ir::Axes axes(end - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 std::vector<ir::Block> only_region(ir::Block block) {
   std::vector<ir::Block> regions;
   regions.push_back(std::move(block));

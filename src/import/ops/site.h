@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "import/converter.h"
+#include "ir/axes.h"
 
 namespace pliant::importer {
 
@@ -80,7 +81,7 @@ struct Padding {
 };
 
 /// The axes from `first` up to `end`.
-ir::Axes axis_range(int64_t first, int64_t end);
+using ir::axis_range;
 std::vector<ir::Block> only_region(ir::Block block);
 Items results_of(const ir::Op& op);
 

@@ -66,12 +66,6 @@ Tensors zeros_like(std::span<const Tensor> inputs, const Index& dims) {
   return results;
 }
 
-Index pick(const Index& values, const Axes& axes) {
-  Index picked;
-  for (const int64_t axis : axes) picked.push_back(values[axis]);
-  return picked;
-}
-
 void place(const Index& values, const Axes& axes, Index& target) {
   for (size_t i = 0; i < axes.size(); ++i) target[axes[i]] = values[i];
 }

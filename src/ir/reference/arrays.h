@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/axes.h"
 #include "ir/element.h"
 #include "ir/ir.h"
 #include "ir/reference/scalars.h"
@@ -43,8 +44,6 @@ Tensor select_from(const Tensor& x, const Index& dims,
 Tensor converted(const Tensor& x, DType dtype);
 Tensor copied(const Tensor& x);
 Tensors zeros_like(std::span<const Tensor> inputs, const Index& dims);
-/// The entries of `values` at `axes`.
-Index pick(const Index& values, const Axes& axes);
 void place(const Index& values, const Axes& axes, Index& target);
 /// The axes below `rank` that neither list has.
 Axes other_axes(size_t rank, const Axes& some, const Axes& more = {});

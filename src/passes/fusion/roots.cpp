@@ -250,25 +250,7 @@ class RootChooser {
 }  // namespace
 
 bool is_fusible(const Op& op) {
-  switch (op.code) {
-    case OpCode::Constant:
-      return op.result()->rank() == 0;
-    case OpCode::SizeValue:
-    case OpCode::Iota:
-    case OpCode::Pad:
-    case OpCode::Concatenate:
-    case OpCode::DynamicSlice:
-    case OpCode::DynamicUpdateSlice:
-    case OpCode::Load:
-    case OpCode::Store:
-    case OpCode::Gather:
-    case OpCode::Scatter:
-    case OpCode::Reduce:
-    case OpCode::Cumulative:
-      return true;
-    default:
-      return ir::is_elementwise(op.code) || ir::is_view(op.code);
-  }
+  return ir::can_be_in_kernel(op.code) && (op.code != OpCode::Constant || op.result()->rank() == 0);
 }
 
 bool is_long_reduction(const Op& op) {

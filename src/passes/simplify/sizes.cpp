@@ -80,20 +80,10 @@ std::optional<Size> compute(const Op& op, const shape::Facts& facts) {
   }
 }
 
-/// Keeps a long chain of `min` and `max` from growing one expression without end.
-int count_atoms(const Size& size) {
-  int count = 0;
-  for (const shape::Term& term : size.terms()) {
-    for (const shape::AtomRef& atom : term.factors) {
-      count += 1 + count_atoms(atom->lhs) + count_atoms(atom->rhs);
-    }
-  }
-  return count;
-}
-
 }  // namespace
 
 Value* fold_sizes(Builder& builder, const Op& op) {
+  // Keeps a long chain of `min` and `max` from growing one expression without end.
   constexpr int kMaxAtoms = 16;
   const Value* result = op.result();
   const shape::Facts& facts = builder.facts();
@@ -103,7 +93,7 @@ Value* fold_sizes(Builder& builder, const Op& op) {
   }
   if (result->rank() > 0 || !is_integer(result->dtype())) return nullptr;
   const std::optional<Size> size = compute(op, facts);
-  if (!size || count_atoms(*size) > kMaxAtoms || !fits(*size, result->dtype(), facts)) {
+  if (!size || shape::weight(*size) > kMaxAtoms || !fits(*size, result->dtype(), facts)) {
     return nullptr;
   }
   return builder.size_value(result->dtype(), *size);

@@ -7,6 +7,7 @@
 #include "ir/rewrite.h"
 #include "passes/axes.h"
 #include "passes/passes.h"
+#include "passes/regions.h"
 #include "passes/types/complex.h"
 #include "passes/types/narrow.h"
 
@@ -258,12 +259,8 @@ class Expander {
         kind == ir::Regions::Comparator || kind == ir::Regions::OptionalComparator;
     std::vector<Block> regions;
     for (const Block& region : op.regions) regions.push_back(expand_region(region, compares));
-    Values results;
-    for (const auto& result :
-         builder.emit(op.code, std::move(operands), op.attributes, std::move(regions)).results) {
-      results.push_back(result.get());
-    }
-    return results;
+    return results_of(
+        builder.emit(op.code, std::move(operands), op.attributes, std::move(regions)));
   }
 
   /// A comparator takes its arguments in pairs, so each part needs a pair of its own.
@@ -351,10 +348,10 @@ class Expander {
 
 void expand_types(ir::Function& function) {
   if (has_only_native_types(function)) return;
-  if (!std::ranges::all_of(function.body.results, has_native_type)) {
-    std::vector<DType> declared;
-    for (const ir::Type& type : function.signature().results) declared.push_back(type.dtype);
-    function.result_dtypes = std::move(declared);
+  if (function.result_dtypes.empty() &&
+      !std::ranges::all_of(function.body.results, has_native_type)) {
+    for (const Value* result : function.body.results)
+      function.result_dtypes.push_back(result->dtype());
   }
   function.body = Expander(function.facts).expand_body(function.body);
   remove_dead_ops(function.body);

@@ -72,12 +72,6 @@ Array encode_float(Array x, const NarrowFloat& format) {
 
 }  // namespace
 
-DType wide_type(DType dtype) {
-  if (!is_narrow(dtype)) return dtype;
-  if (is_float(dtype)) return DType::F32;
-  return is_signed(dtype) ? DType::I8 : DType::U8;
-}
-
 Array decode(Array bytes, DType dtype) {
   if (is_unsigned(dtype)) return bytes & ((1 << bit_width(dtype)) - 1);
   if (is_signed(dtype)) {

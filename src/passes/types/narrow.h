@@ -7,10 +7,7 @@ namespace pliant::passes::narrow {
 
 using ir::formula::Array;
 
-/// A native type that holds each value of `dtype`. A type that is not narrow is its own.
-DType wide_type(DType dtype);
-
-/// The values that the bytes stand for, in the wide type.
+/// The values that the bytes stand for, as f32, i8 or u8.
 Array decode(Array bytes, DType dtype);
 /// Converts an array of any native type to `dtype`, and gives its bytes.
 Array encode(Array x, DType dtype);
