@@ -106,24 +106,31 @@ std::optional<StridedView> view_with_strides(const Value* value, const Value* ba
   const Shape& shape = value->shape();
   StridedView view{.base = base, .offset = 0, .strides = strides};
   if (value != base) {
-    const auto symbol = [](size_t axis) { return fmt::format("$axis{}", axis); };
+    // Only a Reshape has anything to prove.
+    bool has_reshape = false;
+    for (const Value* x = value; x != base; x = x->op->operands[0])
+      has_reshape |= x->op->code == OpCode::Reshape;
     shape::Facts inside = facts;
-    Sizes index(shape.size(), 0);
+    std::vector<std::string> symbols(shape.size());
+    Sizes start(shape.size(), 0);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == 0 || shape[axis] == 1) continue;
-      inside.assume_index(symbol(axis), shape[axis]);
-      index[axis] = Size::symbol(symbol(axis));
+      symbols[axis] = "$axis" + std::to_string(axis);
+      if (has_reshape) inside.assume_index(symbols[axis], shape[axis]);
+      start[axis] = Size::symbol(symbols[axis]);
     }
+    Sizes index = start;
     for (; value != base; value = value->op->operands[0]) {
       index = operand_index(*value->op, index, inside);
     }
     for (size_t axis = 0; axis < index.size(); ++axis) view.offset += index[axis] * strides[axis];
-    view.strides.resize(shape.size());
+    view.strides.assign(shape.size(), 0);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const std::optional<Size> stride = view.offset.coefficient(symbol(axis));
+      if (symbols[axis].empty()) continue;
+      const std::optional<Size> stride = view.offset.coefficient(symbols[axis]);
       if (!stride) return std::nullopt;
       view.strides[axis] = *stride;
-      view.offset += -*stride * Size::symbol(symbol(axis));
+      view.offset += -*stride * start[axis];
     }
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -1,6 +1,7 @@
 #include "ir/rewrite.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_set>
 #include <utility>
 
@@ -11,7 +12,7 @@
 namespace pliant::ir {
 namespace {
 
-using ValueSet = std::unordered_set<const Value*>;
+using ValueSet = std::pmr::unordered_set<const Value*>;
 
 /// Appends to `inputs` each value that the block uses and `known` lacks.
 void collect_inputs(const Block& block, ValueSet& known, Values& inputs) {
@@ -189,7 +190,9 @@ bool rewrite(Function& function, const Rule& rule) {
 }
 
 void remove_dead_ops(Block& block) {
-  ValueSet live;
+  // Nearly every pass ends here, and a node for each value would be most of the time.
+  std::pmr::monotonic_buffer_resource memory;
+  ValueSet live(4 * block.ops.size(), &memory);
   keep_live_ops(block, live);
 }
 

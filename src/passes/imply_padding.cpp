@@ -79,6 +79,9 @@ void imply_in(ir::Block& block, const Uses& uses, const shape::Facts& facts) {
 }  // namespace
 
 void imply_padding(ir::Function& function) {
+  bool has_windows = false;
+  ir::walk(function.body, [&](const Op& op) { has_windows |= op.code == OpCode::Windows; });
+  if (!has_windows) return;
   imply_in(function.body, ir::count_uses(function.body), function.facts);
   ir::remove_dead_ops(function.body);
 }
