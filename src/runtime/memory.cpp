@@ -127,6 +127,8 @@ class Pool {
       base = try_to_map();
     }
     if (base != nullptr && old.base != nullptr) {
+      // Joins the tail to the rest, as only one mapping can be moved.
+      if (old.capacity > kHugePage) madvise(old.base, old.capacity, MADV_HUGEPAGE);
       if (mremap(old.base, old.capacity, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, base) == base) {
         mapped_ -= old.capacity;
       } else {
@@ -138,9 +140,11 @@ class Pool {
       unmap(old);
     }
     if (base == nullptr) return {};
-    // A small page that is already there keeps a huge one from a short tail, which would waste it.
-    if (bytes > kHugePage && bytes % kHugePage < kHugePage / 2) base[bytes - 1] = {};
     if (capacity >= kHugePage) madvise(base, capacity, MADV_HUGEPAGE);
+    // A short tail would waste most of its huge page.
+    if (const int64_t tail = bytes % kHugePage;
+        bytes > kHugePage && tail > 0 && tail < kHugePage / 2)
+      madvise(base + bytes - tail, std::min(kHugePage, capacity - bytes + tail), MADV_NOHUGEPAGE);
     mapped_ += capacity;
     next_colour_ = (next_colour_ + 11 * kAlignment) % kColourSpan;
     return {base, capacity, next_colour_, Clock::now()};

@@ -11,11 +11,13 @@
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "codegen/cpu/link.h"
@@ -34,11 +36,14 @@ Debugging debugging() {
   return std::string_view(value) == "print" ? Debugging::Print : Debugging::Verify;
 }
 
-void register_targets() {
+void register_x86() {
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
+}
+
+void register_arm() {
   LLVMInitializeAArch64TargetInfo();
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
@@ -46,10 +51,13 @@ void register_targets() {
 }
 
 std::unique_ptr<llvm::TargetMachine> make_machine(Isa isa, int level) {
-  static std::once_flag registered;
-  std::call_once(registered, register_targets);
-
+  // A back end that is never used stays on the disk. LLVM's registry has no lock of its own.
+  static std::mutex registry;
+  static std::array<bool, 2> is_registered{};
   const bool arm = isa == Isa::Neon;
+  const std::scoped_lock lock(registry);
+  if (!std::exchange(is_registered[arm ? 1 : 0], true)) (arm ? register_arm : register_x86)();
+
   const llvm::Triple triple(arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu");
   const char* x86_level = isa == Isa::Avx512 ? "x86-64-v4"
                           : isa == Isa::Avx2 ? "x86-64-v3"
