@@ -13,7 +13,6 @@ namespace pliant::compiler {
 namespace {
 
 using codegen::cpu::Packing;
-using shape::Size;
 
 /// From this many rows on, filling the last tile with repeated rows wastes at most 4%.
 constexpr int64_t kManyRows = 128;
