@@ -169,8 +169,7 @@ class Pool {
   /// The thread ends when no block is free, so that an idle process has no timer.
   void start_sweeper() {
     try {
-      std::thread([this] {
-        pthread_setname_np(pthread_self(), "pliant-memory");
+      std::thread sweeper([this] {
         while (true) {
           std::this_thread::sleep_for(kIdleTime / 4);
           const std::scoped_lock lock(mutex_);
@@ -178,7 +177,10 @@ class Pool {
           is_swept_ = !std::ranges::all_of(free_, &FreeList::empty);
           if (!is_swept_) return;
         }
-      }).detach();
+      });
+      // From here, or it would carry this thread's name until it first runs.
+      pthread_setname_np(sweeper.native_handle(), "pliant-memory");
+      sweeper.detach();
       is_swept_ = true;
     } catch (const std::system_error&) {
       unmap_idle(kIdleTime);
