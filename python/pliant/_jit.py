@@ -14,7 +14,7 @@ from pliant._constants import conceal, constant_places, through_constants
 from pliant._executable import Executable, parse_options
 from pliant._jax import compatibility, staging
 from pliant._jax.staging import at_top_level, trace_context
-from pliant._native import are_arrays
+from pliant._native import are_arrays, sleep_through_exit
 from pliant._shapes import check_constraints
 from pliant._tracing import Job
 from pliant._versions import Shared, Version, Versions
@@ -192,6 +192,7 @@ class Jitted:
             args, kwargs = Parameters.merge(args, kwargs, statics)
             return staged.trace(*args, **kwargs)  # type: ignore[no-any-return]
 
+        sleep_through_exit()
         args, kwargs = conceal((args, kwargs))
         leaves, tree = _flatten((args, kwargs))
         form = _Form(tree, statics, trace_context())

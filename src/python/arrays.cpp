@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "python/gil.h"
 #include "support/error.h"
 
 namespace pliant::python {
@@ -114,6 +115,7 @@ bool are_arrays(const nb::tuple& values) {
 }
 
 Arguments::Arguments(size_t capacity, bool x64) : x64_(x64) {
+  sleep_through_exit();
   tensors_.reserve(capacity);
   flavors_.reserve(capacity);
   buffers_.reserve(capacity);

@@ -2,12 +2,14 @@
 
 #include <Python.h>
 
-// Guards for Python's lock that survive the interpreter's exit. Python ends a daemon thread that
-// asks for the lock then by unwinding its stack, which aborts at the first destructor. These put
-// the thread to sleep for good instead, as Python itself does from 3.14 on.
 namespace pliant::python {
 
-/// Holds the lock, on any thread.
+/// Python ends a daemon thread that asks for its lock during the interpreter's exit by unwinding
+/// the thread's stack, which aborts the process in any C++ on it, jaxlib's too. After this call,
+/// this thread sleeps for good instead, as all do from Python 3.14 on.
+void sleep_through_exit();
+
+/// Holds Python's lock, on any thread.
 class Locked {
  public:
   Locked();
@@ -22,8 +24,8 @@ class Locked {
 /// Lets other threads have the lock, which this one holds.
 class Unlocked {
  public:
-  Unlocked() : thread_(PyEval_SaveThread()) {}
-  ~Unlocked();
+  Unlocked() : thread_(PyEval_SaveThread()) { sleep_through_exit(); }
+  ~Unlocked() { PyEval_RestoreThread(thread_); }
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
 

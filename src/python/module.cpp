@@ -228,6 +228,7 @@ void bind(nb::module_& module) {
   bind_host(module);
   bind_tuning(module);
   module.def("use_jax", use_jax_hooks);
+  module.def("sleep_through_exit", sleep_through_exit);
   module.def("are_arrays", are_arrays);
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg("name") = nb::none());
   module.def("load", load);

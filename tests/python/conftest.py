@@ -9,6 +9,8 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 # Its tests need another default platform, and so a process of their own.
 collect_ignore = ["plugin"]
 
+pytest.register_assert_rewrite("helpers")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_kernel_cache(tmp_path_factory):

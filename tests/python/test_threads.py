@@ -114,12 +114,29 @@ def test_a_child_goes_on_after_a_fork():
     assert run_python(IN_USE + script) == "0 27000000\n"
 
 
-@pytest.mark.parametrize("work", ["spin(x)", "[f(x) for _ in range(10**9)]"])
+AT_EXIT = {
+    "in_one_long_call": "spin(x)",
+    "in_calls": "f(x)",
+    "making_and_dropping_results": "f(x[:2, :2])",
+    "copying_arguments": "f(x.T)",
+    "calling_back": "back(x[0])",
+    "tracing_and_compiling": "pliant.jit(lambda x: jax.nn.softmax(x) * step)(x)",
+}
+
+
+@pytest.mark.parametrize("work", AT_EXIT.values(), ids=AT_EXIT)
 def test_the_interpreter_exits_during_a_call(work):
     script = f"""
     spin = pliant.jit(lambda x: jax.lax.while_loop(lambda y: y[0, 0] > 0, lambda y: y @ x / 300, x))
-    spin(0 * x)
-    threading.Thread(target=lambda: {work}, daemon=True).start()
+    back = pliant.jit(lambda x: jax.pure_callback(np.sin, x, x))
+    spin(0 * x), back(x[0])
+
+    def work():
+        for step in range(10**9):
+            {work}
+
+    for _ in range(4):
+        threading.Thread(target=work, daemon=True).start()
     time.sleep(0.3)
     """
     run_python(IN_USE + script)
