@@ -5,6 +5,7 @@
 
 #include "ir/element.h"
 #include "ir/rewrite.h"
+#include "shape/late.h"
 
 namespace pliant::test {
 namespace {
@@ -15,14 +16,14 @@ using ir::Size;
 
 constexpr int kMostAxes = 5;
 
+}  // namespace
+
 /// Whether the sizes are few, short and small enough to run and to read.
-bool is_manageable(const Shape& shape) {
-  const shape::Bindings small = {{"n", 4}, {"m", 4}, {"k", 4}};
+bool ProgramDraft::is_manageable(const Shape& shape) const {
+  const shape::Bindings small = program_.with_late_sizes({{"n", 4}, {"m", 4}, {"k", 4}});
   return shape.size() <= kMostAxes && evaluate(element_count(shape), small) <= 6000 &&
          std::ranges::all_of(shape, [](const Size& size) { return to_string(size).size() < 70; });
 }
-
-}  // namespace
 
 ProgramDraft::ProgramDraft(uint64_t seed)
     : random(seed), builder_(program_.function.facts, program_.function.body) {
@@ -182,7 +183,8 @@ Item ProgramDraft::source(DType dtype, const Shape& shape) {
                    dtype);
   }
   // Often only some of the axes vary, as for a bias or a mask.
-  const ir::Axes axes = random.subset(std::ssize(shape), random.pick({50, 100, 100}));
+  ir::Axes axes = random.subset(std::ssize(shape), random.pick({50, 100, 100}));
+  std::erase_if(axes, [&](int64_t axis) { return shape::stage_of(shape[axis]) > 0; });
   Shape varying;
   for (const int64_t axis : axes) varying.push_back(shape[axis]);
   Item item;
@@ -245,6 +247,13 @@ double ProgramDraft::terms(const Size& count) {
   if (count.is_constant()) return std::max(1.0, static_cast<double>(count.offset()));
   program_.sum_lengths.push_back(count);
   return kLongestSum;
+}
+
+Size ProgramDraft::define_size(ir::Value* count, const Size& limit) {
+  program_.late_limits.push_back(limit);
+  const Size symbol = shape::late_symbol(program_.late_limits.size());
+  builder_.emit(OpCode::DefineSize, {count}, {symbol});
+  return symbol;
 }
 
 void ProgramDraft::fill_region(ir::Block& region, const std::function<ir::Values()>& write) {

@@ -97,10 +97,14 @@ class ProgramDraft {
   double terms(const ir::Size& count);
   void note_trip_count(const ir::Size& count) { program_.trip_counts.push_back(count); }
 
+  /// A size that depends on data: the scalar `count`, which is at most `limit`.
+  ir::Size define_size(ir::Value* count, const ir::Size& limit);
+
   /// Has `write` emit into a region, which sees the values so far and gives the region's results.
   void fill_region(ir::Block& region, const std::function<ir::Values()>& write);
 
  private:
+  bool is_manageable(const ir::Shape& shape) const;
   Item parameter(DType dtype, const ir::Shape& shape);
   Item masked(const Item& x, double bound);
   std::optional<Item> recent(const std::function<bool(const Item&)>& suits);

@@ -270,9 +270,8 @@ TEST(RandomPrograms, AreValidAndUseEveryOp) {
   seen.insert({ir::OpCode::Empty, ir::OpCode::Assert});  // shared_loops_test.cpp has these.
   // partition_test.cpp has these.
   seen.insert({ir::OpCode::Reshard, ir::OpCode::ToShard, ir::OpCode::FromShards});
-  // A draft's sizes are all known before it runs. late_sizes_test.cpp has these.
-  seen.insert({ir::OpCode::DefineSize, ir::OpCode::CheckSize, ir::OpCode::Compact, ir::OpCode::Put,
-               ir::OpCode::Get});
+  // late_sizes_test.cpp has these.
+  seen.insert({ir::OpCode::CheckSize, ir::OpCode::Put, ir::OpCode::Get});
   for (uint64_t seed = 0; seed < 1000; ++seed) {
     const RandomProgram program = random_program(seed);
     const std::string text = print(program.function);

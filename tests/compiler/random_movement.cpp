@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/axes.h"
 #include "tests/compiler/random_ops.h"
 
 namespace pliant::test::random_ops {
@@ -199,6 +200,24 @@ void add_gather(ProgramDraft& d) {
   Indexing indexing = choose_indexing(d, x.shape());
   indexing.attributes.emplace_back(indexing.slice);
   d.apply(Gather, {x.value, indexing.indices}, indexing.attributes, x.traits);
+}
+
+void add_selection(ProgramDraft& d) {
+  const Item x = d.any_value(1);
+  const int64_t axis = d.random.below(x.rank());
+  const Size length = x.shape()[axis];
+  ir::Builder& builder = d.builder();
+  Value* mask = d.operand(DType::Bool, {length}).value;
+  Value* count =
+      builder.reduce(Add, builder.convert(mask, DType::I32), builder.integer(DType::I32, 0), {0});
+  const Size kept = d.define_size(count, length);
+  Value* places = d.apply(Compact, {mask}, {kept}, {}).value;
+  Axes others = ir::axis_range(0, x.rank());
+  std::erase(others, axis);
+  Sizes slice = x.shape();
+  slice[axis] = 1;
+  d.apply(Gather, {x.value, builder.reshape(places, {kept, 1})},
+          {others, Axes{axis}, Axes(), Axes(), Axes{axis}, slice}, x.traits);
 }
 
 }  // namespace pliant::test::random_ops

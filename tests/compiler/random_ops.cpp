@@ -155,7 +155,7 @@ struct Choice {
   void (*add)(ProgramDraft&);
 };
 
-constexpr std::array<Choice, 31> kChoices = {{
+constexpr auto kChoices = std::to_array<Choice>({
     {2, add_source},        {5, add_unary},         {3, add_transcendental},
     {16, add_binary},       {3, add_select},        {3, add_convert},
     {1, add_bitcast},       {1, add_complex},       {4, add_broadcast},
@@ -166,8 +166,8 @@ constexpr std::array<Choice, 31> kChoices = {{
     {7, add_dot},           {3, add_convolution},   {8, add_reduce},
     {4, add_normalization}, {2, add_reduce_window}, {3, add_cumulative},
     {2, add_sort},          {1, add_top_k},         {3, add_while},
-    {2, add_case},
-}};
+    {2, add_case},          {3, add_selection},
+});
 
 }  // namespace
 

@@ -57,6 +57,7 @@ void add_dynamic_slice(ProgramDraft& d);
 void add_dynamic_update_slice(ProgramDraft& d);
 void add_load_or_store(ProgramDraft& d);
 void add_gather(ProgramDraft& d);
+void add_selection(ProgramDraft& d);
 void add_reduce(ProgramDraft& d);
 void add_reduce_window(ProgramDraft& d);
 void add_cumulative(ProgramDraft& d);

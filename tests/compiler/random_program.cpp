@@ -8,6 +8,7 @@
 #include "ir/interpreter.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
+#include "shape/late.h"
 #include "support/error.h"
 #include "tests/compiler/random_ops.h"
 
@@ -75,6 +76,7 @@ double work_of(const ir::Block& block, const Bindings& sizes, double trips) {
   double work = 0;
   for (const auto& argument : block.arguments) work += count_at(argument->shape(), sizes);
   for (const auto& op : block.ops) {
+    if (op->results.empty()) continue;
     work += kPerOp + count_at(op->result()->shape(), sizes) * reads_per_element(*op, sizes);
     if (op->code == OpCode::Sort || op->code == OpCode::TopK) {
       work += kPerSorted * count_at(op->operands[0]->shape(), sizes);
@@ -109,7 +111,7 @@ Bindings choose_sizes(const RandomProgram& program, double budget, Random& rando
   const auto can_fall = [&](const auto& entry) { return entry.second > least(entry.first); };
   const auto is_too_much = [&] {
     try {
-      return work_of(program, sizes) > budget;
+      return work_of(program, program.with_late_sizes(sizes)) > budget;
     } catch (const UserError&) {
       return true;  // A size overflows.
     }
@@ -122,6 +124,13 @@ Bindings choose_sizes(const RandomProgram& program, double budget, Random& rando
 }
 
 }  // namespace
+
+Bindings RandomProgram::with_late_sizes(Bindings sizes) const {
+  for (size_t i = 0; i < late_limits.size(); ++i) {
+    sizes[to_string(shape::late_symbol(i + 1))] = evaluate(late_limits[i], sizes);
+  }
+  return sizes;
+}
 
 RandomProgram random_program(uint64_t seed) {
   ProgramDraft draft(seed);

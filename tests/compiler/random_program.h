@@ -30,6 +30,11 @@ struct RandomProgram {
   std::set<std::string> real_parameters;
   /// These limit the sizes that it can be run at.
   std::vector<ir::Size> sum_lengths, trip_counts;
+  /// The most that each size that depends on data can be, from `$1` on.
+  std::vector<ir::Size> late_limits;
+
+  /// Adds those sizes, at their most.
+  shape::Bindings with_late_sizes(shape::Bindings sizes) const;
 };
 
 struct Call {

@@ -1,6 +1,7 @@
 #include "tests/compiler/shrink.h"
 
 #include "ir/element.h"
+#include "ir/late_sizes.h"
 #include "ir/rewrite.h"
 
 namespace pliant::test {
@@ -111,7 +112,8 @@ class Shrinker {
     for (size_t kept = 0; kept < values().size();) {
       const size_t count = values().size();
       const size_t index = count - 1 - kept;
-      if (values()[index]->op->code != ir::OpCode::Constant)
+      const ir::Op& op = *values()[index]->op;
+      if (op.code != ir::OpCode::Constant && ir::late_symbols_of(op).empty())
         attempt([&](Example& e) { pass_in(e, index); });
       if (values().size() == count) ++kept;
     }
