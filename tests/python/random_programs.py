@@ -9,12 +9,14 @@ import argparse
 import functools
 import random
 import sys
+import tempfile
 import warnings
 from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from devices import DEVICES, Device
 from jax import lax
 
 import pliant
@@ -72,6 +74,37 @@ def arithmetic(r, x, y):
 def rounding(r, x, y):
     x, y = (to_type(z, jnp.dtype(kind)) for kind in [r.choice(FLOATS)] for z in (x, y))
     return r.choice([jnp.floor, jnp.ceil, jnp.round, lax.round, jnp.sign, jnp.abs])(x * y / 4)
+
+
+TRIGONOMETRIC = [
+    f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")
+]
+FUNCTIONS = [*TRIGONOMETRIC, "exp", "exp2", "expm1", "log", "log1p", "sqrt", "rsqrt", "logistic"]
+REAL_FUNCTIONS = ["erf", "erfc", "erf_inv", "lgamma", "digamma", "cbrt", "bessel_i0e"]
+
+
+@op
+def transcendental(r, x, y):
+    """In steps of 1/16, none of whose edges is near a value at these few arguments."""
+    kind = jnp.dtype(r.choice(["float32", "float32", "float64", *COMPLEX]))
+    x, y = to_type(x, kind) * 0.375 + 0.125, to_type(y, kind) * 0.5
+    name = r.choice([*FUNCTIONS, "pow", *([] if kind in COMPLEX else [*REAL_FUNCTIONS, "atan2"])])
+    z = getattr(lax, name)(*(x, y)[: 2 if name in ("pow", "atan2") else 1])
+    return jnp.floor((z.real + z.imag) * 16 + 0.37)
+
+
+@op
+def precision(r, x, y):
+    x, y = (to_type(z, jnp.dtype(kind)) for kind in [r.choice(FLOATS[2:])] for z in (x, y))
+    if r.random() < 0.5:
+        return lax.reduce_precision(x * 37 + y, r.choice([3, 5, 8]), r.choice([1, 3]))
+    return lax.is_finite(x / y) ^ (lax.nextafter(x + 4, y + 4) > x + 4)
+
+
+@op
+def random_bits(r, x, y):
+    key = jax.random.fold_in(jax.random.key(r.randrange(99)), indices(y, None)[0])
+    return jax.random.bits(key, x.shape, r.choice(["uint8", "uint32", "uint64"]))
 
 
 @op
@@ -167,8 +200,12 @@ def cumulative(r, x, _):
 
 
 @op
-def pooling(r, x, _):
-    x, start, kind = to_type(x, jnp.float32), *r.choice([(0.0, lax.add), (-np.inf, lax.max)])
+def pooling(r, x, y):
+    return pooled(r, to_type(x, jnp.float32), y)
+
+
+def pooled(r, x, _):
+    start, kind = r.choice([(0.0, lax.add), (-np.inf, lax.max)])
     window, strides = ([r.choice([1, 2, most]) for _ in x.shape] for most in (3, 1))
     return lax.reduce_window(x, np.float32(start), kind, window, strides, "SAME")
 
@@ -196,7 +233,11 @@ def product(r, x, y):
 
 @op
 def convolution(r, x, y):
-    image = to_type(jnp.stack([x, y, x[::-1], y], -1).reshape(1, x.shape[0], -1, 4), jnp.float32)
+    return convolved(r, to_type(x, jnp.float32), to_type(y, jnp.float32))
+
+
+def convolved(r, x, y):
+    image = jnp.stack([x, y, x[::-1], y], -1).reshape(1, x.shape[0], -1, 4)
     groups, taps = r.choice([1, 1, 1, 2, 4]), (r.choice([1, 2, 3]), r.choice([1, 3]))
     shape = (*taps, 4 // groups, r.choice([4, 8, 20]))
     weights = np.random.default_rng(r.randrange(99)).integers(-2, 3, shape).astype(np.float32)
@@ -211,6 +252,22 @@ def convolution(r, x, y):
     return lax.conv_general_dilated(
         image, weights, strides, padding, gaps, dilations, (names, "HWIO", names), groups
     )[0]
+
+
+@op
+def circular_convolution(r, x, y):
+    x, y = to_type(x, jnp.float64), to_type(y, jnp.float64)
+    if r.random() < 0.5:
+        return jnp.round(jnp.fft.irfft(jnp.fft.rfft(x) * jnp.fft.rfft(y), x.shape[-1]))
+    return jnp.round(jnp.fft.ifftn(jnp.fft.fftn(x) * jnp.fft.fftn(y)).real)
+
+
+@op
+def gradient(r, x, y):
+    kind = r.choice([layout, slicing, padding, dynamic_window, gather, product, pooled, convolved])
+    x, y, seed = to_type(x, jnp.float32), to_type(y, jnp.float32), r.random()
+    z, pull_back = jax.vjp(lambda x: kind(random.Random(seed), x, y), x)
+    return pull_back(to_type(z, jnp.float32))[0]
 
 
 def mixed(r, x, y):
@@ -306,7 +363,12 @@ def instruction_sets():
     return order[: order.index(best) + 1] if best in order else [best]
 
 
-def difference(program):
+def run_on(device, jitted, arrays, like):
+    jitted.compile(*arrays).save(path := device.folder / "random.pliant", device.name)
+    return device.run(path, [arrays], like)[0].outputs
+
+
+def difference(program, device):
     """None if there is none."""
     r, (shapes, arrays) = random.Random(program.seed), inputs(program)
     options = {"isa": r.choice(instruction_sets()), "vector_bits": r.choice([128, 256, 512])}
@@ -321,7 +383,10 @@ def difference(program):
         compiler_options=options,
     )
     try:
-        got = ours(jnp.array(arrays[0]) if donated else arrays[0], *arrays[1:])
+        if device:
+            got = run_on(device, ours, arrays, want)
+        else:
+            got = ours(jnp.array(arrays[0]) if donated else arrays[0], *arrays[1:])
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     for a, b in zip(got, want, strict=True):
@@ -330,26 +395,26 @@ def difference(program):
     return None
 
 
-def shrink(program):
+def shrink(program, device):
     fewer = [
         replace(program, steps=program.steps[:i] + program.steps[i + 1 :])
         for i in range(len(program.steps))
     ]
     fewer += [replace(program, selects=False)] if program.selects else []
-    smaller = next(filter(difference, fewer), None)
-    return program if smaller is None else shrink(smaller)
+    smaller = next((other for other in fewer if difference(other, device)), None)
+    return program if smaller is None else shrink(smaller, device)
 
 
-def check(seed):
-    """Gives a report, or None."""
+def check(seed, device=None):
+    """Gives a report, or None. With a device, Pliant's program is saved and runs there."""
     with jax.enable_x64(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")
-        if difference(program := draw(seed)) is None:
+        if difference(program := draw(seed), device) is None:
             return None
-        program, lines = shrink(program), []
+        program, lines = shrink(program, device), []
         jax.eval_shape(functools.partial(program, log=lines.append), *inputs(program)[1])
         return "\n".join(
-            [f"seed {seed}: {inputs(program)[0]}, {program}", *lines, difference(program)]
+            [f"seed {seed}: {inputs(program)[0]}, {program}", *lines, difference(program, device)]
         )
 
 
@@ -357,9 +422,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0, help="the first")
-    arguments, failures = parser.parse_args(), 0
+    parser.add_argument("--device", choices=DEVICES, help="runs saved programs there")
+    arguments, failures, folder = parser.parse_args(), 0, tempfile.TemporaryDirectory()
+    device = arguments.device and Device(arguments.device, folder.name)
     for seed in range(arguments.seed, arguments.seed + arguments.count):
-        if report := check(seed):
+        if report := check(seed, device):
             failures += 1
             print(report, end="\n\n", flush=True)
         if seed % 100 == 0:

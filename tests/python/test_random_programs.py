@@ -1,11 +1,17 @@
 import jax
 import pytest
 import random_programs
+from devices import Device
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_program_matches_xla(seed):
     assert random_programs.check(seed) is None
+
+
+def test_random_programs_match_xla_on_arm(tmp_path):
+    device = Device("aarch64", tmp_path)
+    assert [random_programs.check(seed, device) for seed in range(60, 80)] == [None] * 20
 
 
 def test_a_difference_is_found_and_shrunk(monkeypatch):
