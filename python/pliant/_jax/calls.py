@@ -18,12 +18,11 @@ import numpy as np
 from jax._src import callback, ffi
 from jax._src.interpreters.mlir import set_sharding
 from jax._src.lib import _jax, xla_client
-from jax._src.lib.mlir.dialects import hlo
 from jax.interpreters import mlir
 
 from pliant import _native
+from pliant._jax.rules import PLATFORM, is_for_pliant
 
-_PLATFORM = "pliant"
 _CPU_NAMES = ("cpu", "Host")
 
 # A module names a callback by a number. Its program keeps the callback alive, and the random start
@@ -33,31 +32,6 @@ _callback_ids = itertools.count(secrets.randbits(62))
 
 # By platform and name: a capsule, or one for each stage.
 _handlers: dict[tuple[str, str], Any] = {}
-
-
-def _lower_fft(context: Any, x: Any, *, fft_type: Any, fft_lengths: Sequence[Any]) -> Any:
-    """StableHLO's own op needs fixed lengths, but Pliant's takes them from the arrays."""
-    inverse = fft_type.name.startswith("I")
-    rule = ffi.ffi_lowering("pliant.fft")
-    return rule(context, x, inverse=np.bool_(inverse), rank=np.int64(len(fft_lengths)))
-
-
-def _lower_erfc(context: Any, x: Any, **_: Any) -> Any:
-    """jaxlib would expand it to three polynomials, twice the work of Pliant's one."""
-    return hlo.CustomCallOp([x.type], [x], "pliant.erfc").results
-
-
-# The rules that `pliant.jit` lowers with. They also tell its modules from those for XLA.
-LOWERING_RULES: Any = ((jax.lax.fft_p, _lower_fft), (jax.lax.erfc_p, _lower_erfc))
-
-
-def is_for_pliant(context: Any) -> bool:
-    """Whether a lowering rule is writing a module for `pliant.jit` or for the plugin."""
-    module = context.module_context
-    return (
-        tuple(module.platforms) == (_PLATFORM,)
-        or module.lowering_parameters.override_lowering_rules is LOWERING_RULES
-    )
 
 
 def _emit_callback(
@@ -73,7 +47,7 @@ def _emit_callback(
     **_others: Any,
 ) -> tuple[Any, Any, Any]:
     """Pliant runs effects in order, so the token is only passed on. Sizes may be symbolic."""
-    follows_xla = token is not None and _PLATFORM not in context.module_context.platforms
+    follows_xla = token is not None and PLATFORM not in context.module_context.platforms
 
     def run(*arrays: Any) -> Any:
         if follows_xla:
@@ -129,7 +103,7 @@ def _checked_result(
 def _find_handlers(target: bytes) -> tuple[object, object] | None:
     """The capsules of the stages `instantiate`, which may be None, and `execute`."""
     name = target.decode(errors="replace")
-    found = _handlers.get((_PLATFORM, name)) or _handlers.get(("cpu", name))
+    found = _handlers.get((PLATFORM, name)) or _handlers.get(("cpu", name))
     if found is None and not name.startswith("xla_"):  # Those need XLA's own context.
         # This has those from before `install`, but without `instantiate`.
         listed = _jax.custom_call_targets("cpu").get(name)
@@ -154,9 +128,9 @@ def _note_handler(
 
 
 def _note_type(type_name: str, type_id: Any, platform: str = "cpu") -> None:
-    if isinstance(type_id, dict) and platform in (*_CPU_NAMES, _PLATFORM):
+    if isinstance(type_id, dict) and platform in (*_CPU_NAMES, PLATFORM):
         _native.register_ffi_type(
-            type_id["type_id"], type_id.get("type_info"), platform == _PLATFORM
+            type_id["type_id"], type_id.get("type_info"), platform == PLATFORM
         )
 
 

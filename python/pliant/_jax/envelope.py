@@ -1,7 +1,7 @@
 """A short cut for modules on their way to the plugin.
 
 jaxlib converts a module to portable bytecode for a plugin. So it gets an envelope: a `main` of the
-same type with nothing to convert, which carries the module's text in an attribute.
+same type with no body to convert, which carries the module's text in an attribute.
 
 A module for several devices always goes this way, once Shardy's passes have run on it.
 """
@@ -19,8 +19,9 @@ from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
 from pliant._jax import printing, shardy
-from pliant._jax.lowering import PLATFORM
+from pliant._jax.rules import PLATFORM
 
+_SIGNATURE = ("function_type", "arg_attrs", "res_attrs")
 _SHARDING = re.compile(r"#sdy\.sharding<(?:[^<>]|<[^<>]*>)*>")
 
 
@@ -30,7 +31,7 @@ def _make_context() -> Any:
     context.append_dialect_registry(mlir.upstream_dialects)
     context.enable_multithreading(False)
     context.get_dialect_descriptor("func")
-    hlo.register_dialect(context)
+    hlo.register_dialect(context)  # for the type of a token
     return context
 
 
@@ -85,19 +86,20 @@ def _enclose(module: Any) -> Any:
 
 
 def _envelope(module: Any, text: bytes) -> Any:
-    main: Any = ir.SymbolTable(module.operation)["main"]
+    given: Any = ir.SymbolTable(module.operation)["main"].attributes
+    string = ir.StringAttr.get
     with _contexts.take(len(text)), ir.Location.unknown():
         envelope = ir.Module.create()
         envelope.operation.attributes["sym_name"] = _copy(module.operation.attributes["sym_name"])
-        attributes = {name: _copy(main.attributes[name]) for name in main.attributes}
-        attributes["pliant.module_text"] = ir.StringAttr.get(text)
-        signature = attributes["function_type"].value
-        stand_in = ir.Operation.create("func.func", attributes=attributes, regions=1, ip=False)
-        envelope.body.append(stand_in)
-        with ir.InsertionPoint(stand_in.regions[0].blocks.append(*signature.inputs)):
-            target: Any = {"call_target_name": ir.StringAttr.get("pliant.envelope")}
-            call = ir.Operation.create("stablehlo.custom_call", signature.results, (), target)
-            ir.Operation.create("func.return", operands=list(call.results))
+        attributes = {
+            "sym_name": string("main"),
+            "sym_visibility": string("private"),  # as a function without a body must be
+            "pliant.module_text": string(text),
+            **{name: _copy(given[name]) for name in _SIGNATURE if name in given},
+        }
+        envelope.body.append(
+            ir.Operation.create("func.func", attributes=attributes, regions=1, ip=False)
+        )
     return envelope
 
 

@@ -13,8 +13,7 @@ from jax._src.lax.control_flow import conditionals
 from jax.extend.core import Primitive, primitives
 
 from pliant import _executable
-
-PLATFORM = "pliant"
+from pliant._jax.rules import PLATFORM
 
 # The rules that `cpu` has for these work around XLA: it refuses most dot algorithms, and rolls
 # Threefry into a loop, which Pliant would rather fuse into one kernel.

@@ -16,7 +16,7 @@ from jax._src.lib import _jax
 
 from pliant import _native
 from pliant._jax import devices, envelope, lowering, pallas
-from pliant._jax.lowering import PLATFORM
+from pliant._jax.rules import PLATFORM
 
 
 def register() -> None:

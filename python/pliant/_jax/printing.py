@@ -20,7 +20,7 @@ _memfd_create, _CLOSE_ON_EXEC = ctypes.CDLL(None).memfd_create, 1
 
 def text_of(operation: Any, **options: Any) -> bytes:
     """MLIR calls Python for each token, unless it is given a path."""
-    with open(_memfd_create(b"module", _CLOSE_ON_EXEC), "rb") as file:
+    with open(_memfd_create(b"module", _CLOSE_ON_EXEC), "rb", buffering=0) as file:
         path = f"/proc/self/fd/{file.fileno()}"
         operation.print(file=path, enable_debug_info=True, assume_verified=True, **options)
         return file.read()

@@ -15,7 +15,7 @@ from jax._src.lib.mlir.dialects import hlo
 
 from pliant import _native
 from pliant._jax import printing
-from pliant._jax.calls import LOWERING_RULES
+from pliant._jax.rules import LOWERING_RULES
 
 # So that the source line of an op is the user's, and never one in this package.
 source_info_util.register_exclusion(os.path.dirname(os.path.dirname(__file__)) + os.sep)

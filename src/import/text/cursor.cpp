@@ -23,7 +23,7 @@ int Cursor::line() {
   return line_;
 }
 
-char Cursor::peek() {
+char Cursor::skip_spaces() {
   while (position_ < source_.size()) {
     const char c = source_[position_];
     if (c == ' ' || c == '\n' || c == '\r' || c == '\t') {
@@ -38,11 +38,6 @@ char Cursor::peek() {
 }
 
 bool Cursor::at_end() { return peek() == 0 && position_ == source_.size(); }
-
-bool Cursor::at(std::string_view punctuation) {
-  return peek() == punctuation[0] &&
-         (punctuation.size() == 1 || source_.substr(position_).starts_with(punctuation));
-}
 
 bool Cursor::accept(std::string_view punctuation) {
   if (!at(punctuation)) return false;
@@ -127,11 +122,11 @@ int64_t Cursor::integer() {
 void Cursor::skip_brackets() {
   int64_t depth = 0;
   do {
-    if (at_end()) fail_expecting("a closing bracket");
     const char c = peek();
+    if (position_ == source_.size()) fail_expecting("a closing bracket");
     if (c == '"') {
       quoted();
-    } else if (!accept("->") && !accept(">=")) {
+    } else if (!(c == '-' && accept("->")) && !(c == '>' && accept(">="))) {
       depth += c == '(' || c == '[' || c == '{' || c == '<' ? 1 : 0;
       depth -= c == ')' || c == ']' || c == '}' || c == '>' ? 1 : 0;
       ++position_;

@@ -19,9 +19,15 @@ class Cursor {
   int line();
 
   /// The next character, or 0 at the end.
-  char peek();
+  char peek() {
+    const char next = position_ < source_.size() ? source_[position_] : ' ';
+    return next > ' ' && next != '/' ? next : skip_spaces();
+  }
   bool at_end();
-  bool at(std::string_view punctuation);
+  bool at(std::string_view punctuation) {
+    return peek() == punctuation[0] &&
+           (punctuation.size() == 1 || source_.substr(position_).starts_with(punctuation));
+  }
   bool accept(std::string_view punctuation);
   void expect(std::string_view punctuation);
 
@@ -54,6 +60,8 @@ class Cursor {
   [[noreturn]] void fail_expecting(std::string_view what);
 
  private:
+  /// Comments too. Gives what `peek` does.
+  char skip_spaces();
   std::string_view take(size_t end);
 
   std::string_view source_;

@@ -36,7 +36,7 @@ def compile_directly(module):
 def test_an_envelope_runs_as_its_module(fun):
     x = normal(3, 5)
     enclosed = enclose(fun, x)
-    assert "pliant.envelope" in str(enclosed)
+    assert "pliant.module_text" in str(enclosed)
     (result,) = compile_directly(enclosed).execute([jax.device_put(x)])
     assert_same(result, on_cpu(jax.jit(fun), x))
 

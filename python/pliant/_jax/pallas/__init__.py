@@ -13,8 +13,8 @@ from typing import Any
 import jax
 from jax._src.interpreters import mlir
 
-from pliant._jax.calls import is_for_pliant
 from pliant._jax.imports import after_import
+from pliant._jax.rules import is_for_pliant
 from pliant._jax.tracing import hooks
 from pliant._jax.tracing.expressions import is_symbolic
 

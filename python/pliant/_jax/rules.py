@@ -1,0 +1,35 @@
+"""The lowering rules of `pliant.jit`, and how another rule knows that a module is for Pliant."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import ffi
+from jax._src.lib.mlir.dialects import hlo
+
+PLATFORM = "pliant"
+
+
+def _lower_fft(context: Any, x: Any, *, fft_type: Any, fft_lengths: Sequence[Any]) -> Any:
+    """StableHLO's own op needs fixed lengths, but Pliant's takes them from the arrays."""
+    inverse = fft_type.name.startswith("I")
+    rule = ffi.ffi_lowering("pliant.fft")
+    return rule(context, x, inverse=np.bool_(inverse), rank=np.int64(len(fft_lengths)))
+
+
+def _lower_erfc(context: Any, x: Any, **_: Any) -> Any:
+    """jaxlib would expand it to three polynomials, twice the work of Pliant's one."""
+    return hlo.CustomCallOp([x.type], [x], "pliant.erfc").results
+
+
+LOWERING_RULES: Any = ((jax.lax.fft_p, _lower_fft), (jax.lax.erfc_p, _lower_erfc))
+
+
+def is_for_pliant(context: Any) -> bool:
+    """Whether a lowering rule is writing a module for `pliant.jit` or for the plugin."""
+    module = context.module_context
+    return (
+        tuple(module.platforms) == (PLATFORM,)
+        or module.lowering_parameters.override_lowering_rules is LOWERING_RULES
+    )
