@@ -48,14 +48,14 @@ std::optional<Rows> through(const Op& op, const Value& operand, Rows rows) {
       return moved(rows, -op.sizes("low")[0], -op.sizes("low")[0]);
     case OpCode::Windows: {
       const ir::Axes& axes = op.axes("axes");
-      const size_t i = std::ranges::find(axes, 0) - axes.begin();
-      if (i == axes.size()) return rows;
+      if (!ir::contains(axes, 0)) return rows;
+      const int64_t i = ir::position(axes, 0);
       if (op.sizes("strides")[i] != 1) return std::nullopt;
       return moved(rows, 0, (op.sizes("window")[i] - 1) * op.sizes("dilations")[i]);
     }
     case OpCode::Reduce:
     case OpCode::Reverse:
-      return kept_if(std::ranges::count(op.axes("axes"), 0) == 0);
+      return kept_if(!ir::contains(op.axes("axes"), 0));
     case OpCode::Concatenate:
       return kept_if(op.integer("axis") != 0);
     case OpCode::Reshape:

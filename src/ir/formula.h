@@ -55,4 +55,13 @@ Array flip_sign(Array x, Array sign);
 Array cosh(Array x);
 Array sinh(Array x);
 
+/// The parts of complex numbers.
+struct Pair {
+  Array re, im;
+};
+
+inline Pair times_i(Pair z) { return {-z.im, z.re}; }
+inline Pair over_i(Pair z) { return {z.im, -z.re}; }
+inline Array has_infinity(Pair z) { return is_infinite(z.re) | is_infinite(z.im); }
+
 }  // namespace pliant::ir::formula

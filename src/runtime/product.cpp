@@ -20,7 +20,7 @@ int64_t edge_tile_bytes(const ProductShape& shape) {
 
 int64_t border_run_bytes(const ProductShape& shape) {
   if (!shape.has_borders) return 0;
-  return ceil_div(most_block_terms(shape) * shape.element_bytes, kCacheLineBytes) * kCacheLineBytes;
+  return round_up(most_block_terms(shape) * shape.element_bytes, kCacheLineBytes);
 }
 
 int64_t bytes_before_b(const ProductShape& shape) {

@@ -14,20 +14,12 @@ namespace pliant::importer {
 namespace {
 
 using formula::Array;
+using ir::formula::Pair;
 using enum ir::OpCode;
 
-struct Pair {
-  Array re, im;
-
-  static Pair of(Array z) { return {z.apply(Real), z.apply(Imag)}; }
-  Array joined() const { return re.apply(Complex, im); }
-  Pair apply(ir::OpCode code) const { return of(joined().apply(code)); }
-};
-
-Pair times_i(Pair z) { return {-z.im, z.re}; }
-Pair over_i(Pair z) { return {z.im, -z.re}; }
-
-Array has_infinity(Pair z) { return is_infinite(z.re) | is_infinite(z.im); }
+Pair split(Array z) { return {z.apply(Real), z.apply(Imag)}; }
+Array join(Pair z) { return z.re.apply(Complex, z.im); }
+Pair apply(ir::OpCode code, Pair z) { return split(join(z).apply(code)); }
 
 /// The square roots of `1 - z` and `1 + z`. An infinite part counts as a large one, since it would
 /// be multiplied by zero.
@@ -36,7 +28,7 @@ std::array<Pair, 2> roots(Pair z) {
   const auto bounded = [&](Array x) { return is_infinite(x).select(x.apply(Sign) * large, x); };
   const Array re = bounded(z.re);
   const Array im = bounded(z.im);
-  return {Pair{1 - re, -im}.apply(Sqrt), Pair{re + 1, im}.apply(Sqrt)};
+  return {apply(Sqrt, {1 - re, -im}), apply(Sqrt, {re + 1, im})};
 }
 
 /// `asinh(x)`, as the part of a result that grows with `z` beyond all bounds.
@@ -62,18 +54,18 @@ Pair acosh(Pair z) {
 Pair asinh(Pair z) { return over_i(asin(times_i(z))); }
 
 Pair atanh(Pair z) {
-  const Pair plus = z.apply(Log1p);
-  const Pair minus = Pair{-z.re, -z.im}.apply(Log1p);
+  const Pair plus = apply(Log1p, z);
+  const Pair minus = apply(Log1p, {-z.re, -z.im});
   return {has_infinity(z).select(0, (plus.re - minus.re) * 0.5), (plus.im - minus.im) * 0.5};
 }
 
 Pair atan(Pair z) { return over_i(atanh(times_i(z))); }
-Pair cosh(Pair z) { return times_i(z).apply(Cos); }
-Pair sinh(Pair z) { return over_i(times_i(z).apply(Sin)); }
+Pair cosh(Pair z) { return apply(Cos, times_i(z)); }
+Pair sinh(Pair z) { return over_i(apply(Sin, times_i(z))); }
 Pair conj(Pair z) { return {z.re, -z.im}; }
 Pair scaled(Pair z, double factor) { return {z.re * factor, z.im * factor}; }
-Pair exp2(Pair z) { return scaled(z, std::numbers::ln2).apply(Exp); }
-Pair log2(Pair z) { return scaled(z.apply(Log), std::numbers::log2e); }
+Pair exp2(Pair z) { return apply(Exp, scaled(z, std::numbers::ln2)); }
+Pair log2(Pair z) { return scaled(apply(Log, z), std::numbers::log2e); }
 
 struct Function {
   std::string_view name;
@@ -99,7 +91,7 @@ constexpr auto kFunctions = std::to_array<Function>({
 Items convert_complex_function(Site& site) {
   const auto* function = std::ranges::find(kFunctions, site.rule.name, &Function::name);
   if (function == kFunctions.end()) fail(ErrorKind::Type, "it does not take complex numbers");
-  return {function->apply(Pair::of({site.builder, site.array(0)})).joined().value()};
+  return {join(function->apply(split({site.builder, site.array(0)}))).value()};
 }
 
 }  // namespace pliant::importer

@@ -13,8 +13,6 @@ using enum ir::OpCode;
 Pair operator-(Pair z) { return {-z.re, -z.im}; }
 Pair operator+(Pair a, Pair b) { return {a.re + b.re, a.im + b.im}; }
 Pair operator*(Pair a, Pair b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
-Pair times_i(Pair z) { return {-z.im, z.re}; }
-Pair over_i(Pair z) { return {z.im, -z.re}; }
 Pair filled(Pair like, double re, double im) { return {like.re.filled(re), like.re.filled(im)}; }
 
 Pair select(Array condition, Pair a, Pair b) {
@@ -23,7 +21,6 @@ Pair select(Array condition, Pair a, Pair b) {
 
 Array is_zero(Pair z) { return equal(z.re, 0) & equal(z.im, 0); }
 Array is_finite(Pair z) { return z.re.apply(IsFinite) & z.im.apply(IsFinite); }
-Array has_infinity(Pair z) { return is_infinite(z.re) | is_infinite(z.im); }
 Array angle(Pair z) { return z.im.apply(Atan2, z.re); }
 
 /// `a * b`, except that a zero `a` stays zero against an infinity or a NaN.

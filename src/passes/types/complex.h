@@ -7,10 +7,7 @@
 namespace pliant::passes::complex {
 
 using ir::formula::Array;
-
-struct Pair {
-  Array re, im;
-};
+using ir::formula::Pair;
 
 Array magnitude(Pair z);
 /// Eq, Ne, Lt or Le. The order is by the real part, and then by the imaginary one.
