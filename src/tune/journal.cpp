@@ -40,7 +40,7 @@ void Journal::write(std::span<const Search> searches) const {
                      fmt::join(settings, " "), loss);
     }
   }
-  cache_.store(name_, lines);
+  if (!lines.empty()) cache_.store(name_, lines);
 }
 
 }  // namespace pliant::tune

@@ -37,6 +37,8 @@ constexpr double kFullAttention = 0.12;
 /// The budget over the time after which a race starts no further round. New sizes tell more.
 constexpr double kRacesInBudget = 250;
 constexpr double kSecondsBetweenSaves = 2;
+/// How far past a short budget a busy machine may go, so that each stage of a round has a lap.
+constexpr Seconds kOvertime{3};
 
 struct OutOfTime {};
 
@@ -110,6 +112,7 @@ class Tuner {
   }
 
   Outcome run() {
+    cutoff_ = std::max<Time>(deadline(), Clock::now()) + kOvertime;
     try {
       search();
     } catch (const OutOfTime&) {
@@ -134,7 +137,7 @@ class Tuner {
     if (budget_.check_interrupt) budget_.check_interrupt();
     if (budget_.on_progress)
       budget_.on_progress({seconds_since(start_) / budget_.seconds, report_.speedup()});
-    if (Clock::now() > deadline() + Seconds(has_run_ ? 0 : 1)) throw OutOfTime();
+    if (Clock::now() > cutoff_) throw OutOfTime();
   }
 
   std::unique_ptr<Trial> make_trial(const std::vector<Lineup>& lineups, const Results& rest) const {
@@ -143,7 +146,7 @@ class Tuner {
   }
 
   void search() {
-    const std::optional<Lap> first = next_lap(1, deadline());
+    const std::optional<Lap> first = first_lap(1, deadline());
     if (const auto& failure = track_.failure())
       fail("{} cannot be tuned, as it fails on made-up data: {}", program_.name, *failure);
     if (!first || sites_.empty()) return;
@@ -177,6 +180,12 @@ class Tuner {
         searches_[site].visit(*point, lap->weight * lap->share(site));
     }
     return lap;
+  }
+
+  /// A stage without a lap would waste the whole round.
+  std::optional<Lap> first_lap(int runs, Time end, bool is_fair = false) {
+    std::optional<Lap> lap = next_lap(runs, end, is_fair);
+    return lap ? std::move(lap) : next_lap(runs, cutoff_, is_fair);
   }
 
   bool takes_part(size_t site, bool of_chains) const {
@@ -223,7 +232,7 @@ class Tuner {
   }
 
   void explore(bool has_chains, Time end) {
-    std::optional<Lap> lap = next_lap(kLineupSize, end);
+    std::optional<Lap> lap = first_lap(kLineupSize, end);
     while (lap) {
       const Time start = Clock::now();
       learn_now_and_then();
@@ -303,7 +312,8 @@ class Tuner {
 
     std::vector<std::vector<Final>> finals(sites_.size());
     track_.start_at_extremes();
-    for (size_t laps = 0; const std::optional<Lap> lap = next_lap(2 * kLineupSize, end); ++laps) {
+    std::optional<Lap> lap = first_lap(2 * kLineupSize, end);
+    for (size_t laps = 0; lap; ++laps, lap = next_lap(2 * kLineupSize, end)) {
       if (laps % 8 == 1) ban_wrong_ones(lineups, lap->call);
       const std::vector<std::optional<Final>> outcomes = measure(lineups, *lap, end);
       for (size_t site = 0; site < sites_.size(); ++site) {
@@ -334,7 +344,9 @@ class Tuner {
     std::vector<Comparison> with_old, with_new;
     std::vector<double> changes;
     bool is_right = true;
-    while (const std::optional<Lap> lap = next_lap(8, end, /*is_fair=*/true)) {
+    constexpr int kRuns = 8;
+    for (std::optional<Lap> lap = first_lap(kRuns, end, /*is_fair=*/true); lap;
+         lap = next_lap(kRuns, end, /*is_fair=*/true)) {
       if (changes.size() % 4 == 0)
         is_right &= agree(trial_->results(lap->call, 0), untuned_->results(lap->call, 0));
       std::vector<double> untuned_seconds;
@@ -401,7 +413,7 @@ class Tuner {
   Report report_;
   double attention_ = kFullAttention;
   bool has_run_ = false;
-  Time next_lesson_, last_save_ = start_;
+  Time cutoff_, next_lesson_, last_save_ = start_;
 };
 
 }  // namespace
