@@ -63,10 +63,25 @@ fs::path path_in_environment(const char* variable) {
 bool make_private_folder(const fs::path& folder) {
   std::error_code ignored;
   fs::create_directories(folder.parent_path(), ignored);
-  mkdir(folder.c_str(), S_IRWXU);
   struct stat status = {};
-  return stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  // Where anyone may rename the folder, anyone may put another in its place.
+  if (stat(folder.parent_path().c_str(), &status) != 0 ||
+      (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH) {
+    return false;
+  }
+  mkdir(folder.c_str(), S_IRWXU);
+  if (stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+      status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return false;
+  }
+  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) chmod(folder.c_str(), status.st_mode & S_IRWXU);
+  return true;
+}
+
+/// Closing alone would leave the lock to a child that was forked meanwhile.
+int unlock_and_close(DIR* folder) {
+  flock(dirfd(folder), LOCK_UN);
+  return closedir(folder);
 }
 
 /// An entry is this line and then its contents. The name counts, so that a moved entry is damaged.
@@ -134,8 +149,8 @@ bool DiskCache::update(
     const std::string& name,
     const std::function<std::string(const std::optional<std::string>&)>& change) const {
   if (!folder_) return false;
-  // The lock goes when the folder is closed, or the process is killed.
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(folder_->c_str()), closedir);
+  // The lock also goes if the process is killed.
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(folder_->c_str()), unlock_and_close);
   return folder && flock(dirfd(folder.get()), LOCK_EX) == 0 && store(name, change(find(name)));
 }
 

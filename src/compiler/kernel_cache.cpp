@@ -4,7 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "compiler/build_id.h"
 #include "compiler/disk_cache.h"
 #include "compiler/parallel.h"
 #include "support/hash.h"
@@ -20,7 +19,7 @@ std::vector<runtime::Kernel> KernelCache::get(std::span<const KernelRequest> req
   };
 
   const DiskCache disk(directory, kKernelSection);
-  const std::string context = fmt::format("{} {} {} O{}\n", build_id(), name(target.isa),
+  const std::string context = fmt::format("{} {} {} O{}\n", build_, name(target.isa),
                                           target.vector_bits, target.optimization_level);
   std::vector<runtime::Kernel> kernels(requests.size());
   std::vector<Missing> missing;

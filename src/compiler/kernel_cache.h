@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/build_id.h"
 #include "compiler/compiler.h"
 #include "compiler/program_tables.h"
 #include "runtime/program.h"
@@ -21,7 +22,8 @@ namespace pliant::compiler {
 class KernelCache {
  public:
   /// Past `memory_bytes`, the code that was used longest ago is dropped from memory.
-  explicit KernelCache(size_t memory_bytes) : capacity_(memory_bytes) {}
+  explicit KernelCache(size_t memory_bytes, std::string_view build = build_id())
+      : capacity_(memory_bytes), build_(build) {}
 
   /// A kernel for each request. Those that neither cache has are generated in parallel, and the
   /// first exception of a generator is thrown again here.
@@ -45,6 +47,7 @@ class KernelCache {
   void count(int64_t Stats::* counter);
 
   const size_t capacity_;
+  const std::string build_;
   mutable std::mutex mutex_;
   std::list<Entry> entries_;  ///< the last used first
   std::unordered_map<std::string, std::list<Entry>::iterator> by_path_;

@@ -48,7 +48,9 @@ std::string to_table(const Report& report) {
   if (report.rejected > 0)
     text += fmt::format("{} schedules were rejected, as their results differed\n", report.rejected);
   if (!report.is_cached)
-    text += "The cache cannot be written, so later compiles will not have these results\n";
+    text +=
+        "The cache cannot be written, is full, or has the results of a later Pliant, so later "
+        "compiles will not have these results\n";
   if (report.comparisons.empty())
     return text +
            "Nothing changed: there is no kernel to tune, or too little time for these sizes\n";

@@ -1,8 +1,12 @@
 #include <gmock/gmock.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include <cstdlib>
+#include <array>
+#include <csignal>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <thread>
 
@@ -11,43 +15,19 @@
 #include "compiler/kernel_cache.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tests/testing/environment.h"
 
 namespace pliant::compiler {
 namespace {
 
 namespace fs = std::filesystem;
+using pliant::test::ScopedVariable;
 using testing::ElementsAre;
 
 constexpr size_t kRoomy = 1 << 20;
 
-/// Sets an environment variable, or unsets it, until the end of the scope.
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value) : name_(name) {
-    if (const char* before = std::getenv(name)) before_ = before;
-    set(value);
-  }
-  ~ScopedVariable() { set(before_ ? before_->c_str() : nullptr); }
-  ScopedVariable(const ScopedVariable&) = delete;
-  ScopedVariable& operator=(const ScopedVariable&) = delete;
-
-  void set(const char* value) { value == nullptr ? unsetenv(name_) : setenv(name_, value, 1); }
-
- private:
-  const char* name_;
-  std::optional<std::string> before_;
-};
-
 class KernelCacheTest : public testing::Test {
  protected:
-  void SetUp() override {
-    std::string pattern = testing::TempDir() + "pliant-cache-XXXXXX";
-    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
-    root_ = pattern;
-    directory_ = root_ / "cache";
-  }
-  void TearDown() override { fs::remove_all(root_); }
-
   /// Asks for kernels, checks their code, and gives the counts so far: generated, memory, disk.
   std::vector<int64_t> get(KernelCache& cache, const std::vector<std::string>& keys,
                            const Target& target = {}) const {
@@ -74,7 +54,8 @@ class KernelCacheTest : public testing::Test {
     return {fs::directory_iterator(directory_ / "kernels"), fs::directory_iterator()};
   }
 
-  fs::path root_, directory_;
+  const pliant::test::TemporaryFolder root_;
+  fs::path directory_ = root_.path() / "cache";
 };
 
 TEST_F(KernelCacheTest, FindsKernelsInMemoryAndThenOnDisk) {
@@ -91,10 +72,17 @@ TEST_F(KernelCacheTest, KeepsTargetsApart) {
   EXPECT_THAT(get(cache, {"a"}, {Isa::Avx512, 512}), ElementsAre(3, 0, 0));
 }
 
+TEST_F(KernelCacheTest, KeepsBuildsApart) {
+  get_in_new_process({"a"});
+  KernelCache other(kRoomy, "another build");
+  EXPECT_THAT(get(other, {"a"}), ElementsAre(1, 0, 0));
+  EXPECT_THAT(get_in_new_process({"a"}), ElementsAre(0, 0, 1));
+}
+
 TEST_F(KernelCacheTest, ANewDirectoryIsAColdStart) {
   KernelCache cache(kRoomy);
   get(cache, {"a"});
-  directory_ = root_ / "another";
+  directory_ = root_.path() / "another";
   EXPECT_THAT(get(cache, {"a"}), ElementsAre(2, 0, 0));
 }
 
@@ -154,6 +142,67 @@ TEST_F(KernelCacheTest, TrustsOnlyAPrivateFolder) {
   fs::permissions(directory_ / "kernels", fs::perms::others_write, fs::perm_options::add);
   EXPECT_THAT(get_in_new_process({"a", "b"}), ElementsAre(2, 0, 0));
   EXPECT_EQ(entries().size(), 1);
+}
+
+TEST_F(KernelCacheTest, DoesNotTrustAFolderThatOthersCanReplace) {
+  get_in_new_process({"a"});
+  fs::permissions(directory_, fs::perms::all);
+  EXPECT_THAT(get_in_new_process({"a"}), ElementsAre(1, 0, 0));
+  fs::permissions(directory_, fs::perms::all | fs::perms::sticky_bit);
+  EXPECT_THAT(get_in_new_process({"a"}), ElementsAre(0, 0, 1));
+}
+
+TEST_F(KernelCacheTest, ClosesAFolderThatOthersCanRead) {
+  get_in_new_process({"a"});
+  fs::permissions(directory_ / "kernels", fs::perms::others_read, fs::perm_options::add);
+  EXPECT_THAT(get_in_new_process({"a"}), ElementsAre(0, 0, 1));
+  EXPECT_EQ(fs::status(directory_ / "kernels").permissions(), fs::perms::owner_all);
+}
+
+TEST_F(KernelCacheTest, AFullDiskLeavesNoPartOfAnEntry) {
+  get_in_new_process({"a"});
+  rlimit usual = {};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit full = {10, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &full);
+  const std::vector<int64_t> counts = get_in_new_process({"a", "b", std::string(100'000, 'c')});
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(counts, ElementsAre(2, 0, 1));
+  EXPECT_EQ(entries().size(), 1);
+}
+
+TEST_F(KernelCacheTest, AReadOnlyFolderIsStillRead) {
+  ASSERT_TRUE(DiskCache(directory_, kKernelSection).store("a", "code"));
+  fs::permissions(directory_ / "kernels", fs::perms::owner_write, fs::perm_options::remove);
+  std::thread([&] {
+    // Root may write anywhere, until this thread gives up its capabilities.
+    __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, 2> none = {};
+    ASSERT_EQ(syscall(SYS_capset, &header, none.data()), 0);
+    const DiskCache cache(directory_, kKernelSection);
+    EXPECT_EQ(cache.find("a"), "code");
+    EXPECT_FALSE(cache.store("b", "code"));
+  }).join();
+  fs::permissions(directory_ / "kernels", fs::perms::owner_all);
+}
+
+TEST_F(KernelCacheTest, AWriterThatIsKilledLeavesOnlyADraft) {
+  get_in_new_process({"a"});
+  const std::string name = entries().at(0).filename();
+  const DiskCache cache(directory_, kKernelSection);
+  const auto die_halfway = [&] {
+    const rlimit half = {50'000, 50'000};
+    setrlimit(RLIMIT_FSIZE, &half);
+    std::signal(SIGXFSZ, [](int) { raise(SIGKILL); });
+    cache.store(name, std::string(100'000, 'x'));
+  };
+  EXPECT_EXIT(die_halfway(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(entries().size(), 2);
+  EXPECT_THAT(get_in_new_process({"a"}), ElementsAre(0, 0, 1));
+  cache.clear();
+  EXPECT_THAT(entries(), testing::IsEmpty());
 }
 
 TEST_F(KernelCacheTest, CarriesAGeneratorsExceptionBack) {

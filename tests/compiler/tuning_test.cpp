@@ -4,10 +4,12 @@
 #include <thread>
 
 #include "compiler/compiler.h"
+#include "compiler/disk_cache.h"
 #include "ir/text.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "tests/compiler/programs.h"
+#include "tests/testing/environment.h"
 
 namespace pliant::compiler::test {
 namespace {
@@ -115,8 +117,8 @@ TEST(Results, AreRefusedWithTheCause) {
 }
 
 TEST(Results, FromWritersAtOnceAreAllKept) {
-  const std::filesystem::path cache = testing::TempDir() + "pliant_tuning_test";
-  std::filesystem::remove_all(cache);
+  const pliant::test::TemporaryFolder folder;
+  const std::filesystem::path& cache = folder.path();
   EXPECT_EQ(cached_results(cache), nullptr);
   const auto write = [&](int64_t first) {
     for (int64_t size = first; size < first + 20; ++size) {
@@ -131,7 +133,28 @@ TEST(Results, FromWritersAtOnceAreAllKept) {
   write_file(cache / "tuning" / "results", "damaged");
   EXPECT_TRUE(cached_results(cache)->empty());
   EXPECT_FALSE(add_to_cache("", {}));
-  std::filesystem::remove_all(cache);
+}
+
+TEST(Results, OfALaterVersionAreLeftAsTheyAre) {
+  const pliant::test::TemporaryFolder folder;
+  const DiskCache cache(folder.path(), kTuningSection);
+  std::string later = to_json({{{"m", SiteKind::Chain, "s"}, {square(1, 9, 8192)}}});
+  later.replace(later.find("chain"), 5, "braid");
+  cache.store("results", later);
+  EXPECT_TRUE(cached_results(folder.path())->empty());
+  EXPECT_FALSE(add_to_cache(folder.path(), {}));
+  EXPECT_EQ(cache.find("results"), later);
+}
+
+TEST(Results, PastTheLimitAreRefusedAndTheOldOnesStay) {
+  const pliant::test::TemporaryFolder folder;
+  const pliant::test::ScopedVariable limit("PLIANT_CACHE_MIB", "1");
+  const auto add = [&](char letter) {
+    const std::string structure(400'000, letter);
+    return add_to_cache(folder.path(), {{{"m", SiteKind::Chain, structure}, {square(1, 9, 8192)}}});
+  };
+  EXPECT_EQ((std::array{add('a'), add('b'), add('c')}), (std::array{true, true, false}));
+  EXPECT_EQ(cached_results(folder.path())->size(), 2);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <atomic>
 #include <latch>
 #include <thread>
 
@@ -11,6 +11,7 @@
 #include "import/import.h"
 #include "runtime/executable.h"
 #include "runtime/file_format.h"
+#include "tests/testing/environment.h"
 #include "tune/tuner.h"
 
 namespace pliant {
@@ -55,19 +56,21 @@ void expect_right(const runtime::Executable& executable, int factor, int64_t row
 }
 
 TEST(EightThreads, CallCompileAndTuneAtOnce) {
-  const std::string cache = testing::TempDir() + fmt::format("pliant-threads-{}", getpid());
-  setenv("PLIANT_CACHE_DIR", cache.c_str(), 1);
+  const test::TemporaryFolder folder;
+  const test::ScopedVariable cache("PLIANT_CACHE_DIR", folder.path().c_str());
   const compiler::Compilation shared(scaled_product(2), {});
   const runtime::Executable executable(shared.generate({}));
   std::latch start(kThreads);
+  std::atomic<size_t> measurements = 0;
   const auto work = [&](int thread) {
     start.arrive_and_wait();
     for (int round = 0; round < kRounds; ++round) {
       for (const int64_t rows : {1, 40 + thread, 900}) expect_right(executable, 2, rows);
       if ((thread + round) % 3 == 0) {
         const tune::Workload sizes = {{{{"arg0_0", {{1, 256}}}}}};
-        const runtime::Executable tuned(tune::tune(shared, sizes, {.seconds = 0.3}).program);
-        expect_right(tuned, 2, 100);
+        tune::Outcome outcome = tune::tune(shared, sizes, {.seconds = 0.3});
+        measurements += outcome.report.measurements;
+        expect_right(runtime::Executable(std::move(outcome.program)), 2, 100);
         continue;
       }
       const int factor = 3 + thread / 2 + round;
@@ -81,7 +84,7 @@ TEST(EightThreads, CallCompileAndTuneAtOnce) {
   threads.reserve(kThreads);
   for (int thread = 0; thread < kThreads; ++thread) threads.emplace_back(work, thread);
   threads.clear();
-  std::filesystem::remove_all(cache);
+  EXPECT_GT(measurements, 0);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ Region read_region(SiteKind kind, const Json& json) {
   return region;
 }
 
-/// A damaged cache is an empty one.
+/// What a later Pliant has written may not be readable, and then counts as empty.
 Results parse_cached(const std::optional<std::string>& text) {
   try {
     return text ? parse_results(*text) : Results();
@@ -129,15 +129,22 @@ std::shared_ptr<const Results> cached_results(const std::filesystem::path& direc
 }
 
 bool add_to_cache(const std::filesystem::path& directory, const Results& results) {
-  return DiskCache(directory, kTuningSection)
-      .update(kEntry, [&](const std::optional<std::string>& text) {
-        Results all = parse_cached(text);
-        for (const auto& [key, rule] : results) {
-          Rule& kept = all[key] = overlay(rule, all[key]);
-          kept.resize(std::min(kept.size(), kMostRegions));
-        }
-        return to_json(all);
-      });
+  const DiskCache cache(directory, kTuningSection);
+  const auto add = [&](const std::optional<std::string>& text) {
+    Results all = text ? parse_results(*text) : Results();
+    for (const auto& [key, rule] : results) {
+      Rule& kept = all[key] = overlay(rule, all[key]);
+      kept.resize(std::min(kept.size(), kMostRegions));
+    }
+    std::string json = to_json(all);
+    if (std::ssize(json) > cache_limit()) fail("the tuning results are too large");
+    return json;
+  };
+  try {
+    return cache.update(kEntry, add);
+  } catch (const UserError&) {
+    return false;  // Old results are never lost: not for room, nor because they cannot be read.
+  }
 }
 
 }  // namespace pliant::compiler
