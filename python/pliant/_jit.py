@@ -1,5 +1,6 @@
 """`pliant.jit`: traces when it must, and otherwise goes straight to the compiled program."""
 
+import dataclasses
 import functools
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,12 +15,14 @@ from pliant._constants import conceal, constant_places, through_constants
 from pliant._executable import Executable, parse_options
 from pliant._jax import compatibility, staging
 from pliant._jax.staging import at_top_level, trace_context
-from pliant._native import are_arrays, sleep_through_exit
+from pliant._native import SizeProfile, are_arrays, sleep_through_exit
 from pliant._shapes import check_constraints
 from pliant._tracing import Job
 from pliant._versions import Shared, Version, Versions
 
 _flatten = jax.tree_util.default_registry.flatten
+# A function that has been traced this often starts afresh, so that its memory is bounded.
+_MOST_TRACES = 2048
 
 
 class _Form(NamedTuple):
@@ -28,6 +31,11 @@ class _Form(NamedTuple):
     tree: PyTreeDef
     statics: Statics
     context: tuple[object, ...]
+
+
+# A dispatcher, and the log that its labels are places in.
+_Route = tuple[Any, list[Version]]
+_NO_ROUTE: _Route = (None, [])
 
 
 class _ByConstants:
@@ -93,12 +101,14 @@ class Jitted:
         self._has_statics = bool(positions or names)
         self._options = parse_options(compiler_options)
 
-        self._shared = Shared(check_constraints(constraints), strict)
-        self._log = self._shared.log
+        self._start_afresh(Shared(check_constraints(constraints), strict))
+
+    def _start_afresh(self, shared: Shared) -> None:
+        self._shared, self._log = shared, shared.log
         self._versions: dict[tuple[_Form, object], Versions] = {}  # by the staged function too
-        self._dispatchers: dict[tuple[object, ...], Any] = {}  # by `_Form`
-        # A form, its dispatcher, and how many arguments it has if all are arrays by position.
-        self._latest: tuple[Any, Any, int | None] = (None, None, None)
+        self._routes: dict[tuple[object, ...], _Route] = {}  # by `_Form`
+        # A form, its route, and how many arguments it has if all are arrays by position.
+        self._latest: tuple[Any, _Route, int | None] = (None, _NO_ROUTE, None)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not at_top_level():
@@ -106,7 +116,7 @@ class Jitted:
                 return self._call_nested(args, kwargs)
         statics: Statics = ()
         # Flattening and hashing would be much of a small call, so the latest form goes first.
-        form, dispatcher, array_count = self._latest
+        form, (dispatcher, log), array_count = self._latest
         if (
             len(args) == array_count
             and not kwargs
@@ -120,10 +130,10 @@ class Jitted:
             leaves, tree = _flatten((args, kwargs))
             if (fields := (tree, statics, trace_context())) != form:
                 form = _Form(*fields)
-                dispatcher = self._dispatchers.get(form)
-                self._remember(form, dispatcher, args, kwargs)
+                dispatcher, log = route = self._routes.get(form, _NO_ROUTE)
+                self._remember(form, route, args, kwargs)
         if dispatcher is not None and (found := dispatcher.call(leaves)) is not None:
-            return self._log[found[0]].executable._build_result(found[1])
+            return log[found[0]].executable._build_result(found[1])
         if staging.jit_disabled():
             args, kwargs = Parameters.merge(args, kwargs, statics)
             return self._fun(*args, **kwargs)
@@ -144,9 +154,13 @@ class Jitted:
     def __repr__(self) -> str:
         return f"<pliant.jit of {self._fun!r}>"
 
-    def _remember(self, form: _Form, dispatcher: Any, args: Args, kwargs: Kwargs) -> None:
+    def _remember(self, form: _Form, route: _Route, args: Args, kwargs: Kwargs) -> None:
         is_flat = not (self._has_statics or kwargs) and are_arrays(tuple(args))
-        self._latest = (form, dispatcher, len(args) if is_flat else None)
+        self._latest = (form, route, len(args) if is_flat else None)
+
+    def _record_in(self, profile: SizeProfile | None) -> None:
+        with self._shared.lock:
+            self._shared.record_in(profile)
 
     def _runs(self, version: Version) -> bool:
         """Whether a plain call may run it."""
@@ -162,16 +176,17 @@ class Jitted:
         return versions.call(leaves)[0].executable, leaves
 
     def _call_first_time(self, form: _Form, leaves: list[Any], args: Args, kwargs: Kwargs) -> Any:
-        versions, arrays = self._versions_for(args, kwargs, form.statics, self._donating)
         with self._shared.lock:
+            versions, arrays = self._versions_for(args, kwargs, form.statics, self._donating)
             dispatcher: Any = versions.dispatcher
             if len(arrays) < len(leaves):
-                places, dispatcher = constant_places((args, kwargs)), self._dispatchers.get(form)
+                places = constant_places((args, kwargs))
+                dispatcher, _ = self._routes.get(form, _NO_ROUTE)
                 if getattr(dispatcher, "places", None) != places:
                     dispatcher = _ByConstants(places, len(leaves))
                 dispatcher.add(leaves, versions)
-            self._dispatchers[form] = dispatcher
-            self._remember(form, dispatcher, args, kwargs)
+            self._routes[form] = route = (dispatcher, self._log)
+            self._remember(form, route, args, kwargs)
         version, results = versions.call_first_time(arrays)
         return version.executable._build_result(results)
 
@@ -197,6 +212,8 @@ class Jitted:
         leaves, tree = _flatten((args, kwargs))
         form = _Form(tree, statics, trace_context())
         with self._shared.lock:
+            if max(len(self._log), len(self._versions)) >= _MOST_TRACES:
+                self._start_afresh(dataclasses.replace(self._shared, log=[]))
             if (form, staged) not in self._versions:
                 described = list(self._parameters.describe_leaves(args, kwargs, statics))
                 last = next(reversed(self._versions), (None, None))[0]

@@ -46,7 +46,7 @@ class SizeProfile:
 def record_sizes(subject: Jitted | Executable) -> Iterator[SizeProfile]:
     """Within the `with` block, counts the shapes of the subject's calls on all threads."""
     check_subject(subject, "record_sizes")
-    record_in = (subject._shared if isinstance(subject, Jitted) else subject._program).record_in
+    record_in = subject._record_in if isinstance(subject, Jitted) else subject._program.record_in
     if subject in _recorded:
         raise ValueError(f"the sizes of {subject!r} are being recorded already")
     _recorded.add(subject)

@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import functools
+import gc
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -296,3 +298,16 @@ def test_explain_says_why_it_traced_again():
         "f32[n, 3]",
     ]:
         assert line in report
+
+
+def test_a_function_keeps_a_bounded_number_of_traces(monkeypatch):
+    monkeypatch.setattr(pliant._jit, "_MOST_TRACES", 3)
+    f = pliant.jit(lambda x: {len(x): x * len(x)}, shapes="n")
+    first = weakref.ref(f.compile(normal(2)))
+    with pliant.record_sizes(f) as profile:
+        for n in (2, 3, 4, 5, 5, 2, 3, 3):
+            assert_same(f(normal(n)), {n: normal(n) * n})
+            assert len(f._log) <= 3
+    f(normal(3))
+    gc.collect()
+    assert (first(), profile.calls) == (None, 8)

@@ -108,7 +108,8 @@ def test_a_child_goes_on_after_a_fork():
     script = """
     warnings.simplefilter("ignore")  # JAX warns of any fork.
     if os.fork() == 0:
-        os._exit(int(np.asarray(f(x[:200])) != 200 * 200 * 300))
+        total = pliant.jit(lambda x: (x + x).sum())(x)
+        os._exit(int(np.asarray(f(x[:200])) != 200 * 200 * 300 or np.asarray(total) != 180000))
     print(os.wait()[1], int(f(x)))
     """
     assert run_python(IN_USE + script) == "0 27000000\n"
