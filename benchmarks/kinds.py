@@ -4,7 +4,6 @@ Each runs at a small and a large size, and its results are compared with XLA's.
 """
 
 import argparse
-import math
 import re
 import statistics
 import sys
@@ -263,7 +262,9 @@ def speed_ups(name, shows_profile):
         args = [make_array(kind, sizes, STORED_AS.get(name, {}), rng) for kind in types]
         results = (jax.tree.leaves(side(*args)) for side in (ours, theirs))
         for got, want in zip(*results, strict=True):
-            np.testing.assert_allclose(got, want, rtol=0, atol=1e-3 * np.abs(want).max())
+            is_exact = not jnp.issubdtype(want.dtype, jnp.inexact)
+            bound = 0 if is_exact else 1e-3 * np.abs(want).max()
+            np.testing.assert_allclose(got, want, rtol=0, atol=bound)
         times = race({side: (lambda f=side, x=args: f(*x)) for side in (ours, theirs)}, 5, 0.02)
         yield times[ours], times[theirs] / times[ours]
     if shows_profile:
@@ -275,13 +276,15 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression on names")
     parser.add_argument("--profile", action="store_true", help="at the large size")
     options = parser.parse_args()
-    ratios = []
-    for name in filter(re.compile(options.pattern).search, PROGRAMS):
+    ratios, names = [], list(filter(re.compile(options.pattern).search, PROGRAMS))
+    if not names:
+        parser.error(f"no name matches; they are {', '.join(PROGRAMS)}")
+    for name in names:
         measured = list(speed_ups(name, options.profile))
         ratios += (ratio for _, ratio in measured)
         cells = (f"{1e3 * seconds:9.3f} ms {ratio:6.2f}x" for seconds, ratio in measured)
         print(f"{name:22}", *cells, flush=True)
-    print(f"geometric mean {statistics.geometric_mean(ratios or [math.nan]):.2f}x")
+    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ def make_stream(count):
 def load(model, engine, folder):
     os.environ.update(PLIANT_CACHE_DIR=folder, TORCHINDUCTOR_CACHE_DIR=folder)
     loaded["call"] = ENGINES[engine](MODELS[model], folder)
+    return getattr(loaded["call"], "seconds_of_loading", 0)
 
 
 def run(tokens):
@@ -47,11 +48,14 @@ def run(tokens):
 
 @contextlib.contextmanager
 def process_for(model, engine):
-    """Gives a `run` in a process that is stopped between calls, as idle threads would spin."""
+    """Gives a `run` in a process that is stopped between calls, as idle threads would spin.
+
+    Also gives the seconds of the first call that only load weights.
+    """
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as pool:
         pid = pool.submit(os.getpid).result()
-        pool.submit(load, model, engine, folder).result()
+        loading = pool.submit(load, model, engine, folder).result()
 
         def run_there(tokens):
             os.kill(pid, signal.SIGCONT)
@@ -60,7 +64,7 @@ def process_for(model, engine):
             return outcome
 
         try:
-            yield run_there
+            yield run_there, loading
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
@@ -69,8 +73,10 @@ def process_for(model, engine):
 def race(model, engines, stream):
     """Gives the seconds of the first pass and of a second one, for each engine that runs."""
     with contextlib.ExitStack() as stack:
-        runs = {engine: stack.enter_context(process_for(model, engine)) for engine in engines}
-        times = {engine: [0, 0] for engine in engines}
+        runs, times = {}, {}
+        for engine in engines:
+            runs[engine], loading = stack.enter_context(process_for(model, engine))
+            times[engine] = [-loading, 0]
         order = random.Random(0)
         for which, tokens in itertools.product(range(2), stream):
             results = {}
@@ -79,6 +85,8 @@ def race(model, engines, stream):
                 try:
                     seconds, results[engine] = runs[engine](tokens)
                 except Exception as error:
+                    if engine != "IREE":  # whose process dies on these models
+                        raise
                     print(f"{engine} does not run {model}: {str(error)[:600]}", flush=True)
                     del times[engine]
                     continue

@@ -6,7 +6,7 @@ Each figure comes from a new process with an empty cache. Exits 1 unless all gro
 import sys
 import time
 
-from scaling import in_new_process, peak_of
+from memory import in_new_process, peak_of
 
 import pliant
 
@@ -96,7 +96,7 @@ USUAL_SIZES = {
 def cost(kind, count):
     pliant.compile(kind(2))
     text, start = kind(count), time.perf_counter()
-    mebibytes = peak_of(lambda: bool(pliant.compile(text)))
+    mebibytes = peak_of(lambda: pliant.compile(text))
     return time.perf_counter() - start, max(mebibytes, 1)  # Less may fit what was freed before.
 
 
@@ -104,7 +104,9 @@ if __name__ == "__main__":
     print(f"{'':18}{'count':>8}{'seconds':>10}{'times 10':>10}{'MiB':>8}{'times 10':>10}")
     is_linear = True
     for kind, count in USUAL_SIZES.items():
-        usual, large = (in_new_process(cost, kind, size) for size in (count, 10 * count))
+        usual, large = (
+            min(in_new_process(cost, kind, size) for _ in range(3)) for size in (count, 10 * count)
+        )
         print(
             f"{kind.__name__:18}{count:8}{usual[0]:10.2f}{large[0]:10.2f}",
             f"{usual[1]:7.0f}{large[1]:10.0f}",

@@ -1,13 +1,15 @@
 """Real models under each engine. `ENGINES[name](model)` gives a function from tokens to a vector.
 
 An engine loads its weights at once. Whatever it does to make the model fast waits for the first
-call, so that the first pass counts it.
+call, so that the first pass counts it. If that reads the weights again, the function's
+`seconds_of_loading` say how much of the pass does not count.
 """
 
 import functools
 import json
 import os
 import sys
+import timeit
 from pathlib import Path
 
 import jax
@@ -113,7 +115,17 @@ def with_onnx_runtime(model, folder):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = functools.cache(lambda: onnxruntime.InferenceSession(path, options))
-    return lambda tokens: run(session(), tokens[None].astype(np.int64))
+
+    def call(tokens):
+        return run(session(), tokens[None].astype(np.int64))
+
+    # A session loads and compiles in one step. One that neither optimises nor packs only loads.
+    plain = onnxruntime.SessionOptions()
+    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain.add_session_config_entry("session.disable_prepacking", "1")
+    loads = timeit.repeat(lambda: onnxruntime.InferenceSession(path, plain), number=1, repeat=3)
+    call.seconds_of_loading = min(loads)
+    return call
 
 
 def with_torch(model, folder):

@@ -7,7 +7,6 @@ others through their own bindings, whose allocations count too. Exits 1 if Plian
 
 import ctypes
 import importlib.util
-import multiprocessing
 import os
 import re
 import statistics
@@ -15,10 +14,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from memory import in_new_process
 
 ROOT = Path(__file__).parents[1]
 RUNTIME = ROOT / "build" / "lib" / "libpliant_runtime.so"
@@ -141,11 +140,6 @@ def measure(name, folder, x, want):
         counts.append(count() - before)
         np.testing.assert_allclose(y, want[:rows], atol=1e-4)
     return milliseconds, max(counts[2:])
-
-
-def in_new_process(function, *args):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *args).result()
 
 
 def report_libraries(folder):

@@ -5,21 +5,14 @@ Given a file with WORKLOADS, it instead compares their peak memory with XLA's, a
 sizes, and exits 1 if one needs more.
 """
 
-import multiprocessing
-import os
-import re
 import runpy
 import sys
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-import pliant
+from memory import in_new_process, mebibytes, peak_of, reset_peak
 
 WIDTH, HEAD = 384, 64
 # Growth by a factor of f may cost this much more than f.
@@ -47,42 +40,42 @@ def encoder(layers, x):
     return x.mean(0)
 
 
+def pliant_jit(*args):
+    import pliant  # Here, so that XLA's processes do not hold its code.
+
+    return pliant.jit(*args)
+
+
+def peak_of_running(executable, *args):
+    return peak_of(lambda: jax.block_until_ready(executable(*args)))
+
+
 def compiled(engine, layers, x):
     if engine == "XLA":
         return jax.jit(encoder).lower(layers, x).compile()
-    jitted = pliant.jit(encoder, shapes=(None, "n, _"))
+    jitted = pliant_jit(encoder, (None, "n, _"))
     jitted(layers, x[:2])
     return jitted
 
 
-def mebibytes(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def peak_of(call, *args):
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = mebibytes("VmRSS")
-    jax.block_until_ready(call(*args))
-    return mebibytes("VmHWM") - before
-
-
 def peak_of_a_call(engine, length):
     layers, x = make_layers(2), jnp.ones((length, WIDTH))
-    return peak_of(compiled(engine, layers, x), layers, x)
+    return peak_of_running(compiled(engine, layers, x), layers, x)
 
 
 def peak_of_a_workload(engine, path, name):
-    """The peak of the whole process, and what its first call adds."""
+    """The peak of the whole process while it compiles and runs, and what its first call adds."""
     workload, rng = runpy.run_path(path)["WORKLOADS"][name], np.random.default_rng(0)
     sizes = {name: high for name, (_, high) in workload.ranges.items()}
     arrays = workload.weights(rng), *workload.inputs(rng, **sizes)
     args = jax.block_until_ready(jax.device_put(arrays))
+    reset_peak()  # Making the arguments has had its own.
     if engine == "XLA":
         executable = jax.jit(workload.fn).lower(*args).compile()
     else:
-        jitted = pliant.jit(workload.fn, (None, *workload.shapes), workload.constraints)
+        jitted = pliant_jit(workload.fn, (None, *workload.shapes), workload.constraints)
         executable = jitted.compile(*args)
-    while_compiling, added = mebibytes("VmHWM"), peak_of(executable, *args)
+    while_compiling, added = mebibytes("VmHWM"), peak_of_running(executable, *args)
     return max(while_compiling, mebibytes("VmHWM")), added
 
 
@@ -92,13 +85,6 @@ def seconds_to_compile(engine, depth):
     start = time.perf_counter()
     compiled(engine, layers, x)
     return time.perf_counter() - start
-
-
-def in_new_process(measure, *args):
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["PLIANT_CACHE_DIR"] = cache
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            return process.submit(measure, *args).result()
 
 
 def grows_linearly(title, measure, sizes):

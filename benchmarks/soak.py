@@ -11,7 +11,7 @@ import sys
 
 import jax
 import numpy as np
-from scaling import in_new_process, mebibytes
+from memory import in_new_process, mebibytes
 
 import pliant
 
@@ -29,6 +29,7 @@ def shapes():
 
 
 def resident():
+    """Without what `malloc` has free, which would hide what one shape adds."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     return mebibytes("VmRSS")
@@ -38,10 +39,11 @@ def growth_under_pliant_jit():
     jitted, calls = pliant.jit(attend), shapes()
     for args in calls[::101]:
         jitted(*args)
-    before = resident()
-    for args in ROUNDS * calls:
-        jitted(*args)
-    return resident() - before
+    before = mebibytes("VmRSS")
+    for _ in range(ROUNDS):
+        for args in calls:
+            jitted(*args)
+    return mebibytes("VmRSS") - before
 
 
 def growth_for_a_shape(platform):

@@ -1,6 +1,7 @@
 """A small transformer over many sequence lengths, under `pliant.jit` and under `jax.jit`."""
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -57,6 +58,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lengths", type=int, default=24, help="how many lengths to try")
     options = parser.parse_args()
+    os.environ["PLIANT_CACHE_DIR"] = ""  # XLA has no cache on disk here either.
 
     rng = np.random.default_rng(0)
     weights = make_weights(rng)

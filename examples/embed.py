@@ -6,6 +6,7 @@ ONNX Runtime's, times the same function under `jax.jit`, and answers a query.
 
 import argparse
 import json
+import os
 import random
 import sys
 import time
@@ -80,38 +81,40 @@ def make_model(config: dict) -> Callable[..., jax.Array]:
     """
     heads = config["num_attention_heads"]
 
-    def embed(weights: dict, tokens: jax.Array, is_text: jax.Array | None = None) -> jax.Array:
+    def within(weights: dict, prefix: str) -> dict:
+        return {key.removeprefix(prefix): x for key, x in weights.items() if key.startswith(prefix)}
+
+    def norm(weights: dict, name: str, x: jax.Array) -> jax.Array:
+        variance = x.var(-1, keepdims=True) + config["layer_norm_eps"]
+        x = (x - x.mean(-1, keepdims=True)) * jax.lax.rsqrt(variance)
+        return x * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
+
+    @jax.jit  # so that all layers share one trace
+    def layer(weights: dict, x: jax.Array, is_text: jax.Array | None) -> jax.Array:
         def dense(name: str, x: jax.Array) -> jax.Array:
             return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
-        def norm(name: str, x: jax.Array) -> jax.Array:
-            variance = x.var(-1, keepdims=True) + config["layer_norm_eps"]
-            x = (x - x.mean(-1, keepdims=True)) * jax.lax.rsqrt(variance)
-            return x * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
+        q, k, v = (
+            dense(f"attention.self.{part}", x).reshape(x.shape[0], heads, x.shape[1] // heads)
+            for part in ("query", "key", "value")
+        )
+        scores = jnp.einsum("qhd,khd->hqk", q, k) * q.shape[-1] ** -0.5
+        attention = jax.nn.softmax(scores, where=is_text)
+        mixed = jnp.einsum("hqk,khd->qhd", attention, v).reshape(x.shape)
+        x = norm(weights, "attention.output", x + dense("attention.output.dense", mixed))
+        hidden = jax.nn.gelu(dense("intermediate.dense", x), approximate=False)
+        return norm(weights, "output", x + dense("output.dense", hidden))
 
-        def attend(name: str, x: jax.Array) -> jax.Array:
-            q, k, v = (
-                dense(f"{name}.{part}", x).reshape(x.shape[0], heads, x.shape[1] // heads)
-                for part in ("query", "key", "value")
-            )
-            scores = jnp.einsum("qhd,khd->hqk", q, k) * q.shape[-1] ** -0.5
-            attention = jax.nn.softmax(scores, where=is_text)
-            return jnp.einsum("hqk,khd->qhd", attention, v).reshape(x.shape)
-
+    def embed(weights: dict, tokens: jax.Array, is_text: jax.Array | None = None) -> jax.Array:
         x = norm(
+            weights,
             "embeddings",
             weights["embeddings.word_embeddings.weight"][tokens]
             + weights["embeddings.position_embeddings.weight"][: tokens.shape[0]]
             + weights["embeddings.token_type_embeddings.weight"][0],
         )
         for index in range(config["num_hidden_layers"]):
-            layer = f"encoder.layer.{index}"
-            mixed = attend(f"{layer}.attention.self", x)
-            x = norm(
-                f"{layer}.attention.output", x + dense(f"{layer}.attention.output.dense", mixed)
-            )
-            hidden = jax.nn.gelu(dense(f"{layer}.intermediate.dense", x), approximate=False)
-            x = norm(f"{layer}.output", x + dense(f"{layer}.output.dense", hidden))
+            x = layer(within(weights, f"encoder.layer.{index}."), x, is_text)
         mean = x.mean(0, where=None if is_text is None else is_text[:, None])
         return mean / jnp.linalg.norm(mean)
 
@@ -155,6 +158,7 @@ def main() -> int:
     parser.add_argument("query", nargs="?", default="Who is making bread?")
     parser.add_argument("--sentences", type=int, default=500)
     options = parser.parse_args()
+    os.environ["PLIANT_CACHE_DIR"] = ""  # XLA has no cache on disk here either.
     if not 1 <= options.sentences <= MOST_SENTENCES:
         parser.error(f"--sentences must be from 1 to {MOST_SENTENCES}")
 
