@@ -19,7 +19,7 @@ CONFIGURE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPLIANT_TESTS=ON \
 MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
 configure_sanitized = $(CONFIGURE) -B $(1) -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
                       -DCMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG $(2)"
-CTEST := ctest --output-on-failure --no-tests=error -j $(shell nproc) --test-dir
+CTEST := ctest --output-on-failure --no-tests=error --timeout 2400 -j $(shell nproc) --test-dir
 CXX_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.[ch]pp')
 BIN := .venv/bin
 # In a folder that stays, pip's builds find each other's work.

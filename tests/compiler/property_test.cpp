@@ -42,15 +42,13 @@ uint64_t setting(const char* variable, uint64_t usual) {
   return value == nullptr ? usual : std::stoull(value);
 }
 
-/// The seeds take turns at each width on each instruction set that this CPU runs, and at
-/// the options that change the code.
+/// Any width on any instruction set that this CPU runs, with the options that change the code.
 compiler::Options options_for(uint64_t seed) {
-  const std::vector<compiler::Options> all = compiler::test::runnable_options();
-  compiler::Options options = all[seed % all.size()];
-  constexpr std::array kLevels = {2, 2, 2, 2, 0, 1, 3};
-  options.optimization_level = kLevels[seed % kLevels.size()];
-  options.run_backend_only = seed % 11 == 10;
-  if (seed % 5 == 4) options.memory_fitting_level = 3;
+  Random random(seed << 32);
+  compiler::Options options = random.pick(compiler::test::runnable_options());
+  options.optimization_level = random.pick({2, 2, 2, 2, 0, 1, 3});
+  options.run_backend_only = random.percent(10);
+  if (random.percent(20)) options.memory_fitting_level = 3;
   return options;
 }
 
@@ -150,9 +148,11 @@ void check_compiled(const RandomProgram& program, const ir::Function& function,
   }
   const runtime::Executable executable(compiler::compile(std::move(compiled), options));
   if (options.isa == Isa::Avx2 && options.vector_bits == 128) {
-    // This CPU cannot run NEON code, but much that could be wrong with it stops the compiler.
-    write_text(progress.phase, "compiling for NEON");
-    compiler::compile(clone(function), {.isa = Isa::Neon});
+    // Much that could be wrong with code that this CPU cannot run stops the compiler.
+    for (const Isa isa : {Isa::Neon, Isa::Avx512}) {
+      write_text(progress.phase, fmt::format("compiling for {}", name(isa)));
+      if (!host_supports(isa)) compiler::compile(clone(function), {.isa = isa});
+    }
   }
   for (const Call& call : calls) {
     progress.call = &call - calls.data();

@@ -138,12 +138,10 @@ PARSERS = {
 def fuzz(parser, build, seconds):
     corpus, findings = build / "corpus" / parser, build / "findings"
     findings.mkdir(exist_ok=True)
-    if not corpus.exists():
-        seeds = [seed.encode() if isinstance(seed, str) else seed for seed in PARSERS[parser]()]
-        corpus.mkdir(parents=True)
-        for seed in seeds:
-            if len(seed) <= LONGEST_INPUT:
-                (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for seed in (seed.encode() if isinstance(seed, str) else seed for seed in PARSERS[parser]()):
+        if len(seed) <= LONGEST_INPUT:
+            (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     flags = [f"-max_total_time={seconds}", f"-max_len={LONGEST_INPUT}", "-timeout=20"]
     command = [build / "tests" / "fuzz" / "fuzz", f"--parser={parser}", *flags, corpus]
     command.append(f"-artifact_prefix={findings}/{parser}-")

@@ -160,6 +160,14 @@ TEST(Limits, DeepNestingIsRefused) {
             "");
 }
 
+TEST(Limits, ATensorHasAtMost64Axes) {
+  const auto of_rank = [](int rank) {
+    return "func.func @main(%x: tensor<" + repeated("1x", rank) + "f32>) {}";
+  };
+  EXPECT_EQ(refusal(of_rank(64)), "");
+  EXPECT_THAT(refusal(of_rank(65)), HasSubstr("a tensor has more than 64 axes"));
+}
+
 TEST(Limits, ALongModuleIsRefusedBeforeItsEnd) {
   EXPECT_THAT(refusal("func.func @main() {" + repeated("\"a.b\"():()->()\n", 1'000'001) + "?"),
               HasSubstr("the module has over 1000000 ops"));

@@ -6,7 +6,6 @@
 #include "ir/op_table.h"
 #include "ir/verifier.h"
 #include "support/error.h"
-#include "support/files.h"
 
 namespace pliant::ir {
 namespace {
@@ -58,12 +57,6 @@ TEST(Text, SpellingDoesNotChangeWhatIsPrinted) {
                 %u = constant value=i8[2, 1] [1, 0x2]
                 return %t, %u
               })")));
-}
-
-TEST(Text, TheManualsExampleIsValid) {
-  const std::string manual = read_file(TEST_DIR "/../../docs/ir.md");
-  const size_t start = manual.find("func @");
-  EXPECT_NO_THROW(verify(parse(manual.substr(start, manual.find("```", start) - start))));
 }
 
 TEST(Text, EachRowIsFoundByItsCodeAndItsName) {

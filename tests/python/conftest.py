@@ -9,7 +9,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 # Its tests need another default platform, and so a process of their own.
 collect_ignore = ["plugin"]
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("commands", "helpers")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -25,6 +25,11 @@ def normal(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
 
 
+def count(x):
+    """A number that depends on data."""
+    return (x > 0).sum()
+
+
 def assert_same(got, want):
     """The same tree, types and shapes, with floats equal but for rounding."""
     assert jax.tree.structure(got) == jax.tree.structure(want)
@@ -48,10 +53,10 @@ def counting(**expected):
     assert {key: after[key] - before[key] for key in expected} == expected
 
 
-def line_after(count=1):
+def line_after(lines=1):
     """How messages name a line below the caller's."""
     frame = sys._getframe(1)
-    return f"{frame.f_code.co_filename}:{frame.f_lineno + count}"
+    return f"{frame.f_code.co_filename}:{frame.f_lineno + lines}"
 
 
 def run_python(script, **environment):

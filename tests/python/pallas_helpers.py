@@ -81,3 +81,7 @@ def assert_matches_with_gradients(kernel, reference, *args):
 
 def three(*shape):
     return [normal(*shape, seed=seed) for seed in range(3)]
+
+
+def double(x_ref, out_ref):
+    out_ref[...] = 2 * x_ref[...]

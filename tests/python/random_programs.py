@@ -24,9 +24,10 @@ import pliant
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
-# These are only moved, compared and converted.
-NARROW = ["int4", "uint4", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float4_e2m1fn"]
-TYPES = [*INTEGERS, *FLOATS, *COMPLEX, *NARROW, "bool", *["float32"] * 8, *["int32"] * 3]
+# These are only moved, compared and converted. XLA cannot run the floats of 6 bits.
+FLOAT8 = ["e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+NARROW = ["int2", "uint2", "int4", "uint4", "float4_e2m1fn", *(f"float8_{x}" for x in FLOAT8)]
+TYPES = [*INTEGERS, *FLOATS, *COMPLEX, *NARROW, "bool", *["float32"] * 11, *["int32"] * 4]
 SHAPES = ["n", "n, m", "m, n", "n, 3", "m, 16", "n, m, 2", "4, n, m", "n + 1, 2*m"]
 SIZES = [1, 2, 3, 5, 8, 9, 17, 33]
 OPS = []
@@ -299,12 +300,19 @@ def scan(r, x, y):
     ][..., 0]
 
 
+def grown(x, mask):
+    """XLA cannot compile a loop whose carry grows, so its side runs this one in Python."""
+    with jax.disable_jit(not isinstance(x, jax.core.Tracer)):
+        return lax.fori_loop(0, mask.sum() % 4, lambda _, y: jnp.concatenate([y[-2:], y]), x)
+
+
 def selection(r, x):
     """Its size depends on data."""
     mask = to_type(x, jnp.int32) > r.randrange(-3, 4)
     return r.choice(
         [
             lambda: x[mask],
+            lambda: grown(x, mask),
             lambda: jnp.nonzero(mask)[-1],
             lambda: jnp.unique(to_type(x, jnp.int32)),
             lambda: summable(x)[mask.reshape(mask.shape[0], -1)[:, 0]].sum(0),
@@ -390,7 +398,7 @@ def difference(program, device):
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     for a, b in zip(got, want, strict=True):
-        if (a.dtype, a.shape) != (b.dtype, b.shape) or not np.array_equal(a, b):
+        if (a.dtype, a.shape) != (b.dtype, b.shape) or not np.array_equal(a, b, equal_nan=True):
             return f"with {options}, Pliant gives\n{a!r}\nbut XLA\n{b!r}"
     return None
 

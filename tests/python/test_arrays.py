@@ -118,5 +118,6 @@ def test_nothing_is_copied_in_or_out():
 
 
 def test_a_dropped_result_gives_its_memory_to_the_next_call():
-    x = normal(100, 100)
+    x = normal(256, 256)
+    flip(x)
     assert len({flip(x).unsafe_buffer_pointer() for _ in range(5)}) == 1

@@ -116,7 +116,7 @@ def test_a_module_with_wrong_arguments():
         add(normal(2, 3), y=normal(2, 3))
     with raises(TypeError, "float32", "int32"):
         add(normal(2, 3), normal(2, 3, dtype=np.int32))
-    with raises(ValueError, "2", "5"):
+    with raises(ValueError, "arg0_0=2", "arg1_0=5"):
         add(normal(2, 3), normal(5, 3))
     with raises(TypeError, "cannot transform"):
         jax.vmap(add)(normal(4, 2, 3), normal(4, 2, 3))
@@ -150,7 +150,7 @@ def test_a_result_that_is_too_large(size, kind, text):
         ({"shapes": ({"a": "n"},)}, ValueError, "for `x`"),
         ({"shapes": ("n +",)}, ValueError, "'n +'"),
         ({"shapes": ("(n",)}, ValueError, "'(n'"),
-        ({"shapes": ("n*n",)}, ValueError, "n"),
+        ({"shapes": ("n*n",)}, ValueError, "cannot solve for `n`"),
         ({"shapes": ("n",), "constraints": "n >= 2"}, TypeError, "`constraints`"),
         ({"shapes": ("n",), "constraints": ("n > 2",)}, ValueError, "'n > 2'"),
         ({"shapes": ("n",), "constraints": ("m >= 2",)}, ValueError, "`m`"),

@@ -58,5 +58,5 @@ def test_it_can_be_the_first_call_of_a_process():
 def test_bad_input():
     with pytest.raises(TypeError, match=re.escape("from pliant.jit or an Executable")):
         pliant.bench(jnp.sin, 1.0)
-    with pytest.raises(ValueError, match="3"):
+    with pytest.raises(ValueError, match="must have size 3"):
         pliant.bench(pliant.compile(ADD), normal(2, 4), normal(2, 4))

@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from commands import command, fails, succeeds
 from helpers import ADD, assert_same, normal
 
 import pliant
@@ -24,26 +23,6 @@ func @main(%x: f32[n], %y: f32[n]) {
   return %b, %a
 }
 """
-
-
-def command(*args, stdin=None):
-    line = [Path(sys.executable).with_name("pliant"), *args]
-    return subprocess.run(
-        line, input=stdin, capture_output=True, text=True, timeout=60, check=False
-    )
-
-
-def succeeds(*args, stdin=None):
-    result = command(*args, stdin=stdin)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
-
-
-def fails(*args):
-    result = command(*args)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert re.fullmatch(r"pliant: .+\n", result.stderr)
-    return result.stderr
 
 
 @pytest.fixture(autouse=True)

@@ -1,19 +1,16 @@
 """Sizes that depend on data. JAX without `jit` has the right results."""
 
+import re
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same, counting, line_after, normal
+from helpers import assert_same, count, counting, line_after, normal
 from jax import lax
 
 import pliant
-
-
-def count(x):
-    return (x > 0).sum()
 
 
 def digits(x):
@@ -187,7 +184,7 @@ def test_a_saved_program_keeps_them(tmp_path):
 
 
 def test_sizes_that_turn_out_unequal():
-    line = line_after()
+    line = re.escape(line_after())
     f = pliant.jit(lambda x, y: x[x > 0] + y[y > 0], shapes="n")
     assert_same(f(normal(9), normal(9)), 2 * positives(normal(9)))
     with pytest.raises(ValueError, match=line):
@@ -210,14 +207,14 @@ def test_a_size_that_differs_across_a_batch():
 
 
 def test_a_scan_cannot_stack_them():
-    line = line_after()
+    line = re.escape(line_after())
     f = pliant.jit(lambda x: lax.map(lambda t: x[x > t], x))
     with pytest.raises(TypeError, match=f"{line} depends on data"):
         f(normal(4))
 
 
 def test_python_cannot_have_one_as_a_number():
-    line = line_after()
+    line = re.escape(line_after())
     f = pliant.jit(lambda x: x / len(x[x > 0]), shapes="n")
     with pytest.raises(TypeError, match=f"{line}, but this size depends on data"):
         f(normal(4))
@@ -235,5 +232,5 @@ def test_a_python_branch_that_changes_within_a_loop():
     def step(total, t):
         return (total + 1 if jnp.arange(t).size > 1 else total), None
 
-    with pytest.raises(ValueError, match=f"{line_after(-2)} is decided while"):
+    with pytest.raises(ValueError, match=f"{re.escape(line_after(-2))} is decided while"):
         pliant.jit(lambda x: lax.scan(step, 0, x)[0])(np.arange(4))

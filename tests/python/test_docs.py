@@ -1,5 +1,6 @@
 """Runs the snippets of each page, many of which assert what their text says."""
 
+import itertools
 import os
 import re
 import shlex
@@ -37,11 +38,29 @@ func @main(%x: f32[n, 3], %w: f32[3, 8]) {
 }
 """
 USERS_COMMAND = re.compile(r"pliant |JAX_PLATFORMS=pliant python ")
+SHORTER = {
+    r"(seconds[= ])60\b": r"\g<1>1",
+    r"(PROGRAMS=|SWEEPS=|random_programs\.py )\d+": r"\g<1>1",
+    r"^(pliant tune (?!.*--seconds).*)": r"\1 --seconds 1",
+    r"--processes 4": "--processes 4 --steps 2",
+    r"harnesses\.py$": "harnesses.py --sample=1 --limit=5",
+}
+# The commands that cannot run within these tests. What they name must exist.
+NOT_RUN = {
+    "runs these tests, or longer ones": r"^make (test|check-fuzz)|pytest|^source ",
+    "test_examples.py or test_devices.py needs it done": r"^make (demo|runtime-aarch64)",
+    "`make check-package` or `make check-examples` runs it": r"^cmake|examples/edge|^out/classify",
+    "needs two hosts": "host0",
+    "measures, and needs an idle machine": "benchmarks/",
+    "is not part of the project": r"\.\./shared/",
+}
 
 
 def snippets(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-    return [re.sub(r"(seconds[= ])60\b", r"\g<1>1", snippet) for snippet in found]
+    text = page.read_text()
+    for pattern, shorter in SHORTER.items():
+        text = re.sub(pattern, shorter, text, flags=re.MULTILINE)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def commands(page):
@@ -57,7 +76,9 @@ def pages_where(condition):
 def run(command, **environment):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | environment | {"PATH": path}
-    done = subprocess.run(command, shell=True, env=environment, capture_output=True, check=False)
+    done = subprocess.run(
+        command, shell=True, env=environment, capture_output=True, timeout=900, check=False
+    )
     assert done.returncode == 0, f"{command}: {done.stderr.decode()}"
     return done.stdout
 
@@ -94,15 +115,25 @@ def test_the_commands_of(page):
 
 
 @pages_where(lambda page: not all(map(USERS_COMMAND.match, commands(page))))
-def test_the_builds_and_benchmarks_exist_that_are_named_in(page):
-    """They take too long to run here."""
-    text = "\n".join(commands(page))
-    for target in re.findall(r"^make ([\w-]+)", text, re.MULTILINE):
-        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
-    for path in re.findall(
-        r"(?<![\w/])(?:benchmarks|examples|tests|tools|build/tests)/[\w/.]+", text
-    ):
-        assert (ROOT / path).exists()
+def test_the_commands_for_the_checkout_of(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for command in itertools.filterfalse(USERS_COMMAND.match, commands(page)):
+        if not re.search("|".join(NOT_RUN.values()), command):
+            run(command)
+        for target in re.findall(r"^make ([\w-]+)", command):
+            assert f"\n{target}:" in Path("Makefile").read_text()
+        for path in re.findall(r"(?<![\w/])(?:benchmarks|examples|tests)/[\w/.]+", command):
+            assert Path(path).exists()
+
+
+def test_the_benchmarks_can_be_imported():
+    """But for those that need the packages of rivals."""
+    names = {path.stem for path in ROOT.glob("benchmarks/*.py")} - {
+        "models",
+        "rivals",
+        "against_tvm",
+    }
+    run(f"python -c 'import {', '.join(sorted(names))}'", PYTHONPATH=str(ROOT / "benchmarks"))
 
 
 def test_the_example_of_the_ir():

@@ -184,6 +184,7 @@ def check(fun, shapes, make_state, *others):
     state, others = jax.block_until_ready((make_state(None), [other(None) for other in others]))
     addresses = lambda: [leaf.unsafe_buffer_pointer() for leaf in jax.tree.leaves(state)]
     before, size = addresses(), sum(leaf.nbytes for leaf in jax.tree.leaves(state))
+    open("/proc/self/clear_refs", "w").write("5")  # resets the peak
     resident = kilobytes("VmRSS")
     for _ in range(3):
         state = f(state, *others)

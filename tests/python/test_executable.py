@@ -98,7 +98,7 @@ def test_exported_keeps_its_constraints():
     for source in (exported, exported.mlir_module_serialized):
         executable = pliant.compile(source)
         assert_same(executable(normal(9)), normal(9)[:8])
-        with pytest.raises(ValueError, match="8"):
+        with pytest.raises(ValueError, match=">= 8"):
             executable(normal(7))
 
 

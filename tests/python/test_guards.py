@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 import threading
 import warnings
 
@@ -19,7 +20,7 @@ SIZES = [10, 7, 12, 20, 1, 0, 2, 33, 12]
 
 
 def matches_jax(fun, shapes="n", sizes=SIZES):
-    ours = pliant.jit(fun, shapes=shapes)
+    ours, compared = pliant.jit(fun, shapes=shapes), 0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for n in sizes:
@@ -30,6 +31,8 @@ def matches_jax(fun, shapes="n", sizes=SIZES):
                     ours(normal(n))
             else:
                 assert_same(ours(normal(n)), want)
+                compared += 1
+    assert compared > 0
     return pliant.explain(ours)
 
 
@@ -49,7 +52,7 @@ GUARDED = {
     "shifts": lambda n: (n << 2) + (n >> 1),
     "power": lambda n: n**-0.5 + n**2,
     "quotient": lambda n: 1 / n,
-    "float_in_64_bits": lambda n: (n + 1e-9) - n,
+    "float_in_64_bits": lambda n: ((n + 1e-9) - n) * 1e9,
     "ceil": lambda n: math.ceil(n / 4),
     "numpy_sqrt": lambda n: np.sqrt(n),
     "numpy_prod": lambda n: np.prod((n, 3)),
@@ -108,7 +111,7 @@ def test_a_pin_holds_only_in_its_branch():
 def test_strict_makes_a_pin_an_error():
     line = line_after()
     f = pliant.jit(lambda x: x / len(x), shapes="n", strict=True)
-    with pytest.raises(TypeError, match=f"`n` is pinned at {line}"):
+    with pytest.raises(TypeError, match=f"`n` is pinned at {re.escape(line)}"):
         f(normal(3))
     g = pliant.jit(lambda x: x if x.shape[0] > 3 else -x, shapes="n", strict=True)
     for n in (0, 1, 5):

@@ -3,11 +3,11 @@
 import pytest
 from library_sweep import FUNCTIONS, PINNED, check
 
-MENDED = ["numpy.cov", "numpy.place", "numpy.vander", "lax.composite", "scipy.fft.idct"]
+ALWAYS = ["numpy.cov", "numpy.place", "numpy.vander", "lax.composite", "scipy.fft.idct"]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [*MENDED, "numpy.unstack", *list(FUNCTIONS)[7::50]])
+@pytest.mark.parametrize("name", [*ALWAYS, "numpy.unstack", *list(FUNCTIONS)[7::50]])
 def test_right_and_dynamic(name):
     obstacle = check(name)
     assert (obstacle is not None) == (name in PINNED), obstacle

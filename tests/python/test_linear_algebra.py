@@ -1,14 +1,10 @@
 """LAPACK and FFT, against JAX's `cpu` platform and NumPy."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from commands import command
 from helpers import normal
 from jax import lax
 from jax.lax import linalg
@@ -208,10 +204,8 @@ def test_the_command_runs_text_and_saved_programs(tmp_path):
         return jnp.linalg.inv(a) + jnp.linalg.svdvals(a) + jnp.linalg.eigvalsh(a) + spectrum / 1e3
 
     def run(source, **environment):
-        line = [Path(sys.executable).with_name("pliant"), "run", source, "a.npy", "-o", "y.npy"]
-        return subprocess.run(
-            line, cwd=tmp_path, env=os.environ | environment, capture_output=True, check=False
-        )
+        paths = [tmp_path / source, tmp_path / "a.npy", "-o", tmp_path / "y.npy"]
+        return command("run", *paths, **environment)
 
     a = positive(6, 6, dtype="float64")
     np.save(tmp_path / "a.npy", a)
@@ -219,9 +213,9 @@ def test_the_command_runs_text_and_saved_programs(tmp_path):
     pliant.jit(f, shapes="n, n").compile(a).save(tmp_path / "f.pliant")
     want = jax.jit(f)(a)
     for source in ("f.mlir", "f.pliant"):
-        assert run(source).stderr == b""
+        assert run(source).stderr == ""
         assert_close(np.load(tmp_path / "y.npy"), want)
-    assert b"cannot load LAPACK" in run("f.pliant", PLIANT_LAPACK="no-such-library.so").stderr
+    assert "cannot load LAPACK" in run("f.pliant", PLIANT_LAPACK="no-such-library.so").stderr
 
 
 def transforms(fft, irfft, x):

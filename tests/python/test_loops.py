@@ -4,14 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same, counting, normal, run_python
+from helpers import assert_same, count, counting, normal, run_python
 from jax import lax
 
 import pliant
-
-
-def count(x):
-    return (x > 0).sum()
 
 
 def shrink(x):
@@ -187,8 +183,9 @@ def test_ctrl_c_stops_a_loop_that_never_ends():
 
         f = pliant.jit(lambda x: jax.lax.while_loop(lambda y: y != 0, lambda y: y + 2, x))
         assert f(-4) == 0
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         try:
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             f(1)
         except KeyboardInterrupt:
             print("stopped", f(-2))

@@ -95,3 +95,5 @@ def test_arrays_of_over_two_billion_elements():
     assert run(lambda x, i: lax.dynamic_slice(x, (i, 1), (1, 1)), rows - 2) == 4
     ones = np.ones((3, columns), np.float32)
     assert run(lambda x, w: w @ x.T.astype(w.dtype), ones)[2, -2:].tolist() == [4, 3]
+    with pytest.raises(NotImplementedError, match="too long for 32-bit indices"):
+        run(lambda x: x[x > 0])

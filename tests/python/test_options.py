@@ -2,16 +2,14 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from commands import fails, succeeds
 from helpers import ADD, ROOT, assert_same, counting, normal
-from test_cli import fails, succeeds
 
 import pliant
 
@@ -123,8 +121,7 @@ def test_names_stay_text_in_dumps_and_traces(tmp_path):
     texts = [pliant.explain(f), *(path.read_text() for path in (tmp_path / "dumps").iterdir())]
     assert [text for text in texts if "\x1b" in text or "\n}\\x1b" in text] == []
     for path in (tmp_path / "dumps").glob("*optimizations.txt"):
-        command = [Path(sys.executable).with_name("pliant"), "opt", path]
-        assert "ü" in subprocess.check_output(command, text=True)
+        assert "ü" in succeeds("opt", path)
 
 
 def test_options_on_the_command_line(tmp_path, monkeypatch):

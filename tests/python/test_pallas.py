@@ -11,15 +11,11 @@ from helpers import assert_same, normal, run_python
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from pallas_helpers import assert_at_all_sizes, by_rows, floats, ints, run, tensor_cores
+from pallas_helpers import assert_at_all_sizes, by_rows, double, floats, ints, run, tensor_cores
 
 import pliant
 
 SHARED = "loop whose steps threads share"
-
-
-def double(x_ref, out_ref):
-    out_ref[...] = 2 * x_ref[...]
 
 
 def plan_of(fun, *args):

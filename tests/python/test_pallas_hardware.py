@@ -17,6 +17,7 @@ from pallas_helpers import (
     assert_at_all_sizes,
     assert_declares_parallel,
     by_rows,
+    double,
     floats,
     ints,
     run,
@@ -26,10 +27,6 @@ import pliant
 
 ANYWHERE = pl.BlockSpec(memory_space=pl.ANY)
 DMA = pltpu.SemaphoreType.DMA
-
-
-def double(x_ref, out_ref):
-    out_ref[...] = 2 * x_ref[...]
 
 
 @pytest.mark.parametrize("space", [pl.ANY, pl.HOST, pltpu.HBM, pltpu.VMEM, pltpu.SMEM], ids=str)

@@ -4,8 +4,6 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 import time
 import xml.etree.ElementTree
 from pathlib import Path
@@ -13,6 +11,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import pytest
+from commands import command, fails, running, succeeds
 from helpers import assert_same, counting, normal, run_python
 
 import pliant
@@ -36,16 +35,10 @@ def _own_cache(tmp_path, monkeypatch):
     Path("product.mlir").write_text(PRODUCT)
 
 
-def start(*args):
-    line = [Path(sys.executable).with_name("pliant"), *args]
-    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def command(*args, status=0):
-    process = start(*args)
-    printed, errors = process.communicate(timeout=60)
-    assert process.returncode == status, errors
-    return printed if status == 0 else errors
+def tune(*args):
+    done = command(*TUNE, *args)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def variants(subject):
@@ -111,7 +104,7 @@ def import_rule(regions):
         for rows, schedule in regions
     ]
     Path("results.json").write_text("\ufeff" + json.dumps(results, indent=2), newline="\r\n")
-    assert "1 of them for this CPU" in command("cache", "import", "results.json")
+    assert "1 of them for this CPU" in succeeds("cache", "import", "results.json")
 
 
 TWO_VARIANTS = [([1, 9], {"tile_rows": "1"}), ([10, 99], {"tile_rows": "3"})]
@@ -231,13 +224,12 @@ def test_what_cannot_be_tuned():
 def test_two_commands_share_a_cache():
     Path("rows.mlir").write_text(PRODUCT.replace("[1] x [0]", "[1] x [1]"))
     other = [word.replace("product", "rows").replace("tuned", "other") for word in TUNE]
-    second = start(*[word.replace("arg1_1", "arg1_0") for word in other], "--seconds", "3")
-    table = command(*TUNE, "--seconds", "3", "--plot", "speed.svg")
-    second.communicate(timeout=60)
-    assert second.returncode == 0
+    with running(*[word.replace("arg1_1", "arg1_0") for word in other], "--seconds", "3") as second:
+        table = tune("--seconds", "3", "--plot", "speed.svg")
+        assert second.wait(60) == 0
     assert "Tuned variants" in table
-    assert "flops: 2*arg0_0*arg0_1*arg1_1" in command("explain", "tuned.pliant")
-    assert len(json.loads(command("cache", "export", "-"))["kernels"]) == 2
+    assert "flops: 2*arg0_0*arg0_1*arg1_1" in succeeds("explain", "tuned.pliant")
+    assert len(json.loads(succeeds("cache", "export", "-"))["kernels"]) == 2
     for m, k, n in [(0, 3, 3), (1, 1, 1), (70, 129, 199), (500, 3, 40)]:
         a, b = normal(m, k), normal(k, n)
         assert_same(pliant.load("tuned.pliant")(a, b), a @ b)
@@ -245,23 +237,23 @@ def test_two_commands_share_a_cache():
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_goes_on_from_one_that_was_stopped(stop):
-    process = start(*TUNE, "--seconds", "3600")
     deadline = time.monotonic() + 60
-    while not any(len(path.name) == 32 for path in Path("cache").glob("measurements/*")):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    process.send_signal(stop)
-    process.communicate(timeout=60)
-    assert process.returncode == -stop
+    with running(*TUNE, "--seconds", "3600") as process:
+        while not any(len(path.name) == 32 for path in Path("cache").glob("measurements/*")):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        process.send_signal(stop)
+        assert process.wait(60) == -stop
     assert os.path.exists("tuned.pliant") == (stop == signal.SIGINT)
-    assert re.search(r"after [1-9]\d* earlier", command(*TUNE, "--seconds", "0.5"))
+    assert re.search(r"after [1-9]\d* earlier", tune("--seconds", "0.5"))
 
 
 def test_ctrl_c_stops_python_too():
     script = f"""
         import os, signal, threading, pliant
-        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         try:
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
             pliant.tune(pliant.compile({PRODUCT!r}), seconds=3600, quiet=True)
         except KeyboardInterrupt:
             print("stopped")
@@ -281,7 +273,7 @@ def test_ctrl_c_stops_python_too():
     ],
 )
 def test_the_command_refuses(args, cause):
-    assert cause in command("tune", "product.mlir", "-o", "tuned.pliant", *args, status=1)
+    assert cause in fails("tune", "product.mlir", "-o", "tuned.pliant", *args)
     assert not os.path.exists("tuned.pliant")
 
 
@@ -302,3 +294,9 @@ def test_a_call_is_recorded_once_though_it_breaks_a_guard():
         with pytest.raises(ValueError, match="being recorded already"), pliant.record_sizes(f):
             pass
     assert profile.calls == 4
+
+
+def test_a_budget_too_short_for_a_round_still_gives_one(capsys):
+    pliant.tune(jitted_layer().compile(normal(5, 96), W), {"n": (16, 300)}, 0.001)
+    assert re.search(r"\d\.\d\d  n=\d+\n", capsys.readouterr().out)
+    assert json.loads(succeeds("cache", "export", "-"))["kernels"]

@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <thread>
 
@@ -68,14 +70,14 @@ void expect_two_additions(const Tensor& result, int64_t n) {
 }
 
 TEST(Executable, RunsAtEverySizeAndItsResultsOutliveIt) {
-  std::vector<Tensor> results;
+  std::map<int64_t, Tensor> results;
   {
     const Executable executable(two_additions());
     for (const int64_t n : {0, 1, 1024, 300'001, 7, 70'000}) {
-      results.push_back(executable.run(std::vector{iota(n)})[0]);
+      results[n] = executable.run(std::vector{iota(n)})[0];
     }
   }
-  for (const Tensor& result : results) expect_two_additions(result, result.dims[0]);
+  for (const auto& [n, result] : results) expect_two_additions(result, n);
 }
 
 TEST(Executable, RunsOnManyThreadsAtOnce) {
@@ -145,11 +147,12 @@ TEST(Executable, FlushesDenormalsOnEveryThreadAndOnlyWhileItRuns) {
   static volatile float tiny = std::numeric_limits<float>::min();
   const KernelFunction halve = [](const int64_t* arguments, int64_t begin, int64_t end, std::byte*,
                                   const void* const*) {
-    for (int64_t i = begin; i < end; ++i) reinterpret_cast<float*>(arguments[0])[i] = tiny / 2;
+    for (int64_t i = begin; i < end; ++i) reinterpret_cast<float*>(arguments[0])[i] = -tiny / 2;
   };
   Sketch s;
   s.program.steps = {s.launch(halve, {s.result(DType::F32, {"50000"})}, "50000")};
-  EXPECT_THAT(values_of<int32_t>(Executable(s.program).run({})[0]), Each(0));
+  EXPECT_THAT(values_of<int32_t>(Executable(s.program).run({})[0]),
+              Each(std::bit_cast<int32_t>(-0.0F)));
   EXPECT_GT(tiny / 2, 0);
 }
 

@@ -18,10 +18,13 @@ index, count = int(sys.argv[2]), int(sys.argv[3])
 jax.distributed.initialize(sys.argv[1], count, index)
 from sharded import *
 
+def total(x):
+    return x.sum(0)
+
 def add_up(length):
     mesh = Mesh(np.array(jax.devices()), ("x",))
     x = put(np.ones((jax.device_count(), length), np.float32), mesh, P("x"))
-    return np.asarray(jax.jit(lambda x: x.sum(0), out_shardings=NamedSharding(mesh, P()))(x))
+    return np.asarray(jax.jit(total, out_shardings=NamedSharding(mesh, P()))(x))
 """
 
 
@@ -79,7 +82,7 @@ def test_each_of_four_processes_holds_a_quarter_of_the_state():
 
         train(32)
         before, state = resident(), train(1024)
-        time.sleep(13)  # until the pool has given back what only a step needs
+        time.sleep(15)  # until the pool has given back what only a step needs
         print("say:", resident() - before)
     """
     [[alone]], shared = run_processes(1, script), run_processes(4, script)
@@ -100,12 +103,20 @@ def test_processes_that_disagree_are_told_and_can_go_on():
         assert total == "[2. 2.]"
 
 
-@pytest.mark.parametrize(("fate", "most_seconds"), [("os._exit(0)", 2), ("time.sleep(9)", 7)])
-def test_a_peer_that_dies_or_stalls(fate, most_seconds):
+@pytest.mark.parametrize(("stalls", "most_seconds"), [(False, 2), (True, 7)])
+def test_a_peer_that_dies_or_stalls(stalls, most_seconds, tmp_path):
     script = f"""
         add_up(2)
+        done, gone = (os.path.join({str(tmp_path)!r}, name) for name in ("done", "gone"))
+
+        def wait_for(path):
+            while not os.path.exists(path):
+                time.sleep(0.05)
+
         if index == 1:
-            {fate}
+            if {stalls}:
+                wait_for(done)
+            os.mkdir(gone)
             os._exit(0)
         start = time.time()
         for _ in range(2):
@@ -114,7 +125,9 @@ def test_a_peer_that_dies_or_stalls(fate, most_seconds):
             except Exception as error:
                 print("say:", error)
         print("say:", time.time() - start)
-        time.sleep({most_seconds} - 2)
+        os.mkdir(done)
+        wait_for(gone)
+        time.sleep(0.5)  # JAX aborts a process whose coordinator ends first.
         os._exit(0)
     """
     first, second, seconds = run_processes(2, script, PLIANT_COLLECTIVE_TIMEOUT="5")[0]

@@ -52,7 +52,7 @@ def test_sharding_annotations_on_one_device_change_nothing():
     np.testing.assert_array_equal(f(jax.device_put(normal(4), sharding)), normal(4) + 1)
 
 
-def test_pmap_and_shard_map_over_the_one_device():
+def test_pmap_and_shard_map_over_one_device():
     def share(x):
         return x / jax.lax.psum(x.sum(), "i") + jax.lax.axis_index("i")
 
@@ -228,5 +228,6 @@ def test_after_the_third_shape_nine_in_ten_generate_no_kernel(fun):
         x = normal(batch, length, 32)
         result = f(x, w)
         generating.append(pliant.stats()["kernels_generated"] > before)
+        if generating[-1] or len(generating) % 4 == 3:
+            assert_same(result, on_cpu(f, x, w))
     assert sum(generating[3:]) <= 2, generating
-    assert_same(result, on_cpu(f, x, w))

@@ -13,14 +13,7 @@ def assert_as_on_cpu(program, tolerance):
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
 
 
-class TreeNodeTypes:
-    def __contains__(self, kind):
-        return jax.tree_util.is_tree_node(kind)
-
-
 def test_a_flax_training_loop_with_optax():
-    # Flax 0.12 imports this private name, which JAX 0.12 has dropped.
-    vars(jax._src.tree_util).setdefault("_registry", TreeNodeTypes())  # noqa: TID251
     import optax
     from flax import nnx
 

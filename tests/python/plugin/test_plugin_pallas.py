@@ -4,16 +4,12 @@ import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from pallas_helpers import tensor_cores
+from pallas_helpers import double, tensor_cores
 from platforms import on_cpu, on_pliant
 
 import pliant
 
 BLOCK = pl.BlockSpec((8, 128), lambda i: (i, 0))
-
-
-def double(x_ref, out_ref):
-    out_ref[...] = 2 * x_ref[...]
 
 
 def doubled(x, **options):

@@ -99,7 +99,7 @@ def index_of(x):
 
 
 OPS = {
-    "reductions": lambda x: (x.sum(0), x.max(1), x.prod(), (x > 2).any(0), x.argmax(0)),
+    "reductions": lambda x: (x.sum(0), x.max(1), (1 + x / 16).prod(), (x > 2).any(0), x.argmax(0)),
     "a_seed": lambda x: (lax.reduce(x, 0.0, lax.max, (0,)), x.at[index_of(x)].add(x)),
     "orders": lambda x: (jnp.sort(x, 0), jnp.cumsum(x, 1), lax.top_k(x, 3), x[::-1]),
     "reshapes": lambda x: (x.reshape(-1) * 2, x.reshape(2, 4, 4, 4).sum(2), x.T.reshape(32, 4) + 1),

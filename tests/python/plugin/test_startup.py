@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -7,7 +6,8 @@ from helpers import ROOT, run_python
 
 def test_nothing_is_loaded_unless_the_platform_is_named():
     script = """
-        import pathlib, sys, jax
+        import logging, pathlib, sys, jax
+        logging.disable()  # JAX warns of an accelerator that it cannot use.
         print(jax.default_backend(), "jax_plugins.pliant" in sys.modules, "pliant" in sys.modules)
         print("libpliant" in pathlib.Path("/proc/self/maps").read_text())
     """
@@ -25,8 +25,3 @@ def test_a_sample_of_jaxs_primitive_harnesses():
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.startswith("50 of 50 pass")
-
-
-def test_the_snippet_on_several_devices():
-    page = (ROOT / "docs" / "distributed.md").read_text()
-    run_python(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], JAX_PLATFORMS="")
