@@ -2,7 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/compiler.h"
+#include "ir/interpreter.h"
+#include "ir/text.h"
+#include "tests/compiler/guarded_memory.h"
 #include "tests/compiler/programs.h"
+#include "tests/testing/tensors.h"
 
 namespace pliant::compiler::test {
 namespace {
@@ -39,6 +44,27 @@ TEST_P(Regressions, MatchTheInterpreter) {
 
 INSTANTIATE_TEST_SUITE_P(, Regressions, testing::Range<size_t>(0, std::size(kRegressions)),
                          [](const auto& info) { return kRegressions[info.param].name; });
+
+TEST(AtEachOptimizationLevel, AChoiceBetweenScalarsReadsNoMoreThanThem) {
+  for (const char* type : {"f32", "f64"}) {
+    const std::string text = fmt::format(R"(func @f(%a: {0}[1], %b: {0}[1], %x: {0}[1]) {{
+      %zero = iota {0} shape=[1] axis=0
+      %less = lt %a, %b
+      %chosen = select %less, %x, %zero
+      return %chosen
+    }})",
+                                         type);
+    const std::vector<Tensor> arguments = pliant::test::random_arguments(ir::parse(text), {});
+    for (Options options : runnable_options()) {
+      for (const int level : {0, 1, 2, 3}) {
+        options.optimization_level = level;
+        const runtime::Executable executable(compile(ir::parse(text), options));
+        EXPECT_EQ(pliant::test::run_guarded(executable, arguments, pliant::test::Flush::End),
+                  ir::interpret(ir::parse(text), arguments, {}));
+      }
+    }
+  }
+}
 
 }  // namespace
 }  // namespace pliant::compiler::test

@@ -89,6 +89,9 @@ class Pipeline {
     passes_.add(llvm::createLICMPass());
     const bool failed = machine_->addPassesToEmitFile(passes_, stream_, nullptr, output);
     internal_check(!failed, "LLVM cannot emit code for this target");
+    // Level 0 has just turned it on. It folds the load of one float into a blend of a whole vector,
+    // which reads past the array.
+    machine_->setFastISel(false);
   }
 
   const llvm::TargetMachine& machine() const { return *machine_; }
