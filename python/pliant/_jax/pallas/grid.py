@@ -18,6 +18,7 @@ from pliant._jax.pallas.memory import Memory
 from pliant._jax.pallas.parallel import parallel_axes
 from pliant._jax.pallas.views import Buffer, Span, Window
 from pliant._jax.tracing.expressions import Dim, is_at_most
+from pliant._jax.tracing.padding import resized
 
 __all__ = ["copies", "run"]  # The first registers its rules.
 
@@ -51,7 +52,7 @@ class _Grid:
 
     def _make_input(self, position: int, array: Any) -> Buffer:
         room = self._room_for(position, array.shape)
-        return self.memory.add(self.kernel.name_of(position), _resized(array, room))
+        return self.memory.add(self.kernel.name_of(position), resized(array, room))
 
     def _make_output(self, output: int) -> Buffer:
         kernel, aval = self.kernel, self.kernel.outputs[output]
@@ -63,7 +64,7 @@ class _Grid:
             if not is_apart and core.definitely_equal_shape(room, self.arrays[given].shape):
                 return self.arrays[given]
             array = self.memory.contents[self.arrays[given]].data
-            return self.memory.add(name, _resized(array, room))
+            return self.memory.add(name, resized(array, room))
         if wants_poison():
             data = jnp.full(room, memory.poison(aval.dtype))
         else:
@@ -109,7 +110,7 @@ class _Grid:
         )
         results = self.memory.take(self.arrays[self.kernel.first_output :])
         pairs = zip(results, self.kernel.outputs, strict=True)
-        return [_resized(result.data, aval.shape) for result, aval in pairs]
+        return [resized(result.data, aval.shape) for result, aval in pairs]
 
     def _run_in_order(self, fixed: dict[int, Any]) -> None:
         """All steps with these parallel indices. They have scratch and scalars of their own."""
@@ -187,13 +188,6 @@ def _in_whole_blocks(kind: Any, extent: Dim) -> Dim:
     if not isinstance(kind, pallas.Blocked) or core.definitely_equal(kind.block_size, extent):
         return extent
     return (extent + kind.block_size - 1) // kind.block_size * kind.block_size
-
-
-def _resized(array: Any, shape: tuple[Dim, ...]) -> Any:
-    if core.definitely_equal_shape(array.shape, shape):
-        return array
-    ends = [(0, new - old, 0) for new, old in zip(shape, array.shape, strict=True)]
-    return lax.pad(array, jnp.zeros((), array.dtype), ends)
 
 
 def _is_kept(kind: Any) -> bool:

@@ -11,6 +11,7 @@ from jax._src.lax.control_flow import conditionals
 from pliant._jax.tracing import hooks, jaxprs
 from pliant._jax.tracing.data_sizes import new_size
 from pliant._jax.tracing.expressions import Dim, are_identical, depends_on_data
+from pliant._jax.tracing.padding import resized
 from pliant._jax.tracing.session import current
 
 Branch = Callable[..., Any]
@@ -43,14 +44,6 @@ def _is_one_size(sizes: Sequence[Dim]) -> bool:
     )
 
 
-def _fit(array: Any, shape: Sequence[Dim]) -> Any:
-    """Only respells the shape: in the branch that runs, it is the array's own."""
-    gaps = [(0, new - old, 0) for new, old in zip(shape, array.shape, strict=True)]
-    if all(are_identical(gap, 0) for _, gap, _ in gaps):
-        return array
-    return lax.pad(array, jnp.zeros((), array.dtype), gaps)
-
-
 def _choose(index: Any, branches: Sequence[Branch], operands: Sequence[Any]) -> Any:
     """A first choice finds only the sizes of the results, and a second one gives the arrays."""
     leaves = jax.tree.leaves(operands)
@@ -78,7 +71,8 @@ def _choose(index: Any, branches: Sequence[Branch], operands: Sequence[Any]) -> 
         return sizes
 
     def compute(region: jaxprs.Jaxpr) -> Branch:
-        return lambda: list(map(_fit, map(jnp.asarray, jaxprs.run(region, *leaves)), shapes))
+        # This only respells a shape: in the branch that runs, it is the array's own.
+        return lambda: list(map(resized, map(jnp.asarray, jaxprs.run(region, *leaves)), shapes))
 
     if open_axes:
         counts = lax.switch(index, list(map(measure, regions)))
