@@ -139,18 +139,6 @@ std::optional<StridedView> view_with_strides(const Value* value, const Value* ba
   return view;
 }
 
-bool is_dense(const StridedView& view, const Shape& shape, const shape::Facts& facts) {
-  if (std::ranges::count(shape, 0) > 0) return true;
-  const Sizes dense = shape::dense_strides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!facts.prove_equal(view.strides[axis], dense[axis]) &&
-        !facts.prove_at_most(shape[axis], 1)) {
-      return false;
-    }
-  }
-  return true;
-}
-
 bool changes_only_unit_axes(const Op& op) {
   if (op.code != OpCode::Reshape && op.code != OpCode::Broadcast) return false;
   Shape from = op.operands[0]->shape();

@@ -32,9 +32,6 @@ std::optional<StridedView> strided_view(const Value* value, const shape::Facts& 
 std::optional<StridedView> view_with_strides(const Value* value, const Value* base,
                                              const Sizes& strides, const shape::Facts& facts);
 
-/// Whether the view is a contiguous row-major part of its base.
-bool is_dense(const StridedView& view, const Shape& shape, const shape::Facts& facts);
-
 /// Whether the op is a Reshape or Broadcast that only adds or drops axes of the constant size 1.
 bool changes_only_unit_axes(const Op& op);
 

@@ -4,6 +4,7 @@
 
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "support/error.h"
 #include "tests/compiler/programs.h"
 
 namespace pliant::compiler::test {
@@ -107,7 +108,7 @@ TEST(LateSizes, ACheckLetsLaterOpsRelyOnIt) {
                                                  positives(), check))));
   };
   EXPECT_NO_THROW(verify(R"(check_size "$1 == n" origin="a test")"));
-  EXPECT_ANY_THROW(verify(""));
+  EXPECT_THAT([&] { verify(""); }, ThrowsMessage<UserError>(HasSubstr("reshape: cannot prove")));
 }
 
 }  // namespace

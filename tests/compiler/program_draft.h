@@ -8,8 +8,8 @@
 #include "ir/builder.h"
 #include "ir/op_table.h"
 #include "support/error.h"
-#include "tests/compiler/random.h"
 #include "tests/compiler/random_program.h"
+#include "tests/testing/random.h"
 
 namespace pliant::test {
 

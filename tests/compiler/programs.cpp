@@ -16,7 +16,7 @@
 #include "runtime/executable.h"
 #include "support/hash.h"
 #include "tests/compiler/guarded_memory.h"
-#include "tests/compiler/random.h"
+#include "tests/testing/random.h"
 #include "tests/testing/tensors.h"
 
 namespace pliant::compiler::test {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/ir.h"
-#include "tests/compiler/random.h"
+#include "tests/testing/random.h"
 
 /// Random valid programs, written so that every correct compiler gives nearly the same bits.
 namespace pliant::test {

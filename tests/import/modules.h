@@ -8,8 +8,8 @@
 #include "import/import.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
-#include "support/error.h"
 #include "support/files.h"
+#include "tests/testing/errors.h"
 
 namespace pliant::test {
 
@@ -37,15 +37,9 @@ inline std::string main_ir(std::string_view rest) {
   return ir::print(ir::parse("func @main" + std::string(rest)));
 }
 
-/// The message with which the module is refused; empty if it is not.
 inline std::string refusal(std::string_view source,
                            const importer::Declarations& declarations = {}) {
-  try {
-    importer::import_module(source, declarations);
-  } catch (const UserError& error) {
-    return error.what();
-  }
-  return "";
+  return error_of([&] { importer::import_module(source, declarations); });
 }
 
 /// Both texts start after `@main`.

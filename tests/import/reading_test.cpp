@@ -157,14 +157,14 @@ TEST(Limits, DeepNestingIsRefused) {
         << source.substr(0, 40);
   }
   EXPECT_EQ(refusal("#a = " + repeated("[", 200) + repeated("]", 200) + " func.func @main() {}"),
-            "");
+            "no error");
 }
 
 TEST(Limits, ATensorHasAtMost64Axes) {
   const auto of_rank = [](int rank) {
     return "func.func @main(%x: tensor<" + repeated("1x", rank) + "f32>) {}";
   };
-  EXPECT_EQ(refusal(of_rank(64)), "");
+  EXPECT_EQ(refusal(of_rank(64)), "no error");
   EXPECT_THAT(refusal(of_rank(65)), HasSubstr("a tensor has more than 64 axes"));
 }
 

@@ -7,15 +7,14 @@
 namespace pliant::ir {
 namespace {
 
-/// The first result of the function as "offset [strides]", with "dense" if it is.
+/// The first result of the function as "offset [strides]".
 std::string view_of(std::string_view text) {
   const Function function = parse(text);
   const Value* result = function.body.results[0];
   const std::optional<StridedView> view = strided_view(result, function.facts);
   if (!view) return "none";
   EXPECT_EQ(view->base, function.body.arguments[0].get());
-  return fmt::format("{} [{}]{}", view->offset, fmt::join(view->strides, ", "),
-                     is_dense(*view, result->shape(), function.facts) ? " dense" : "");
+  return fmt::format("{} [{}]", view->offset, fmt::join(view->strides, ", "));
 }
 
 TEST(StridedView, SplitsASliceIntoHeads) {
@@ -33,7 +32,7 @@ TEST(StridedView, FollowsAReshapeThatMixesAxes) {
       %r = reshape %x [3, 1, 2*n]
       return %r
     })"),
-            "0 [2*n, 0, 1] dense");
+            "0 [2*n, 0, 1]");
 }
 
 TEST(StridedView, OverlapsWindowsAndWalksBackwards) {

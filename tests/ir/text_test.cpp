@@ -5,18 +5,13 @@
 #include "ir/element.h"
 #include "ir/op_table.h"
 #include "ir/verifier.h"
-#include "support/error.h"
+#include "tests/testing/errors.h"
 
 namespace pliant::ir {
 namespace {
 
 std::string parse_error(std::string_view text) {
-  try {
-    parse(text);
-  } catch (const UserError& error) {
-    return error.what();
-  }
-  return "no error";
+  return test::error_of([&] { parse(text); });
 }
 
 constexpr std::string_view kCanonical =

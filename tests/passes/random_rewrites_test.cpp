@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <random>
 
 #include "ir/builder.h"
 #include "ir/rewrite.h"
@@ -8,6 +7,7 @@
 #include "passes/passes.h"
 #include "support/error.h"
 #include "tests/passes/rewrites_to.h"
+#include "tests/testing/random.h"
 
 namespace pliant::passes {
 namespace {
@@ -31,59 +31,45 @@ class RandomProgram {
     };
     while (values_.size() < 14) {
       try {
-        Value* value = any_op(below(4) > 0 ? values_.back() : one_of(values_));
+        Value* value = any_op(random_.below(4) > 0 ? values_.back() : random_.pick(values_));
         if (is_small(value->shape())) values_.push_back(value);
       } catch (const UserError&) {
         continue;  // The op is not valid at these sizes.
       }
     }
-    function_.body.results = {values_.back(), one_of(values_), one_of(values_)};
+    function_.body.results = {values_.back(), random_.pick(values_), random_.pick(values_)};
     ir::remove_dead_ops(function_.body);
   }
 
   std::string text() const { return ir::print(function_); }
 
  private:
-  int64_t below(int64_t limit) { return static_cast<int64_t>(random_() % limit); }
-  template <class T>
-  T one_of(const std::vector<T>& choices) {
-    return choices[below(std::ssize(choices))];
-  }
-  Size any_size() { return one_of<Size>({1, 1, 2, 3, 4, n_, m_, n_ + 1}); }
+  Size any_size() { return random_.pick<Size>({1, 1, 2, 3, 4, n_, m_, n_ + 1}); }
   Sizes each_of(int rank, const Sizes& choices) {
     Sizes sizes;
-    for (int i = 0; i < rank; ++i) sizes.push_back(one_of(choices));
+    for (int i = 0; i < rank; ++i) sizes.push_back(random_.pick(choices));
     return sizes;
-  }
-  Axes some_axes(int rank) {
-    Axes axes = axis_range(0, rank);
-    std::erase_if(axes, [&](int64_t) { return below(2) == 0; });
-    return axes;
-  }
-  Axes shuffled(Axes axes) {
-    for (int64_t i = std::ssize(axes); i > 1; --i) std::swap(axes[i - 1], axes[below(i)]);
-    return axes;
   }
   static bool is_small(const Shape& shape) {
     return shape.size() <= 4 && evaluate(element_count(shape), {{"n", 6}, {"m", 6}}) <= 1000;
   }
 
   Value* scalar() {
-    return below(4) == 0 ? builder_.size_value(DType::I32, any_size())
-                         : builder_.integer(DType::I32, below(4) - 1);
+    return random_.below(4) == 0 ? builder_.size_value(DType::I32, any_size())
+                                 : builder_.integer(DType::I32, random_.below(4) - 1);
   }
 
   /// Another value of the same shape.
   Value* partner(Value* x) {
-    Value* other = one_of(values_);
+    Value* other = random_.pick(values_);
     if (other->shape() == x->shape()) return other;
-    if (x->rank() == 0 || below(2) == 0) return builder_.splat(scalar(), x->shape());
-    return builder_.iota(DType::I32, x->shape(), below(x->rank()));
+    if (x->rank() == 0 || random_.below(2) == 0) return builder_.splat(scalar(), x->shape());
+    return builder_.iota(DType::I32, x->shape(), random_.below(x->rank()));
   }
 
   Value* broadcast(Value* x) {
-    Axes axes = some_axes(x->rank() + 2);
-    Shape shape = each_of(x->rank() + 2 - below(2), {1, 1, 2, m_});
+    Axes axes = random_.subset(x->rank() + 2);
+    Shape shape = each_of(x->rank() + 2 - random_.below(2), {1, 1, 2, m_});
     if (axes.size() != x->rank() || contains(axes, std::ssize(shape))) {
       axes = axis_range(0, x->rank());
     }
@@ -97,14 +83,14 @@ class RandomProgram {
     Shape shape;
     for (const Size& size : x->shape()) {
       const std::optional<Size> half = divide_exactly(size, 2);
-      if (!shape.empty() && below(3) == 0) {
+      if (!shape.empty() && random_.below(3) == 0) {
         shape.back() *= size;
-      } else if (half && below(2) == 0) {
+      } else if (half && random_.below(2) == 0) {
         shape.insert(shape.end(), {*half, 2});
-      } else if (!is_unit(size) || below(2) == 0) {
+      } else if (!is_unit(size) || random_.below(2) == 0) {
         shape.push_back(size);
       }
-      if (below(6) == 0) shape.emplace_back(1);
+      if (random_.below(6) == 0) shape.emplace_back(1);
     }
     return builder_.reshape(x, shape);
   }
@@ -112,7 +98,8 @@ class RandomProgram {
   Shape part_of(const Shape& whole) {
     Shape shape = whole;
     for (Size& size : shape) {
-      if (below(2) == 0) size = one_of<Size>({size - 1, size - 2, 1, n_, floordiv(size, 2)});
+      if (random_.below(2) == 0)
+        size = random_.pick<Size>({size - 1, size - 2, 1, n_, floordiv(size, 2)});
     }
     return shape;
   }
@@ -122,7 +109,7 @@ class RandomProgram {
     Sizes start = each_of(x->rank(), {0, 0, 1, n_});
     Sizes strides = each_of(x->rank(), {1, 1, 2});
     for (int i = 0; i < x->rank(); ++i) {
-      if (shape[i] != x->shape()[i] && below(3) > 0) continue;
+      if (shape[i] != x->shape()[i] && random_.below(3) > 0) continue;
       start[i] = x->shape()[i] - shape[i];
       strides[i] = 1;
     }
@@ -135,12 +122,12 @@ class RandomProgram {
         OpCode::Mul, {builder_.iota(DType::I32, shape, 0), builder_.splat(scalar(), shape)});
     Value* indices = builder_.apply(OpCode::Add, {steps, builder_.splat(scalar(), shape)});
     Shape window = part_of(x->shape());
-    const Axes collapsed = below(2) == 0 ? Axes{axis} : Axes{};
+    const Axes collapsed = random_.below(2) == 0 ? Axes{axis} : Axes{};
     if (!collapsed.empty()) window[axis] = 1;
     const int64_t rank = x->rank() + 1 - std::ssize(collapsed);
     return builder_.apply(
         OpCode::Gather, {x, indices},
-        {other_axes({below(rank)}, rank), collapsed, Axes{}, Axes{}, Axes{axis}, window});
+        {other_axes({random_.below(rank)}, rank), collapsed, Axes{}, Axes{}, Axes{axis}, window});
   }
 
   ir::Values with_starts(ir::Values operands) {
@@ -156,31 +143,31 @@ class RandomProgram {
     Axes rhs;
     int64_t rank = 0;
     for (int i = 0; i < x->rank(); ++i) {
-      const int64_t role = below(3);
+      const int64_t role = random_.below(3);
       lhs.push_back(role == 0 ? 2 * x->rank() + i : rank++);
       rhs.push_back(role == 1 ? rank++ : lhs.back());
     }
-    const Axes renamed = join(shuffled(axis_range(0, rank)), axis_range(rank, 3 * x->rank()));
-    const Axes order = shuffled(axis_range(0, x->rank()));
+    const Axes renamed = join(random_.permutation(rank), axis_range(rank, 3 * x->rank()));
+    const Axes order = random_.permutation(x->rank());
     Value* product = builder_.apply(OpCode::Dot, {builder_.transpose(real, order), real},
                                     {pick(pick(renamed, lhs), order), pick(renamed, rhs), rank});
-    return builder_.convert(builder_.transpose(product, shuffled(axis_range(0, rank))), DType::I32);
+    return builder_.convert(builder_.transpose(product, random_.permutation(rank)), DType::I32);
   }
 
   Value* any_op(Value* x) {
     using enum OpCode;
     const int rank = x->rank();
-    switch (below(rank == 0 ? 3 : 15)) {
+    switch (random_.below(rank == 0 ? 3 : 15)) {
       case 0:
         return broadcast(x);
       case 1:
       case 2:
-        return builder_.apply(one_of<OpCode>({Add, Sub, Mul, Max, Div}), {x, partner(x)});
+        return builder_.apply(random_.pick<OpCode>({Add, Sub, Mul, Max, Div}), {x, partner(x)});
       case 3:
       case 4:
         return reshape(x);
       case 5:
-        return builder_.transpose(x, shuffled(axis_range(0, rank)));
+        return builder_.transpose(x, random_.permutation(rank));
       case 6:
       case 7:
         return slice(x);
@@ -188,18 +175,19 @@ class RandomProgram {
         return builder_.pad(x, scalar(), each_of(rank, {0, 0, 1, -1}),
                             each_of(rank, {0, 0, 2, m_, -1}), each_of(rank, {0, 0, 0, 0, 0, 1}));
       case 9:
-        return builder_.apply(Concatenate, {x, partner(x)}, {below(rank)});
+        return builder_.apply(Concatenate, {x, partner(x)}, {random_.below(rank)});
       case 10:
-        return builder_.reduce(one_of<OpCode>({Add, Max}), x, builder_.integer(DType::I32, 0),
-                               some_axes(rank));
+        return builder_.reduce(random_.pick<OpCode>({Add, Max}), x, builder_.integer(DType::I32, 0),
+                               random_.subset(rank));
       case 11:
-        return builder_.apply(Reverse, {x}, {some_axes(rank)});
+        return builder_.apply(Reverse, {x}, {random_.subset(rank)});
       case 12:
-        return gather(x, below(rank));
+        return gather(x, random_.below(rank));
       case 13: {
         Value* part = builder_.apply(DynamicSlice, with_starts({x}), {part_of(x->shape())});
-        return below(2) == 0 ? part
-                             : builder_.apply(DynamicUpdateSlice, with_starts({partner(x), part}));
+        return random_.below(2) == 0
+                   ? part
+                   : builder_.apply(DynamicUpdateSlice, with_starts({partner(x), part}));
       }
       default:
         return dot(x);
@@ -208,7 +196,7 @@ class RandomProgram {
 
   const Size n_ = Size::symbol("n");
   const Size m_ = Size::symbol("m");
-  std::mt19937_64 random_;
+  test::Random random_;
   ir::Function function_;
   ir::Builder builder_;
   ir::Values values_;

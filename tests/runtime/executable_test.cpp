@@ -171,11 +171,11 @@ TEST(Executable, RefusesSizesThatNoMemoryHoldsAndRunsAgain) {
     as_result ? s.result(kI32, {"n", "n"}) : s.temporary("4*n*n");
     const Executable executable(s.program);
     const auto run = [&](int64_t n) { executable.run(std::vector{Tensor::zeros(kI32, {0, n})}); };
-    EXPECT_EQ(refusal([&] { run(int64_t{1} << 31); }),
+    EXPECT_EQ(error_of([&] { run(int64_t{1} << 31); }),
               "a size or byte count overflows 64 bits where `x: (0, n)` has n=2147483648");
-    EXPECT_THAT(refusal([&] { run(3'000'000); }),
+    EXPECT_THAT(error_of([&] { run(3'000'000); }),
                 testing::ContainsRegex("cannot allocate 36[0-9]{12} bytes .* has n=3000000"));
-    EXPECT_EQ(refusal([&] { run(3); }), "no error");
+    EXPECT_EQ(error_of([&] { run(3); }), "no error");
   }
 }
 
@@ -183,7 +183,7 @@ TEST(Executable, HoldsButDoesNotRunAProgramForAnotherCpu) {
   Program program = two_additions();
   program.target.isa = host_isa() == Isa::Neon ? Isa::Avx2 : Isa::Neon;
   const Executable executable(program);
-  EXPECT_THAT(refusal([&] { executable.run(std::vector{iota(1)}); }),
+  EXPECT_THAT(error_of([&] { executable.run(std::vector{iota(1)}); }),
               HasSubstr("this CPU cannot run"));
 }
 

@@ -104,7 +104,8 @@ TEST(FileFormat, KeepsWeightsOnceAndWhereTheyLie) {
   EXPECT_TRUE(host_supports(file.program().target.isa));
   const auto* weights = reinterpret_cast<const char*>(file.program().constants[0].data.get());
   EXPECT_TRUE(weights > bytes.data() && weights < &bytes.back());
-  EXPECT_THAT(refusal([&] { file.program(Isa::Avx2); }), HasSubstr("neon, sse2, but not for avx2"));
+  EXPECT_THAT(error_of([&] { file.program(Isa::Avx2); }),
+              HasSubstr("neon, sse2, but not for avx2"));
 
   const std::string shifted = " " + bytes;
   EXPECT_EQ(SavedFile({std::string_view(shifted).substr(1)}).program().constants,
@@ -114,13 +115,13 @@ TEST(FileFormat, KeepsWeightsOnceAndWhereTheyLie) {
 TEST(FileFormat, NamesTheReleaseThatWroteAnotherFormat) {
   std::string file = serialize(sample());
   file[offsetof(FileHeader, format)] = 99;
-  EXPECT_THAT(refusal([&] { deserialize(file); }),
+  EXPECT_THAT(error_of([&] { deserialize(file); }),
               HasSubstr(fmt::format("saved by Pliant {} in format 99", version())));
 }
 
 TEST(FileFormat, RefusesATruncatedOrAlteredFile) {
   const std::string file = serialize(sample());
-  EXPECT_EQ(refusal([] { deserialize("module {}"); }), "this is not a saved Pliant program");
+  EXPECT_EQ(error_of([] { deserialize("module {}"); }), "this is not a saved Pliant program");
   for (size_t i = 0; i < file.size(); ++i) {
     EXPECT_THROW(deserialize(file.substr(0, i)), UserError) << i;
     std::string altered = file;
@@ -132,7 +133,7 @@ TEST(FileFormat, RefusesATruncatedOrAlteredFile) {
 TEST(FileFormat, ChecksTheTablesEvenUnderARightChecksum) {
   Program program = sample();
   std::get<Copy>(program.steps[1].action).bytes = 1000;
-  EXPECT_THAT(refusal([&] { deserialize(serialize(program)); }), HasSubstr("a size out of range"));
+  EXPECT_THAT(error_of([&] { deserialize(serialize(program)); }), HasSubstr("a size out of range"));
 
   const std::string file = serialize(sample());
   size_t refused = 0;
@@ -143,7 +144,7 @@ TEST(FileFormat, ChecksTheTablesEvenUnderARightChecksum) {
       const auto load = [&] {
         const Executable executable(deserialize(with_new_checksum(altered)));
       };
-      refused += refusal(load) != "no error" ? 1 : 0;
+      refused += error_of(load) != "no error" ? 1 : 0;
     }
   }
   EXPECT_GT(refused, file.size());

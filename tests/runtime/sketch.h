@@ -8,10 +8,12 @@
 
 #include "runtime/abi.h"
 #include "runtime/executable.h"
-#include "support/error.h"
+#include "tests/testing/errors.h"
 
 /// Programs written by hand, whose kernels are C++ functions.
 namespace pliant::runtime {
+
+using test::error_of;
 
 /// Machine code that jumps to the function.
 inline std::string jump_to(KernelFunction function) {
@@ -89,17 +91,6 @@ Tensor tensor_of(DType dtype, std::vector<int64_t> dims, const std::vector<T>& v
 template <class T>
 std::vector<T> values_of(const Tensor& tensor) {
   return {tensor.elements<T>().begin(), tensor.elements<T>().end()};
-}
-
-/// The message of the UserError that the action throws.
-template <class Action>
-std::string refusal(const Action& action) {
-  try {
-    action();
-  } catch (const UserError& error) {
-    return error.what();
-  }
-  return "no error";
 }
 
 }  // namespace pliant::runtime
