@@ -2,7 +2,8 @@
 
 Each engine has a process of its own, all the cores and an empty cache. The engines take turns at
 each text in a random order, and must agree. The first pass counts all tracing and compiling, and
-the second is warm.
+the second is warm. Neither counts the loading of weights. The first text is also shown alone, as
+its cost decides who leads on a shorter stream.
 
 Needs `pip install '.[benchmarks]'`. Exits 1 unless Pliant leads on all-MiniLM-L6-v2.
 """
@@ -71,14 +72,15 @@ def process_for(model, engine):
 
 
 def race(model, engines, stream):
-    """Gives the seconds of the first pass and of a second one, for each engine that runs."""
+    """Gives the seconds of the first text, the first pass and a second, for each that runs."""
     with contextlib.ExitStack() as stack:
         runs, times = {}, {}
         for engine in engines:
             runs[engine], loading = stack.enter_context(process_for(model, engine))
-            times[engine] = [-loading, 0]
+            times[engine] = np.zeros((2, len(stream)))
+            times[engine][0, 0] = -loading
         order = random.Random(0)
-        for which, tokens in itertools.product(range(2), stream):
+        for which, (text, tokens) in itertools.product(range(2), enumerate(stream)):
             results = {}
             # The first to run after a pause is up to a tenth slower, whichever it is.
             for engine in order.sample(list(times), len(times)):
@@ -90,11 +92,11 @@ def race(model, engines, stream):
                     print(f"{engine} does not run {model}: {str(error)[:600]}", flush=True)
                     del times[engine]
                     continue
-                times[engine][which] += seconds
+                times[engine][which, text] += seconds
             bound = 1e-4 * abs(results["Pliant"]).max()
             for engine, result in results.items():
                 np.testing.assert_allclose(result, results["Pliant"], 0, bound, err_msg=engine)
-    return times
+    return {engine: (seconds[0, 0], *seconds.sum(1)) for engine, seconds in times.items()}
 
 
 def plot(times, path):
@@ -104,7 +106,7 @@ def plot(times, path):
     figure, grid = pyplot.subplots(len(times), 2, figsize=(9, 2.2 * len(times)), squeeze=False)
     for row, (model, engines) in zip(grid, times.items(), strict=True):
         colours = ["tab:orange" if engine == "Pliant" else "silver" for engine in engines]
-        columns = zip(*engines.values(), strict=True)
+        _, *columns = zip(*engines.values(), strict=True)
         for axes, seconds, title in zip(row, columns, ("first pass", "warm pass"), strict=True):
             axes.bar_label(axes.barh(list(engines), seconds, color=colours), fmt=" %.2f s")
             axes.set(title=f"{model}, {title}", xticks=[], xlim=(0, 1.25 * max(seconds)))
@@ -118,29 +120,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=MODELS, help="default: each")
     parser.add_argument("--rivals", default="", help="a regular expression on their names")
-    parser.add_argument("--texts", type=int, default=48)
+    parser.add_argument("--texts", type=int, help="default: about ten seconds' worth")
     parser.add_argument("--plot", help="an image file to write")
     options = parser.parse_args()
     engines = [name for name in ENGINES if name == "Pliant" or re.search(options.rivals, name)]
-    stream = make_stream(options.texts)
-    lengths = [len(tokens) for tokens in stream]
-    print(f"{len(stream)} texts of {len(set(lengths))} lengths, {sum(lengths)} tokens in all")
 
     times = {}
     for model in [options.model] if options.model else MODELS:
+        stream = make_stream(options.texts or MODELS[model].texts)
+        lengths = [len(tokens) for tokens in stream]
+        print(f"\n{len(stream)} texts of {len(set(lengths))} lengths, {sum(lengths)} tokens in all")
         times[model] = race(model, engines, stream)
-        our_first, our_warm = times[model]["Pliant"]
-        print(f"\n{model:18} first pass, s         warm pass, s")
-        for engine, (first, warm) in times[model].items():
+        _, our_first, our_warm = times[model]["Pliant"]
+        print(f"{model:18} first text, s      first pass, s          warm pass, s")
+        for engine, (start, first, warm) in times[model].items():
             print(
-                f"{engine:18}{first:8.2f} {first / our_first:5.2f}x"
+                f"{engine:18}{start:14.2f}{first:12.2f} {first / our_first:5.2f}x"
                 f"{warm:15.3f} {warm / our_warm:5.2f}x",
                 flush=True,
             )
     if options.plot:
         plot(times, options.plot)
     ours, *rivals = times.get(MiniLm.name, {"Pliant": ()}).values()
-    return 0 if all(np.less(ours, theirs).all() for theirs in rivals) else 1
+    return 0 if all(np.less(ours, theirs)[1:].all() for theirs in rivals) else 1
 
 
 if __name__ == "__main__":

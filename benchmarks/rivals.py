@@ -29,6 +29,7 @@ class MiniLm:
     """The embedding of a sentence."""
 
     name = "all-MiniLM-L6-v2"
+    texts = 400
 
     def in_jax(self):
         config = json.loads(Path(hf_hub_download(embed.MODEL, "config.json")).read_text())
@@ -57,6 +58,7 @@ class DistilGpt2:
     """The logits of the token that follows a prompt."""
 
     name = "distilgpt2"
+    texts = 100
 
     def in_jax(self):
         model, weights = generate.load_model()
