@@ -2,9 +2,11 @@
 
 Each figure comes from a new process with an empty cache. Exits 1 unless both grow linearly.
 Given a file with WORKLOADS, it instead compares their peak memory with XLA's, at their largest
-sizes, and exits 1 if one needs more.
+sizes, and exits 1 if one adds more to its process. The whole process's peak is shown too, in which
+only Pliant's side pays for importing Pliant.
 """
 
+import importlib
 import runpy
 import sys
 import time
@@ -40,10 +42,9 @@ def encoder(layers, x):
     return x.mean(0)
 
 
-def pliant_jit(*args):
-    import pliant  # Here, so that XLA's processes do not hold its code.
-
-    return pliant.jit(*args)
+def import_pliant():
+    """Only where it is measured, so that XLA's processes do not hold its code."""
+    return importlib.import_module("pliant")
 
 
 def peak_of_running(executable, *args):
@@ -53,7 +54,7 @@ def peak_of_running(executable, *args):
 def compiled(engine, layers, x):
     if engine == "XLA":
         return jax.jit(encoder).lower(layers, x).compile()
-    jitted = pliant_jit(encoder, (None, "n, _"))
+    jitted = import_pliant().jit(encoder, (None, "n, _"))
     jitted(layers, x[:2])
     return jitted
 
@@ -64,19 +65,23 @@ def peak_of_a_call(engine, length):
 
 
 def peak_of_a_workload(engine, path, name):
-    """The peak of the whole process while it compiles and runs, and what its first call adds."""
+    """What a first call adds at its peak, that with compiling, and the whole process's peak."""
+    if engine == "Pliant":
+        import_pliant()
     workload, rng = runpy.run_path(path)["WORKLOADS"][name], np.random.default_rng(0)
     sizes = {name: high for name, (_, high) in workload.ranges.items()}
     arrays = workload.weights(rng), *workload.inputs(rng, **sizes)
     args = jax.block_until_ready(jax.device_put(arrays))
     reset_peak()  # Making the arguments has had its own.
+    before = mebibytes("VmRSS")
     if engine == "XLA":
         executable = jax.jit(workload.fn).lower(*args).compile()
     else:
-        jitted = pliant_jit(workload.fn, (None, *workload.shapes), workload.constraints)
+        jitted = import_pliant().jit(workload.fn, (None, *workload.shapes), workload.constraints)
         executable = jitted.compile(*args)
     while_compiling, added = mebibytes("VmHWM"), peak_of_running(executable, *args)
-    return max(while_compiling, mebibytes("VmHWM")), added
+    peak = max(while_compiling, mebibytes("VmHWM"))
+    return added, peak - before, peak
 
 
 def seconds_to_compile(engine, depth):
@@ -97,11 +102,13 @@ def grows_linearly(title, measure, sizes):
 
 
 def needs_no_more_memory(path):
-    print(f"{'MiB':16}{'at the peak: Pliant':>22}{'XLA':>8}{'a call adds: Pliant':>24}{'XLA':>8}")
+    print(f"Importing Pliant adds {in_new_process(peak_of, import_pliant):.1f} MiB.")
+    print(f"{'MiB: Pliant, XLA':16}{'a call':>18}{'with compiling':>18}{'the process':>18}")
     is_within = True
     for name in runpy.run_path(path)["WORKLOADS"]:
         ours, xla = (in_new_process(peak_of_a_workload, x, path, name) for x in ("Pliant", "XLA"))
-        print(f"{name:16}{ours[0]:22.1f}{xla[0]:8.1f}{ours[1]:24.1f}{xla[1]:8.1f}", flush=True)
+        columns = "".join(f"{a:11.1f}{b:7.1f}" for a, b in zip(ours, xla, strict=True))
+        print(f"{name:16}{columns}", flush=True)
         is_within &= ours[0] <= xla[0] and ours[1] <= xla[1]
     return is_within
 
