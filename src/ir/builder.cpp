@@ -33,8 +33,9 @@ Op& Builder::emit(OpCode code, Values operands, std::vector<Attribute> attribute
       std::make_unique<Op>(code, std::move(operands), std::move(attributes), std::move(regions));
   op->location = location;
   for (size_t i = op->attributes.size(); i < info(code).attributes.size(); ++i) {
-    if (std::optional<Attribute> usual = usual_attribute(*op, i))
-      op->attributes.push_back(std::move(*usual));
+    std::optional<Attribute> usual = usual_attribute(*op, i);
+    if (!usual) break;  // `infer` says that it is missing.
+    op->attributes.push_back(std::move(*usual));
   }
   Inference inference = infer(*op, *facts_);
   if (on_obligation) {

@@ -88,6 +88,17 @@ TEST(Text, MistakesNameTheirLine) {
   EXPECT_EQ(in_body("%y = convert %x f33"), "line 2: expected an element type, but found \"f33\"");
 }
 
+TEST(Text, AnyOpAsACombinerIsAUserErrorOrAProgram) {
+  const auto with = [](std::string_view combiner) {
+    return parse_error(fmt::format(
+        "func @f(%x: f32[n], %init: f32) {{ %y = reduce %x, %init axes=[0] {} return %y }}",
+        combiner));
+  };
+  EXPECT_EQ(with("slice"), "line 1: slice: takes 1 operands, not 2");
+  for (int code = 0; code <= static_cast<int>(OpCode::Chain); ++code)
+    EXPECT_NO_THROW(with(name(static_cast<OpCode>(code))));
+}
+
 TEST(Text, DamagedTextIsAUserErrorOrAProgram) {
   const std::string text(kCanonical);
   for (size_t i = 0; i + 2 < text.size(); ++i) {
