@@ -301,9 +301,11 @@ def scan(r, x, y):
 
 
 def grown(x, mask):
-    """XLA cannot compile a loop whose carry grows, so its side runs this one in Python."""
-    with jax.disable_jit(not isinstance(x, jax.core.Tracer)):
-        return lax.fori_loop(0, mask.sum() % 4, lambda _, y: jnp.concatenate([y[-2:], y]), x)
+    """The reference is NumPy: XLA compiles no such loop, and aborts on joining arrays of int2."""
+    is_traced = isinstance(x, jax.core.Tracer)
+    join = jnp.concatenate if is_traced else np.concatenate
+    with jax.disable_jit(not is_traced):
+        return lax.fori_loop(0, mask.sum() % 4, lambda _, y: join([y[-2:], y]), x)
 
 
 def selection(r, x):
