@@ -59,6 +59,9 @@ def every_routine(square, hermitian, tall):
     t, q = linalg.schur(square)
     reflectors, factors = jnp.linalg.qr(tall, mode="raw")
     reflectors = reflectors.mT
+    # XLA's ormqr writes to the reflectors while it works, so each call needs an array of its own.
+    flipped = reflectors[::-1], factors[::-1]
+    rolled = jnp.roll(reflectors, 1, 0), jnp.roll(factors, 1, 0)
     wide = adjoint(tall)
     diagonal = tall[..., 0] + 8
     return {
@@ -66,8 +69,8 @@ def every_routine(square, hermitian, tall):
         "getrf": linalg.lu(wide),
         "geqrf": (reflectors, factors),
         "orgqr": linalg.householder_product(reflectors, factors),
-        "ormqr": linalg.ormqr(reflectors, factors, tall, transpose=True),
-        "ormqr from the right": linalg.ormqr(reflectors, factors, wide, left=False),
+        "ormqr": linalg.ormqr(*flipped, tall, transpose=True),
+        "ormqr from the right": linalg.ormqr(*rolled, wide, left=False),
         "geqp3": linalg.qr(tall, pivoting=True),
         "gesdd": [svd(tall), svd(wide, full_matrices=False)],
         "singular values": linalg.svd(tall, compute_uv=False),
