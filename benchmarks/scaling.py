@@ -2,8 +2,7 @@
 
 Each figure comes from a new process with an empty cache. Exits 1 unless both grow linearly.
 Given a file with WORKLOADS, it instead compares their peak memory with XLA's, at their largest
-sizes, and exits 1 if one adds more to its process. The whole process's peak is shown too, in which
-only Pliant's side pays for importing Pliant.
+sizes, and exits 1 if one needs more. Only Pliant's side pays for importing Pliant.
 """
 
 import importlib
@@ -109,7 +108,7 @@ def needs_no_more_memory(path):
         ours, xla = (in_new_process(peak_of_a_workload, x, path, name) for x in ("Pliant", "XLA"))
         columns = "".join(f"{a:11.1f}{b:7.1f}" for a, b in zip(ours, xla, strict=True))
         print(f"{name:16}{columns}", flush=True)
-        is_within &= ours[0] <= xla[0] and ours[1] <= xla[1]
+        is_within &= np.less_equal(ours, xla).all()
     return is_within
 
 
