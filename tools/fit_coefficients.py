@@ -83,6 +83,27 @@ def fit_erf() -> None:
     show("kErfDenominator", "Q(x^2)", [np.float32(1), *solution[6:]])
 
 
+def scaled_erfc(x: Array) -> Array:
+    """`exp(x^2) erfc(x)`, by erf's series below 1 and by a continued fraction above."""
+    root_pi = np.sqrt(4 * np.arctan(Wide(1)))
+    near = np.minimum(x, 1)
+    terms = np.cumprod([2 * near**2 / (2 * n + 1) for n in range(1, 40)], axis=0)
+    fraction = x
+    for n in range(2000, 0, -1):
+        fraction = x + n / 2 / fraction
+    below = np.exp(near**2) - 2 * near * (1 + terms.sum(0)) / root_pi
+    return np.where(x < 1, below, 1 / (root_pi * fraction))
+
+
+def fit_erfc(name: str, centre: int, end: float, terms: int, dtype: type) -> None:
+    t = nodes(-1, (end - centre) / (end + centre))
+    x = centre * (1 + t) / (1 - t)
+    exact = (x + centre) * scaled_erfc(x)
+    columns = np.stack([t**power / exact for power in range(terms)], axis=1)
+    form = f"exp(x^2) erfc(x) = P((x - {centre}) / (x + {centre})) / (x + {centre}) up to {end}"
+    show(name, form, *rounded_minimax(columns, np.ones_like(t), dtype))
+
+
 def main() -> None:
     print("// Written by tools/fit_coefficients.py.\n#pragma once\n\n#include <array>\n")
     print("/// The coefficients of each P, lowest first, and the relative error of its fit.")
@@ -100,6 +121,8 @@ def main() -> None:
     fit("kCos", "cos(x) = 1 + x^2 P(x^2) for |x| <= pi/4", np.cos, (0, 0.8), 0, range(2, 10, 2))
     fit("kAtan", "atan(x) = x + x^3 P(x^2) for |x| <= 1", np.arctan, (0, 1), 1, range(3, 19, 2))
     fit_erf()
+    fit_erfc("kErfc", 2, 9.5, 10, np.float32)
+    fit_erfc("kErfcF64", 3, 27, 23, np.float64)
     print("\n}  // namespace pliant::codegen::cpu")
 
 

@@ -19,7 +19,7 @@ using shape::Size;
 bool is_transcendental(ir::OpCode code) {
   using enum ir::OpCode;
   constexpr std::array kTranscendental = {Sqrt, Rsqrt, Cbrt, Exp, Expm1, Log, Log1p, Logistic,
-                                          Tanh, Erf,   Sin,  Cos, Tan,   Pow, Atan2};
+                                          Tanh, Erf,   Erfc, Sin, Cos,   Tan, Pow,   Atan2};
   return std::ranges::count(kTranscendental, code) > 0;
 }
 

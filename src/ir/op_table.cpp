@@ -96,6 +96,7 @@ std::vector<OpInfo> make_table() {
       elementwise(Logistic, "logistic", 1, Inexact, 24),
       elementwise(Tanh, "tanh", 1, Inexact, 22),
       elementwise(Erf, "erf", 1, Float, 24),
+      elementwise(Erfc, "erfc", 1, Float, 40),
       elementwise(Sin, "sin", 1, Inexact, 25),
       elementwise(Cos, "cos", 1, Inexact, 25),
       elementwise(Tan, "tan", 1, Inexact, 35),

@@ -37,6 +37,7 @@ enum class OpCode : uint8_t {
   Logistic,
   Tanh,
   Erf,
+  Erfc,
   Sin,
   Cos,
   Tan,

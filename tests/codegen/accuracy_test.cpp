@@ -35,6 +35,7 @@ constexpr Bound kBounds[] = {
     {OpCode::Logistic, "logistic", [](Wide x, Wide) { return 1 / (1 + std::exp(-x)); }, 4, 3},
     {OpCode::Tanh, "tanh", [](Wide x, Wide) { return std::tanh(x); }, 3, 3},
     {OpCode::Erf, "erf", [](Wide x, Wide) { return std::erf(x); }, 7, 0},
+    {OpCode::Erfc, "erfc", [](Wide x, Wide) { return std::erfc(x); }, 7, 7},
     {OpCode::Rsqrt, "rsqrt", [](Wide x, Wide) { return 1 / std::sqrt(x); }, 1.5, 1.5},
     {OpCode::Cbrt, "cbrt", [](Wide x, Wide) { return std::cbrt(x); }, 0.501, 0},
     {OpCode::Sin, "sin", [](Wide x, Wide) { return std::sin(x); }, 2, 0},
@@ -91,6 +92,7 @@ T draw(std::mt19937_64& random) {
       return near(std::round(uniform(std::exp2(std::abs(uniform(19))))) * std::numbers::pi / 2);
     default: {
       const T edges[] = {0,
+                         0.3561058809887434,  // where the terms of expm1 cancel most
                          0.5,
                          0.75,
                          1,

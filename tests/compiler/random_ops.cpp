@@ -19,7 +19,7 @@ void add_unary(ProgramDraft& d) {
 
 void add_transcendental(ProgramDraft& d) {
   const OpCode code = d.random.pick(
-      {Rsqrt, Cbrt, Exp, Expm1, Log, Log1p, Logistic, Tanh, Erf, Sin, Cos, Tan, Pow, Atan2});
+      {Rsqrt, Cbrt, Exp, Expm1, Log, Log1p, Logistic, Tanh, Erf, Erfc, Sin, Cos, Tan, Pow, Atan2});
   const Item x = d.with_exact_bits(d.whole(d.exact_value(0, TypeSet::Float), 8));
   Values operands = {x.value};
   if (info(code).operands == 2) {

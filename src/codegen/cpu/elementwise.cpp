@@ -126,6 +126,8 @@ Lanes rounding_float_op(OpCode code, Lanes a, Lanes b) {
       return math::tanh(a);
     case OpCode::Erf:
       return math::erf(a);
+    case OpCode::Erfc:
+      return math::erfc(a);
     case OpCode::Sin:
       return math::sin(a);
     case OpCode::Cos:

@@ -78,11 +78,21 @@ Lanes exact_fma(Lanes a, Operand b, Lanes c) {
   return fma(a.to_float(64), b.like(a).to_float(64), c.to_float(64)).to_float(32);
 }
 
-/// For `|x| <= ln(2) / 2`.
-Lanes small_expm1(Lanes x) {
-  const Lanes tail = is_f64(x) ? long_polynomial(x, kExpm1F64) : polynomial(x, kExpm1);
-  return fma(x * x, tail, x);
+/// What rounding takes from `x * x`.
+Lanes rest_of_square(Lanes x) {
+  if (x.isa() != Isa::Sse2) return fma(x, x, -(x * x));
+  // The products of two halves are exact.
+  const Lanes high =
+      (x.as_integer() & -(int64_t{2} << (format_of(x).fraction_bits / 2))).as_float();
+  const Lanes low = x - high;
+  return high * high - x * x + (high + high) * low + low * low;
 }
+
+/// `(expm1(x) - x) / x^2`, for `|x| <= ln(2) / 2`.
+Lanes expm1_tail(Lanes x) {
+  return is_f64(x) ? long_polynomial(x, kExpm1F64) : polynomial(x, kExpm1);
+}
+Lanes small_expm1(Lanes x) { return fma(x * x, expm1_tail(x), x); }
 
 /// `x = mantissa * 2^exponent`. If `log(x)` is not finite, then `exponent` is equal to it.
 struct Factors {
@@ -168,7 +178,9 @@ Lanes expm1(Lanes x) {
   const Lanes clamped = at_most(at_least(x, -format.exp_is_huge), format.exp_is_infinite);
   const Rounded n = round_product(clamped, log2e, format.bias - 1);
   const Lanes h = power_of_two(n.low_bits);
-  const Lanes half = fma(h, small_expm1(minus_multiple_of_ln2(clamped, n.value)), h - 0.5);
+  const Lanes r = minus_multiple_of_ln2(clamped, n.value);
+  // The terms that can cancel meet first, before any of them is rounded.
+  const Lanes half = fma(h * (r * r), expm1_tail(r), fma(h, r, h - 0.5));
   return select(abs(x) < 0x1p-60, x, half + half);
 }
 
@@ -203,6 +215,18 @@ Lanes erf(Lanes x) {
   const Lanes square = at_most(x * x, 3.875 * 3.875);
   const Lanes numerator = x * polynomial(square, kErfNumerator);
   return at_most(at_least(numerator / polynomial(square, kErfDenominator), -1), 1);
+}
+
+Lanes erfc(Lanes x) {
+  const double centre = is_f64(x) ? 3 : 2;
+  const Lanes a = at_most(abs(x), is_f64(x) ? 27 : 9.5);
+  const Lanes inverse = reciprocal(a + centre);
+  const Lanes t = fma(a, inverse * 2, -1);
+  const Lanes scaled =
+      inverse * (is_f64(x) ? long_polynomial(t, kErfcF64) : long_polynomial(t, kErfc));
+  // `exp` magnifies the rounding of the square, so that is made up for.
+  const Lanes tail = exp(-(a * a)) * fma(-rest_of_square(a), scaled, scaled);
+  return select(x < 0, -tail + 2, tail);
 }
 
 // With e = 1 - x y^2 for an estimate y, rsqrt(x) = y (1 + e/2 + 3e^2/8 + ...).

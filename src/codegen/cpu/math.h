@@ -13,6 +13,7 @@ Lanes log1p(Lanes x);
 Lanes logistic(Lanes x);
 Lanes tanh(Lanes x);
 Lanes erf(Lanes x);
+Lanes erfc(Lanes x);
 
 Lanes rsqrt(Lanes x);
 Lanes cbrt(Lanes x);

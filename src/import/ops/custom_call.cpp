@@ -66,7 +66,7 @@ constexpr auto kTargets = std::to_array<Rule>({
     {"mhlo.tan", 1, convert_elementwise, ir::OpCode::Tan},
     {"mhlo.topk", 1, convert_top_k},
     {"mosaic_gpu_v2", Rule::kVariadic, refuse_device_code},
-    {"pliant.erfc", 1, convert_erfc},
+    {"pliant.erfc", 1, convert_elementwise, ir::OpCode::Erfc},
     {"shape_assertion", Rule::kVariadic, convert_shape_assertion},
     {"stablehlo.dynamic_approx_top_k", Rule::kVariadic, convert_approx_top_k},
     {"stablehlo.dynamic_reduce_window", Rule::kVariadic, convert_dynamic_reduce_window},

@@ -123,6 +123,7 @@ constexpr auto kRules = std::to_array<Rule>({
     unary("stablehlo.tan", OpCode::Tan),
     unary("stablehlo.tanh", OpCode::Tanh),
     unary("chlo.erf", OpCode::Erf),
+    unary("chlo.erfc", OpCode::Erfc),
     unary("chlo.tan", OpCode::Tan),
     binary("stablehlo.add", OpCode::Add),
     binary("stablehlo.and", OpCode::And),

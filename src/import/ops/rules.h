@@ -41,7 +41,6 @@ Items convert_complex_function(Site& site);
 /// The rules that custom calls and composites share with ops.
 Items convert_identity(Site& site);
 Items convert_elementwise(Site& site);
-Items convert_erfc(Site& site);
 Items convert_top_k(Site& site);
 Items convert_approx_top_k(Site& site);
 Items convert_dynamic_top_k(Site& site);

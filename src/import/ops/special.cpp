@@ -32,19 +32,6 @@ Array acosh(Array x) {
   return (x < formula::kLarge).select(near, x.apply(Log) + ln2);
 }
 
-/// `(1 + 2a) exp(a^2) erfc(a)` is nearly flat as a function of `a / (a + 4)`.
-Array erfc(Array x) {
-  constexpr double kUnderflow = 28;
-  constexpr Curve kScaled = {[](long double t) {
-                               const long double a = 4 * t / (1 - t);
-                               return (1 + 2 * a) * std::exp(a * a) * std::erfc(a);
-                             },
-                             0, kUnderflow / (kUnderflow + 4), 11, 24};
-  const Array a = x.apply(Abs).apply(Min, kUnderflow);
-  const Array tail = (-(a * a)).apply(Exp) * (approximate(kScaled, a / (a + 4)) / (a + a + 1));
-  return (x < 0).select(2 - tail, tail);
-}
-
 /// `erf_inv(x) / x` where `w = -log(1 - x^2)`, by bisection.
 long double erf_inv_ratio(long double w) {
   const long double x = std::sqrt(-std::expm1(-w));
@@ -278,7 +265,6 @@ constexpr auto kRules = std::to_array<Rule>({
     {"chlo.cosh", 1, convert_function<ir::formula::cosh>},
     {"chlo.digamma", 1, convert_function<digamma>},
     {"chlo.erf_inv", 1, convert_function<erf_inv>},
-    {"chlo.erfc", 1, convert_erfc},
     {"chlo.lgamma", 1, convert_function<lgamma>},
     {"chlo.mulhi", 2, convert_mulhi},
     {"chlo.next_after", 2, convert_next_after},
@@ -290,8 +276,6 @@ constexpr auto kRules = std::to_array<Rule>({
 });
 
 }  // namespace
-
-Items convert_erfc(Site& site) { return convert_function<erfc>(site); }
 
 std::span<const Rule> special_rules() { return kRules; }
 

@@ -46,6 +46,7 @@ double evaluate_real(OpCode code, double x, double y) {
     case Logistic:  return 1 / (1 + std::exp(-x));
     case Tanh:      return std::tanh(x);
     case Erf:       return std::erf(x);
+    case Erfc:      return std::erfc(x);
     case Sin:       return std::sin(x);
     case Cos:       return std::cos(x);
     case Tan:       return std::tan(x);
