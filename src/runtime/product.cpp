@@ -114,8 +114,10 @@ class TileDriver {
     return shortest_tile(shape_, rows);
   }
 
+  /// What copies a panel fetches the next. No CPU foresees that, with its rows so far apart.
   int64_t ahead_of(const Block& block) const {
-    return plan_.streams ? block.depth * depth_stride_.b : 0;
+    if (plan_.streams) return block.depth * depth_stride_.b;
+    return plan_.b_in_place ? 0 : shape_.tile_columns * column_stride_.b;
   }
 
   void pack(const Block& block, int64_t first_column, std::byte* panel) const {

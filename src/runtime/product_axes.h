@@ -85,14 +85,19 @@ class Walk {
     if (position_ < end_of_line_) {
       offsets_ = offsets_ + step_;
     } else {
-      offsets_ = strides_.offsets(axes_, position_);
-      end_of_line_ = position_ + strides_.left_in_line(axes_, position_);
+      start_line();
     }
     ++position_;
     return offsets_;
   }
 
  private:
+  /// Out of line, so that `next` is short enough to be inlined.
+  [[gnu::noinline]] void start_line() {
+    offsets_ = strides_.offsets(axes_, position_);
+    end_of_line_ = position_ + strides_.left_in_line(axes_, position_);
+  }
+
   const Strides& strides_;
   ProductAxes axes_;
   Offsets step_, offsets_;

@@ -127,7 +127,9 @@ ProductPlan plan_product(const ProductShape& shape, int available_threads) {
 
   // Nothing fetches a thread's first block ahead, and few strips cannot make up for that wait.
   if (plan.prefetch && few_strips) shrinking *= 2;
-  int64_t block_depth = kBlockDepth / shrinking;
+  // Deep and narrow blocks make more tasks, and pass over C less often: 2 to 5% at 100 x 384 x
+  // 1536.
+  int64_t block_depth = kBlockDepth / (plan.prefetch && !few_strips ? 1 : shrinking);
   const int64_t block_bytes =
       given_or(given.block_bytes, plan.streams ? kStreamBytes : kBlockBytes / shrinking);
   if (plan.streams) {

@@ -179,19 +179,36 @@ class TileEmitter : Emitter {
       for (int i = 0; i < rows_ * vectors_; ++i) {
         sums_.push_back(variable(zeros()));
       }
-      branch(ir_.CreateIsNotNull(integer_field(offsetof(TileCall, accumulate))), [&] {
-        for_each_sum(panel, [&](llvm::AllocaInst* sum, Value* c) { set(sum, load_vector(c)); });
-      });
+      branch(
+          ir_.CreateIsNotNull(integer_field(offsetof(TileCall, accumulate))),
+          [&] {
+            for_each_sum(panel, [&](llvm::AllocaInst* sum, Value* c) { set(sum, load_vector(c)); });
+          },
+          [&] { prefetch_c(panel); });
       emit_sums(panel);
       for_each_sum(panel, [&](llvm::AllocaInst* sum, Value* c) { store(get(sum), c); });
     });
   }
 
  private:
+  Value* row_of_c(int row, Value* panel) {
+    Value* c = pointer_field(offsetof(TileCall, c) + row * sizeof(void*));
+    return at(c, panel, number(vectors_ * vector_bytes_));
+  }
+
+  void prefetch_panel_row(Value* start) {
+    for (int64_t byte = 0; byte < vectors_ * vector_bytes_; byte += runtime::kCacheLineBytes)
+      prefetch(at(start, byte));
+  }
+
+  /// Stores that miss the cache would hold up those of the next tile.
+  void prefetch_c(Value* panel) {
+    for (int row = 0; row < rows_; ++row) prefetch_panel_row(row_of_c(row, panel));
+  }
+
   void for_each_sum(Value* panel, llvm::function_ref<void(llvm::AllocaInst*, Value*)> visit) {
     for (int row = 0; row < rows_; ++row) {
-      Value* c = pointer_field(offsetof(TileCall, c) + row * sizeof(void*));
-      c = at(c, panel, number(vectors_ * vector_bytes_));
+      Value* c = row_of_c(row, panel);
       for (int v = 0; v < vectors_; ++v) visit(sums_[row * vectors_ + v], at(c, v * vector_bytes_));
     }
   }
@@ -255,11 +272,7 @@ class TileEmitter : Emitter {
     std::vector<Value*> b_row(vectors_);
     for (int v = 0; v < vectors_; ++v) b_row[v] = load_vector(at(b, v * vector_bytes_));
     if (is_first_reader) {
-      Value* ahead = at(b, integer_field(offsetof(TileCall, b_ahead)));
-      for (int64_t at_byte = 0; at_byte < vectors_ * vector_bytes_;
-           at_byte += runtime::kCacheLineBytes) {
-        prefetch(at(ahead, at_byte));
-      }
+      prefetch_panel_row(at(b, integer_field(offsetof(TileCall, b_ahead))));
       Value* copy = get(b_copy_);
       branch(ir_.CreateIsNotNull(copy), [&] {
         for (int v = 0; v < vectors_; ++v) store(b_row[v], at(copy, v * vector_bytes_));
