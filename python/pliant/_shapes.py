@@ -77,6 +77,8 @@ def _spec_of(aval: Aval) -> str:
 
 
 def _respell(aval: Aval, spec: str, scope: jax.export.SymbolicScope) -> Aval:
+    if not any(map(symbols_of, aval.shape)):
+        return aval
     respelt: Aval = aval.update(shape=jax.export.symbolic_shape(spec, scope=scope))
     return respelt
 

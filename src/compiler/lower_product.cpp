@@ -8,6 +8,7 @@
 #include "codegen/cpu/micro_kernels.h"
 #include "runtime/product_abi.h"
 #include "runtime/product_plan.h"
+#include "stock/stock.h"
 
 namespace pliant::compiler {
 namespace {
@@ -91,39 +92,21 @@ bool may_suit_dots(const ProductLoops& loops, const shape::Facts& facts) {
          row_count(loops.rows, facts).low.value_or(0) <= runtime::kMaxDotRows;
 }
 
-/// As part of a kernel's key.
-std::string types_of(const runtime::Product& product) {
-  if (product.b_dtype == product.dtype) return std::string(name(product.dtype));
-  return fmt::format("{} from {}", name(product.dtype), name(product.b_dtype));
-}
-
-runtime::KernelId request_dots(const runtime::Product& product, const Target& target,
-                               ProgramTables& tables) {
-  const std::string key = "product dots " + types_of(product);
-  return tables.kernel({key, key, [target, dtype = product.dtype, b_dtype = product.b_dtype] {
-                          return codegen::cpu::compile_dots(dtype, b_dtype, target);
-                        }});
+runtime::KernelId request(const codegen::cpu::MicroKernel& kernel, const Target& target,
+                          ProgramTables& tables) {
+  const auto generate = [=] {
+    const std::optional<std::string_view> code = stock::find(kernel.key, target);
+    return code ? std::string(*code) : kernel.generate();
+  };
+  return tables.kernel({kernel.key, kernel.key, generate});
 }
 
 runtime::Tile request_tile(DType dtype, int rows, int vectors, int unroll, const Target& target,
                            ProgramTables& tables) {
-  const std::string key = fmt::format("product tile {} {}x{}{}", name(dtype), rows, vectors,
-                                      unroll > 1 ? fmt::format(" by {} terms", unroll) : "");
-  const auto generate = [=] {
-    return codegen::cpu::compile_tile(dtype, rows, vectors, target, unroll);
-  };
+  const auto kernel = codegen::cpu::tile_kernel(dtype, rows, vectors, target, unroll);
   return {.rows = static_cast<uint32_t>(rows),
           .vectors = static_cast<uint32_t>(vectors),
-          .kernel = tables.kernel({key, key, generate})};
-}
-
-runtime::KernelId request_pack(const runtime::Product& product, Packing packing,
-                               const Target& target, ProgramTables& tables) {
-  const std::string key = fmt::format(
-      "product {} {}", packing == Packing::Copy ? "copy" : "transpose", types_of(product));
-  return tables.kernel({key, key, [=, dtype = product.dtype, b_dtype = product.b_dtype] {
-                          return codegen::cpu::compile_pack(dtype, b_dtype, packing, target);
-                        }});
+          .kernel = request(kernel, target, tables)};
 }
 
 }  // namespace
@@ -155,8 +138,11 @@ runtime::Product lower_product(const ProductLoops& loops, const ProductAddresses
   }
   product.lanes = target.vector_bytes() / byte_width(product.dtype);
   const Packing packing = loops.columns.b == 1 ? Packing::Copy : Packing::Transpose;
-  product.pack = request_pack(product, packing, target, tables);
-  if (may_suit_dots(loops, facts)) product.dots = request_dots(product, target, tables);
+  product.pack = request(codegen::cpu::pack_kernel(loops.dtype, loops.b_dtype, packing, target),
+                         target, tables);
+  if (may_suit_dots(loops, facts))
+    product.dots =
+        request(codegen::cpu::dots_kernel(loops.dtype, loops.b_dtype, target), target, tables);
   return product;
 }
 

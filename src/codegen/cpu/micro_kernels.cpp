@@ -1,5 +1,7 @@
 #include "codegen/cpu/micro_kernels.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <cstddef>
 #include <numeric>
@@ -520,6 +522,11 @@ std::string compile(DType dtype, DType b_dtype, const Target& target,
       });
 }
 
+std::string types_of(DType dtype, DType b_dtype) {
+  if (b_dtype == dtype) return std::string(name(dtype));
+  return fmt::format("{} from {}", name(dtype), name(b_dtype));
+}
+
 }  // namespace
 
 std::string compile_tile(DType dtype, int rows, int vectors, const Target& target, int unroll) {
@@ -542,6 +549,23 @@ std::string compile_pack(DType dtype, DType b_dtype, Packing packing, const Targ
       pack.emit_transpose();
     }
   });
+}
+
+MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll) {
+  return {fmt::format("product tile {} {}x{}{}", name(dtype), rows, vectors,
+                      unroll > 1 ? fmt::format(" by {} terms", unroll) : ""),
+          [=] { return compile_tile(dtype, rows, vectors, target, unroll); }};
+}
+
+MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target) {
+  return {"product dots " + types_of(dtype, b_dtype),
+          [=] { return compile_dots(dtype, b_dtype, target); }};
+}
+
+MicroKernel pack_kernel(DType dtype, DType b_dtype, Packing packing, const Target& target) {
+  return {fmt::format("product {} {}", packing == Packing::Copy ? "copy" : "transpose",
+                      types_of(dtype, b_dtype)),
+          [=] { return compile_pack(dtype, b_dtype, packing, target); }};
 }
 
 }  // namespace pliant::codegen::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "support/dtype.h"
@@ -24,5 +25,15 @@ enum class Packing : uint8_t {
 
 /// Machine code for a `runtime::PackFunction`.
 std::string compile_pack(DType dtype, DType b_dtype, Packing packing, const Target& target);
+
+/// One of the above, with the key that names it among a target's kernels.
+struct MicroKernel {
+  std::string key;
+  std::function<std::string()> generate;
+};
+
+MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll = 1);
+MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target);
+MicroKernel pack_kernel(DType dtype, DType b_dtype, Packing packing, const Target& target);
 
 }  // namespace pliant::codegen::cpu
