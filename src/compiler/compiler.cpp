@@ -20,6 +20,7 @@
 #include "ir/verifier.h"
 #include "kernel/generalize.h"
 #include "library/targets.h"
+#include "passes/batch_symbol.h"
 #include "passes/donate.h"
 #include "passes/passes.h"
 #include "support/error.h"
@@ -146,6 +147,7 @@ Compilation::Compilation(ir::Function function, Options options)
   const Debug debug = debug_level();
   run_phase("verify", debug, [&] { ir::verify(function_); });
   check_call_targets(function_);
+  run_phase("batch_symbol", debug, [&] { batch_symbol_ = passes::batch_symbol(function_); });
   if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", ir::print(function_));
   const auto text = [&] { return ir::print(function_); };
   dump_.write("before_optimizations", text);
@@ -163,6 +165,7 @@ Compilation::Compilation(ir::Function function, Options options)
 Compilation::Compilation(const Compilation& other, Isa isa)
     : options_(retargeted(other.options_, isa)),
       target_(options_.target()),
+      batch_symbol_(other.batch_symbol_),
       dump_(options_.dump, other.function_.name) {
   const std::scoped_lock lock(other.mutex_);
   function_ = ir::clone(other.function_);
@@ -209,6 +212,9 @@ runtime::Program Compilation::generate(const Chooser& chooser,
   run_phase("plan", debug, [&] { planned = plan(function_, target_, scheduling); });
   if (options_.deduplicate_hlo) merge_equal_constants(planned.program);
   limit_memory(planned.program, options_);
+  // The passes may have paired an argument with a result.
+  if (planned.program.signature.is_divided_by(batch_symbol_))
+    planned.program.batch_symbol = batch_symbol_;
   if (debug >= Debug::Kernels) {
     for (size_t i = 0; i < planned.kernels.size(); ++i) {
       fmt::print(stderr, "kernel{} {}\n{}\n", i, planned.kernels[i].name, planned.kernels[i].key);

@@ -42,6 +42,7 @@ class Compilation {
   const Options options_;
   const Target target_;
   ir::Function function_;
+  std::string batch_symbol_;
   const Dump dump_;
   mutable std::mutex mutex_;  ///< The function's facts remember what they have proved.
 };

@@ -56,6 +56,13 @@ int64_t place_in_block(std::span<int64_t> sizes) {
   return end;
 }
 
+void measure_slots(const Program& program, std::span<const int64_t> sizes,
+                   std::span<int64_t> slots) {
+  for (const auto& [kind, index, bytes] : program.buffers) {
+    if (kind == Buffer::Kind::Arena) slots[index] = std::max(slots[index], sizes[bytes]);
+  }
+}
+
 Table<std::shared_ptr<std::byte>> CallMemory::take_arguments(const CallContext& context) const {
   const std::span<const shape::Parameter> parameters = program_.signature.parameters;
   check_donations(parameters, arguments_, context, tables());

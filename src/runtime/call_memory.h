@@ -25,6 +25,10 @@ struct Arena {
 /// Replaces each size with an offset in one block, and gives the block's size, which saturates.
 int64_t place_in_block(std::span<int64_t> sizes);
 
+/// Raises each of `slots` to the bytes of the largest buffer in that slot of the arena.
+void measure_slots(const Program& program, std::span<const int64_t> sizes,
+                   std::span<int64_t> slots);
+
 /// Gets one call its memory, and explains a refusal.
 class CallMemory {
  public:

@@ -55,7 +55,8 @@ class Reader {
             .kernels = all(program->kernels()),
             .steps = all(program->steps()),
             .metadata = program->metadata()->str(),
-            .memory_limit = program->memory_limit()};
+            .memory_limit = program->memory_limit(),
+            .batch_symbol = flatbuffers::GetString(program->batch_symbol())};
   }
 
  private:

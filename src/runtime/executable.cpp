@@ -9,6 +9,7 @@
 #include "runtime/mapped_code.h"
 #include "runtime/sequence.h"
 #include "runtime/size_solver.h"
+#include "runtime/slices.h"
 #include "runtime/stages.h"
 #include "runtime/thread_pool.h"
 #include "runtime/validate.h"
@@ -80,12 +81,18 @@ struct Executable::Loaded {
   Table<int64_t> part_bytes(std::span<const int64_t> sizes, int threads,
                             std::pmr::memory_resource* tables) const {
     Table<int64_t> parts(slot_count + threads + 1, tables);
-    for (const auto& [kind, index, bytes] : program.buffers) {
-      if (kind == Buffer::Kind::Arena) parts[index] = std::max(parts[index], sizes[bytes]);
-    }
+    measure_slots(program, sizes, parts);
     const Sequence::Needs needs = sequence.needs(sizes, threads);
     std::fill_n(&parts[slot_count], threads, needs.scratch_bytes);
     parts.back() = needs.workspace_bytes;
+    return parts;
+  }
+
+  Table<int64_t> part_bytes(const Slices& slices, int threads,
+                            std::pmr::memory_resource* tables) const {
+    Table<int64_t> parts = part_bytes(slices.sizes, threads, tables);
+    std::ranges::transform(parts, part_bytes(slices.last_sizes, threads, tables), parts.begin(),
+                           std::ranges::max);
     return parts;
   }
 
@@ -171,6 +178,13 @@ void Executable::run_into(std::span<const Tensor> arguments, std::span<Tensor> r
   const int64_t scratch_bytes = part_bytes[slots];
   if (program_.memory_limit > 0)
     memory.check_limit(homes, result_sizes, std::span(part_bytes).first(slots));
+  // A smaller batch in one piece can need more than a larger one in slices.
+  const bool may_slice =
+      !program_.batch_symbol.empty() && !has_late_sizes() && !source.serves_smaller_calls();
+  const std::optional<Slices> slices =
+      may_slice ? slice_batch(program_, loaded_->solver, arguments, sizes, threads, tables)
+                : std::nullopt;
+  if (slices) part_bytes = loaded_->part_bytes(*slices, threads, tables);
   loaded_->set_shapes(results, solved, arguments);
   for (size_t i = 0, position = 0; i < results.size(); ++i, ++position) {
     position += results[i].dims.size();
@@ -209,13 +223,18 @@ void Executable::run_into(std::span<const Tensor> arguments, std::span<Tensor> r
   const FlushDenormals flush;
   const std::span<std::byte*> scratch = std::span(parts).subspan(slots, threads);
   const Frame frame{sizes, buffers, loaded_->code.entries(), scratch, context.observer};
-  if (!has_late_sizes()) {
-    loaded_->sequence.run(frame, parts.back(), memory, nullptr, context.check_interrupt);
-    return;
+  const auto run = [&](const Frame& part, LateMemory* late = nullptr) {
+    loaded_->sequence.run(part, parts.back(), memory, late, context.check_interrupt);
+  };
+  if (slices) {
+    run_slices(program_, *slices, frame, arguments, results, std::cref(run));
+  } else if (has_late_sizes()) {
+    LateMemory late(loaded_->stages, memory, {solved, buffers, scratch, scratch_bytes, results});
+    run(frame, &late);
+    loaded_->set_shapes(results, solved, arguments);
+  } else {
+    run(frame);
   }
-  LateMemory late(loaded_->stages, memory, {solved, buffers, scratch, scratch_bytes, results});
-  loaded_->sequence.run(frame, parts.back(), memory, &late, context.check_interrupt);
-  loaded_->set_shapes(results, solved, arguments);
 }
 
 }  // namespace pliant::runtime

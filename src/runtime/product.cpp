@@ -335,10 +335,14 @@ bool is_better_transposed(const Product& product, ProductShape shape,
   return sizes[product.rows[0].c] == 1 && sizes[product.depth[0].b] == 1 && suits_dots(shape);
 }
 
+bool uses_dots(const Product& product, const ProductShape& shape, std::span<const int64_t> sizes) {
+  return product.dots && sizes[product.depth[0].b] == 1 && suits_dots(shape);
+}
+
 /// The drivers round differently, so the `whole` product's shape chooses between them.
 void multiply(const Product& product, const Frame& frame, const ProductShape& whole,
               const ProductPart& part) {
-  if (product.dots && frame.sizes[product.depth[0].b] == 1 && suits_dots(whole)) {
+  if (uses_dots(product, whole, frame.sizes)) {
     multiply_by_dots(product, frame, part);
   } else if (suits_streams(whole)) {
     multiply_by_streams(product, frame, part);
@@ -391,6 +395,17 @@ int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
   if (!shape) return 0;
   if (suits_streams(*shape)) return stream_scratch_bytes(*shape);
   return bytes_before_b(*shape) + packed_block_bytes(*shape);
+}
+
+bool rounds_alike(const Product& product, std::span<const int64_t> a, std::span<const int64_t> b) {
+  const std::optional<ProductShape> x = shape_of(product, a), y = shape_of(product, b);
+  if (!x || !y) return !x && !y;
+  const auto turns = [&](const ProductShape& shape, std::span<const int64_t> sizes) {
+    return product.dots && product.rows.size() == 1 && shape.columns == 1 &&
+           is_better_transposed(product, shape, sizes);
+  };
+  return x->schedule == y->schedule && !suits_streams(*x) && !suits_streams(*y) &&
+         uses_dots(product, *x, a) == uses_dots(product, *y, b) && turns(*x, a) == turns(*y, b);
 }
 
 std::unique_ptr<const Product> transposed(const Product& original) {

@@ -17,6 +17,8 @@ namespace pliant::runtime {
 std::optional<ProductShape> shape_of(const Product& product, std::span<const int64_t> sizes);
 /// The scratch that each thread needs for the product at these sizes.
 int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes);
+/// Whether it is sure to add its terms in the same order at two sizes that have the same depth.
+bool rounds_alike(const Product& product, std::span<const int64_t> a, std::span<const int64_t> b);
 
 /// The product with its operands swapped, which may be faster for one column; or null if it cannot.
 std::unique_ptr<const Product> transposed(const Product& original);

@@ -272,6 +272,8 @@ struct Program {
   std::string metadata;
   /// If positive, a call whose arrays take more bytes than this is refused.
   int64_t memory_limit = 0;
+  /// If not empty, it counts items that never meet, so a call may take a few at a time.
+  std::string batch_symbol;
 };
 
 }  // namespace pliant::runtime

@@ -60,12 +60,12 @@ class Writer {
  private:
   Offset<fb::Program> write(const Program& program) {
     const shape::Signature& signature = program.signature;
-    return fb::CreateProgram(out_, text(program.name), text(name(program.target.isa)),
-                             program.target.vector_bits, tables(signature.parameters),
-                             tables(signature.requirements), tables(signature.results),
-                             tables(program.sizes), structs(program.buffers),
-                             tables(program.constants), tables(program.kernels),
-                             tables(program.steps), text(program.metadata), program.memory_limit);
+    return fb::CreateProgram(
+        out_, text(program.name), text(name(program.target.isa)), program.target.vector_bits,
+        tables(signature.parameters), tables(signature.requirements), tables(signature.results),
+        tables(program.sizes), structs(program.buffers), tables(program.constants),
+        tables(program.kernels), tables(program.steps), text(program.metadata),
+        program.memory_limit, text(program.batch_symbol));
   }
 
   Text text(std::string_view value) { return out_.CreateSharedString(value.data(), value.size()); }

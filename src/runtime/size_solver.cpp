@@ -120,15 +120,32 @@ Table<int64_t> SizeSolver::solve(std::span<const Tensor> arguments,
     }
   }
   run_to(code_.instruction_count());
-
-  Table<int64_t> values(sizes_.size(), tables);
-  std::ranges::transform(sizes_, values.begin(), [&](Register size) { return registers[size]; });
-  return values;
+  return sizes_in(registers, tables);
 }
 
 bool SizeSolver::accepts(std::span<const Tensor> arguments) const {
   check_types(arguments);
   std::vector<int64_t> registers = code_.initial_registers();
+  return try_solving(registers, arguments) &&
+         std::ranges::all_of(comparisons_, [&](const Comparison& comparison) {
+           return read(comparison.given, arguments) == registers[comparison.expected];
+         });
+}
+
+std::optional<Table<int64_t>> SizeSolver::solve_with(std::string_view symbol, int64_t value,
+                                                     std::span<const Tensor> arguments,
+                                                     std::pmr::memory_resource* tables) const {
+  const std::vector<int64_t>& initial = code_.initial_registers();
+  Table<int64_t> registers(initial.begin(), initial.end(), tables);
+  if (!try_solving(registers, arguments, symbol, value) ||
+      code_.run(registers, checks_end(), code_.instruction_count()).overflow) {
+    return std::nullopt;
+  }
+  return sizes_in(registers, tables);
+}
+
+bool SizeSolver::try_solving(std::span<int64_t> registers, std::span<const Tensor> arguments,
+                             std::string_view symbol, int64_t value) const {
   size_t position = 0;
   const auto runs_to = [&](size_t end) {
     const SizeProgram::Faults faults = code_.run(registers, std::exchange(position, end), end);
@@ -136,13 +153,11 @@ bool SizeSolver::accepts(std::span<const Tensor> arguments) const {
   };
   for (const Solution& solution : solutions_) {
     if (!runs_to(solution.code_end)) return false;
-    registers[solution.result] = solve_symbol(solution, registers, arguments);
+    registers[solution.result] =
+        solution.symbol == symbol ? value : solve_symbol(solution, registers, arguments);
     if (registers[solution.result] < 0) return false;
   }
-  if (!runs_to(checks_.empty() ? comparisons_end_ : checks_.back().code_end)) return false;
-  for (const auto& [given, expected] : comparisons_) {
-    if (read(given, arguments) != registers[expected]) return false;
-  }
+  if (!runs_to(checks_end())) return false;
   for (size_t i = 0; i < checks_.size(); ++i) {
     if (!shape::Constraint::holds(signature_.requirements[i].constraint.relation,
                                   registers[checks_[i].lhs], registers[checks_[i].rhs])) {
@@ -150,6 +165,13 @@ bool SizeSolver::accepts(std::span<const Tensor> arguments) const {
     }
   }
   return true;
+}
+
+Table<int64_t> SizeSolver::sizes_in(std::span<const int64_t> registers,
+                                    std::pmr::memory_resource* tables) const {
+  Table<int64_t> values(sizes_.size(), tables);
+  std::ranges::transform(sizes_, values.begin(), [&](Register size) { return registers[size]; });
+  return values;
 }
 
 void SizeSolver::check_types(std::span<const Tensor> arguments) const {

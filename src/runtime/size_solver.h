@@ -34,6 +34,12 @@ class SizeSolver {
   /// Whether the sizes fit, in far less time than `solve` takes to throw. The types must fit.
   bool accepts(std::span<const Tensor> arguments) const;
 
+  /// What `solve` would give if `symbol` had another value, or nothing if a requirement would then
+  /// fail. The arguments must fit, and no other symbol may be solved from a size that has this one.
+  std::optional<Table<int64_t>> solve_with(std::string_view symbol, int64_t value,
+                                           std::span<const Tensor> arguments,
+                                           std::pmr::memory_resource* tables) const;
+
   /// Where each symbol comes from, for messages: "`x: (n, 3)` has n=5 and `y: (m,)` has m=2".
   std::string describe(std::span<const Tensor> arguments) const;
 
@@ -66,6 +72,12 @@ class SizeSolver {
   bool plan_solution(const Given& given, int max_difficulty);
 
   void check_types(std::span<const Tensor> arguments) const;
+  /// Sets the registers up to those of the last requirement, and gives whether all of them hold.
+  bool try_solving(std::span<int64_t> registers, std::span<const Tensor> arguments,
+                   std::string_view symbol = "", int64_t value = 0) const;
+  size_t checks_end() const { return checks_.empty() ? comparisons_end_ : checks_.back().code_end; }
+  Table<int64_t> sizes_in(std::span<const int64_t> registers,
+                          std::pmr::memory_resource* tables) const;
   static int64_t solve_symbol(const Solution& solution, std::span<const int64_t> registers,
                               std::span<const Tensor> arguments);
   [[noreturn]] void fail_solution(const Solution& solution, std::span<const int64_t> registers,

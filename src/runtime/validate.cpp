@@ -28,6 +28,9 @@ class Validator {
       require(buffer.index < count(buffer.kind), "a buffer whose memory is out of range");
       check_sizes({buffer.bytes});
     }
+    require(
+        program_.batch_symbol.empty() || program_.signature.is_divided_by(program_.batch_symbol),
+        "a batch that does not divide the arguments and results");
     check(program_.steps);
     return fault_;
   }

@@ -24,4 +24,22 @@ Facts Signature::facts() const {
   return facts;
 }
 
+bool Signature::is_divided_by(std::string_view symbol) const {
+  const Size items = Size::symbol(std::string(symbol));
+  const auto has_items = [&](const ArrayType& type) {
+    return type.rank() > 0 && type.shape[0] == items;
+  };
+  const auto counts_items = [&](const ArrayType& type) {
+    return std::any_of(type.shape.begin() + (has_items(type) ? 1 : 0), type.shape.end(),
+                       [&](const Size& size) { return size.uses(symbol); });
+  };
+  const auto stands_in_the_way = [&](const Parameter& parameter) {
+    return parameter.holds_result() || counts_items(parameter.type) ||
+           parameter.value.value_or(0).uses(symbol);
+  };
+  return std::ranges::all_of(results, has_items) && std::ranges::none_of(results, counts_items) &&
+         std::ranges::any_of(parameters, has_items, &Parameter::type) &&
+         std::ranges::none_of(parameters, stands_in_the_way);
+}
+
 }  // namespace pliant::shape

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "shape/facts.h"
@@ -68,6 +69,9 @@ struct Signature {
   std::vector<std::string> symbols() const;
   /// What the requirements say.
   Facts facts() const;
+  /// Whether the symbol is the first size of each result and of some parameters, and no other size
+  /// or value of either. No argument may hold a result.
+  bool is_divided_by(std::string_view symbol) const;
 };
 
 }  // namespace pliant::shape
