@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/build_id.h"
 #include "compiler/compiler.h"
+#include "compiler/own_module.h"
 #include "compiler/program_tables.h"
 #include "runtime/program.h"
 #include "support/target.h"

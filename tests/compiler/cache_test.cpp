@@ -7,12 +7,15 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <string>
 #include <thread>
 
-#include "compiler/build_id.h"
+#include "codegen/cpu/micro_kernels.h"
 #include "compiler/disk_cache.h"
 #include "compiler/kernel_cache.h"
+#include "compiler/own_module.h"
+#include "stock/stock.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "tests/testing/environment.h"
@@ -255,6 +258,32 @@ TEST(CacheDirectory, FollowsTheEnvironment) {
   EXPECT_EQ(cache_directory(), "/home/user/.cache/pliant");
   home.set(nullptr);
   EXPECT_EQ(cache_directory(), "");
+}
+
+TEST(Stock, HasWhatTheGeneratorWouldGive) {
+  const Target target = Target::native(host_isa() == Isa::Neon ? Isa::Neon : Isa::Avx2);
+  for (const auto& kernel : {codegen::cpu::tile_kernel(DType::F32, 6, 2, target),
+                             codegen::cpu::tile_kernel(DType::F32, 1, 8, target),
+                             codegen::cpu::dots_kernel(DType::F32, DType::F32, target)}) {
+    EXPECT_EQ(stock::find(kernel.key, target), kernel.generate()) << kernel.key;
+    EXPECT_FALSE(stock::find(kernel.key, {target.isa, 512}));
+    EXPECT_FALSE(stock::find(kernel.key, {target.isa, target.vector_bits, 0}));
+  }
+  EXPECT_FALSE(stock::find(codegen::cpu::tile_kernel(DType::F64, 6, 2, target).key, target));
+}
+
+TEST(CompilerPages, AreReleasedAndComeBack) {
+  const auto mapped_pages = [] {
+    int64_t size = 0, resident = 0, of_files = 0;
+    std::ifstream("/proc/self/statm") >> size >> resident >> of_files;
+    return of_files;
+  };
+  const auto kernel = codegen::cpu::tile_kernel(DType::F64, 2, 2, Target::native(host_isa()));
+  const std::string code = kernel.generate();
+  const int64_t before = mapped_pages();
+  release_compiler_pages();
+  EXPECT_GT((before - mapped_pages()) * getpagesize(), 4 << 20);
+  EXPECT_EQ(kernel.generate(), code);
 }
 
 TEST(BuildId, IsInThisProgramsFile) {
