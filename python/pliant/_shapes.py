@@ -1,5 +1,6 @@
 """The `shapes` and `constraints` of `pliant.jit`, applied to the arrays of one call."""
 
+import functools
 import re
 import tokenize
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,6 +35,7 @@ class Signature:
     def symbolic_axes(self) -> list[list[int]]:
         return [[i for i, size in enumerate(aval.shape) if symbols_of(size)] for aval in self.avals]
 
+    @functools.cached_property
     def types(self) -> tuple[str, ...]:
         """Equal for equal signatures, which the avals are not: each has a scope of its own."""
         return tuple(

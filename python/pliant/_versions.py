@@ -151,7 +151,7 @@ class Versions:
             for version in self._versions:
                 outcome = version.outcome
                 pinned = {name: values.get(name, 0) for pin in outcome.pins for name in pin.symbols}
-                if outcome.signature.types() == declared.substitute(pinned).types() and all(
+                if outcome.signature.types == declared.substitute(pinned).types and all(
                     guard.is_on_data or guard.holds(values) for guard in outcome.guards
                 ):
                     return version
@@ -171,7 +171,7 @@ class Versions:
     def _attempts(
         self, declared: Signature, values: dict[str, int], answers: Sequence[tuple[str, bool]]
     ) -> Attempts:
-        lessons = self._lessons.get(declared.types(), Lessons())
+        lessons = self._lessons.get(declared.types, Lessons())
         zeros = {name: size for name, size in values.items() if size == 0}
         attempts = Attempts(
             self.job,
@@ -180,7 +180,7 @@ class Versions:
             dataclasses.replace(lessons, answers=tuple(answers)),
         )
         if not zeros:
-            known = self._pins.get(declared.types(), ())
+            known = self._pins.get(declared.types, ())
             attempts.pin(pin for pin in known if all(x.holds(values) for x in pin.guards))
         return attempts
 
@@ -193,9 +193,9 @@ class Versions:
     ) -> Version:
         # At 0 and 1 much is different, and says nothing about other sizes.
         if all(size > 1 for size in values.values()):
-            known = self._pins.setdefault(declared.types(), [])
+            known = self._pins.setdefault(declared.types, [])
             known += (pin for pin in outcome.pins if pin not in known)
-            self._lessons[declared.types()] = outcome.lessons
+            self._lessons[declared.types] = outcome.lessons
         log = self.shared.log
         reason = self._reason_to_trace(declared, values, answers)
         executable = Executable(outcome.compiled.program, outcome.compiled.interface)
@@ -223,7 +223,7 @@ class Versions:
         if answers:
             return "a size that depends on data breaks a guard"
         last = self._versions[-1]
-        types = zip(self.names, declared.types(), last.declared.types(), strict=True)
+        types = zip(self.names, declared.types, last.declared.types, strict=True)
         if changes := [f"`{name}` is {new}, not {old}" for name, new, old in types if new != old]:
             return "; ".join(changes)
         for guard in last.outcome.guards:
