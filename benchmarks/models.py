@@ -121,6 +121,7 @@ def main():
     parser.add_argument("--model", choices=MODELS, help="default: each")
     parser.add_argument("--rivals", default="", help="a regular expression on their names")
     parser.add_argument("--texts", type=int, help="default: about ten seconds' worth")
+    parser.add_argument("--rounds", type=int, default=1, help="of new processes; gives medians")
     parser.add_argument("--plot", help="an image file to write")
     options = parser.parse_args()
     engines = [name for name in ENGINES if name == "Pliant" or re.search(options.rivals, name)]
@@ -130,7 +131,8 @@ def main():
         stream = make_stream(options.texts or MODELS[model].texts)
         lengths = [len(tokens) for tokens in stream]
         print(f"\n{len(stream)} texts of {len(set(lengths))} lengths, {sum(lengths)} tokens in all")
-        times[model] = race(model, engines, stream)
+        rounds = [race(model, engines, stream) for _ in range(options.rounds)]
+        times[model] = {name: np.median([x[name] for x in rounds], 0) for name in rounds[0]}
         _, our_first, our_warm = times[model]["Pliant"]
         print(f"{model:18} first text, s      first pass, s          warm pass, s")
         for engine, (start, first, warm) in times[model].items():
@@ -139,6 +141,9 @@ def main():
                 f"{warm:15.3f} {warm / our_warm:5.2f}x",
                 flush=True,
             )
+            if engine != "Pliant" and options.rounds > 1:
+                _, *wins = np.sum([np.less(x["Pliant"], x[engine]) for x in rounds], 0)
+                print(f"{'  rounds that Pliant won':32}{wins[0]:12}{wins[1]:22}")
     if options.plot:
         plot(times, options.plot)
     ours, *rivals = times.get(MiniLm.name, {"Pliant": ()}).values()
