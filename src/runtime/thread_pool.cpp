@@ -3,11 +3,11 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <charconv>
 #include <chrono>
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 #include <thread>
 
@@ -81,6 +81,8 @@ thread_local Team* team = &common_team;
 /// Runs one job at a time. It is never destroyed, so its threads need no joining at exit.
 class Pool {
  public:
+  Pool() { std::construct_at(shares_); }
+
   void run(const Job& job, int64_t tasks, int threads) {
     threads = start_workers(threads);
     unfinished_.store(tasks, std::memory_order_relaxed);
@@ -101,8 +103,10 @@ class Pool {
   /// Gives how many threads there are to use, which is fewer if the system refuses one.
   int start_workers(int threads) {
     try {
-      for (; started_ < threads; ++started_)
+      for (; started_ < threads; ++started_) {
+        std::construct_at(shares_ + started_);
         std::thread(&Pool::work, this, started_, team).detach();
+      }
     } catch (const std::system_error&) {
       return started_;
     }
@@ -152,7 +156,8 @@ class Pool {
     return finished;
   }
 
-  std::array<Share, kMaxThreads> shares_;
+  /// Each is made as its thread starts, which leaves the pages of the rest untouched.
+  Share* const shares_ = std::allocator<Share>().allocate(kMaxThreads);
   alignas(128) std::atomic<int64_t> unfinished_;
   alignas(128) int started_ = 1;  ///< with the caller
 };
