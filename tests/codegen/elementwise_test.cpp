@@ -186,6 +186,14 @@ TEST_P(Elementwise, ConversionsMatchTheInterpreter) {
   }
 }
 
+TEST_P(Elementwise, ThreeLanesNarrowToBytes) {
+  for (const DType from : {DType::I16, DType::I32, DType::I64}) {
+    const Application narrowing{OpCode::Convert, make_operands({from}), DType::I8};
+    expect_agreement(narrowing, apply(narrowing, machine, 3),
+                     reference(OpCode::Convert, narrowing.operands, {DType::I8}).value(), 0);
+  }
+}
+
 TEST_P(Elementwise, ShortcutsForConstantsChangeNothing) {
   const auto check_with = [&](OpCode code, Element constant) {
     std::vector<Tensor> operands = make_operands({constant.dtype});

@@ -62,6 +62,11 @@ Lanes convert(Lanes x, DType from, DType to) {
     return round_to(to, is_float(from) ? x.to_float(bits) : x.cast(from_integer, x.floats(bits)));
   }
   if (is_float(from)) return float_to_integer(x, to);
+  if (x.isa() == Isa::Neon && x.count() == 3 && x.bits() == 64 && bit_width(to) == 8) {
+    // LLVM 22 stores the wrong bytes of three such lanes, but the right ones of four.
+    const Lanes four = x.with(x.builder().CreateShuffleVector(x.value(), {0, 1, 2, 2}));
+    return x.with(x.builder().CreateShuffleVector(convert(four, from, to).value(), {0, 1, 2}));
+  }
   return x.with(x.builder().CreateIntCast(x.value(), x.integers(bit_width(to)), is_signed(from)));
 }
 
