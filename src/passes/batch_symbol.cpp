@@ -96,7 +96,7 @@ class Batch {
 std::string batch_symbol(const ir::Function& function) {
   const ir::Block& body = function.body;
   if (body.results.empty() || body.results[0]->rank() == 0) return "";
-  const std::string symbol = to_string(body.results[0]->shape()[0]);
+  std::string symbol = to_string(body.results[0]->shape()[0]);
   if (!function.signature().is_divided_by(symbol)) return "";
 
   const Batch batch(symbol);

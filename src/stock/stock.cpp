@@ -3,8 +3,6 @@
 namespace pliant::stock {
 namespace {
 
-using std::string_view_literals::operator""sv;
-
 struct Entry {
   Isa isa;
   std::string_view key, code;

@@ -41,8 +41,9 @@ std::string entries() {
     for (const MicroKernel& kernel : usual_kernels(Target::native(isa))) {
       const std::string code = kernel.generate();
       const std::span bytes(reinterpret_cast<const uint8_t*>(code.data()), code.size());
-      text += fmt::format("{{Isa{{{}}}, \"{}\", \"\\x{:02x}\"sv}},\n", static_cast<int>(isa),
-                          kernel.key, fmt::join(bytes, "\\x"));
+      text += fmt::format(R"({{Isa{{{}}}, "{}", {{"\x{:02x}", {}}}}},)"
+                          "\n",
+                          static_cast<int>(isa), kernel.key, fmt::join(bytes, "\\x"), code.size());
     }
   }
   return text;

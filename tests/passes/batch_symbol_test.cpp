@@ -40,8 +40,8 @@ TEST(BatchSymbol, IsNotFoundWhereItemsMeet) {
            "%s = reduce %x, %zero axes=[0] add\n%y = broadcast %s [n, m, 4] axes=[1, 2]",
            "%a = reshape %x [4, n, m]\n%y = transpose %a [1, 2, 0]",
            "%a = transpose %x [1, 0, 2]\n%y = reshape %a [n, m, 4]",
-           "%a = dot %x, %x lhs_labels=[0, 2, 3] rhs_labels=[1, 2, 3] rank=2\n"
-           "%y = reduce %a, %zero axes=[1] add",
+           R"(%a = dot %x, %x lhs_labels=[0, 2, 3] rhs_labels=[1, 2, 3] rank=2
+              %y = reduce %a, %zero axes=[1] add)",
        }) {
     EXPECT_EQ(batch_of(ops), "") << ops;
   }
