@@ -213,7 +213,7 @@ runtime::Program Compilation::generate(const Chooser& chooser,
   if (options_.deduplicate_hlo) merge_equal_constants(planned.program);
   limit_memory(planned.program, options_);
   // The passes may have paired an argument with a result.
-  if (planned.program.signature.is_divided_by(batch_symbol_))
+  if (!batch_symbol_.empty() && planned.program.signature.is_divided_by(batch_symbol_))
     planned.program.batch_symbol = batch_symbol_;
   if (debug >= Debug::Kernels) {
     for (size_t i = 0; i < planned.kernels.size(); ++i) {

@@ -295,7 +295,7 @@ class Report {
          use.aliased == 0 ? "" : fmt::format(", of which {} in arguments", use.aliased));
     line("constants: {}", use.constants);
     if (program_.memory_limit > 0) line("limit: {}", program_.memory_limit);
-    if (!program_.batch_symbol.empty()) line("a large {} runs in slices", program_.batch_symbol);
+    if (!program_.batch_symbol.empty()) line("a large {} may run in slices", program_.batch_symbol);
     line("arena: {}, in {}", use.arena, counted(slots.size(), "slot"));
     ++depth_;
     for (const auto& [index, bytes] : slots) line("slot{}: {}", index, bytes);

@@ -26,14 +26,13 @@ using Axis = ProductLoops::Axis;
 int tallest_tile(int vectors, int wanted, const Target& target) {
   const int registers = target.vector_registers();
   if (wanted != 0) return std::clamp((registers - 1) / vectors - 1, 1, wanted);
-  // A quarter of the registers hold the operands.
-  return std::min(runtime::kMaxTileRows, registers * 3 / 4 / vectors);
+  return std::min(runtime::kMaxTileRows, codegen::cpu::most_tile_sums(target) / vectors);
 }
 
 /// The width of a tile: the widest that there are registers for, unless the columns are known and a
 /// narrower one covers them with fewer idle vectors.
 int tile_vectors(std::optional<int64_t> most, int lanes, const Target& target) {
-  const int widest = target.vector_registers() / 8;
+  const int widest = codegen::cpu::most_tile_vectors(target);
   if (!most || *most > int64_t{3} * widest * lanes) return widest;
   const int needed = std::max(1, static_cast<int>((*most + lanes - 1) / lanes));
   const int panels = (needed + widest - 1) / widest;

@@ -39,9 +39,9 @@ double peak_flops(int threads) {
   constexpr int kRows = 6;
   constexpr int64_t kTerms = 1 << 18;
   const Target target = Target::native(host_isa());
-  const int vectors = target.vector_registers() / 8;
-  const std::array kernels = {
-      runtime::Kernel{"", codegen::cpu::compile_tile(DType::F32, kRows, vectors, target)}};
+  const int vectors = codegen::cpu::most_tile_vectors(target);
+  const std::array kernels = {runtime::Kernel{
+      "", codegen::cpu::tile_kernel(DType::F32, kRows, vectors, target).generate()}};
   const runtime::MappedCode code(kernels);
   const auto tile = reinterpret_cast<runtime::TileFunction>(const_cast<void*>(code.entries()[0]));
   const double seconds = least_seconds(20, [&] {

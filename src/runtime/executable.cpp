@@ -176,14 +176,14 @@ void Executable::run_into(std::span<const Tensor> arguments, std::span<Tensor> r
   const size_t slots = loaded_->slot_count;
   Table<int64_t> part_bytes = loaded_->part_bytes(sizes, threads, tables);
   const int64_t scratch_bytes = part_bytes[slots];
-  if (program_.memory_limit > 0)
-    memory.check_limit(homes, result_sizes, std::span(part_bytes).first(slots));
+  const std::span<const int64_t> slot_bytes = std::span(part_bytes).first(slots);
+  if (program_.memory_limit > 0) memory.check_limit(homes, result_sizes, slot_bytes);
   // A smaller batch in one piece can need more than a larger one in slices.
   const bool may_slice =
       !program_.batch_symbol.empty() && !has_late_sizes() && !source.serves_smaller_calls();
-  const std::optional<Slices> slices =
-      may_slice ? slice_batch(program_, loaded_->solver, arguments, sizes, threads, tables)
-                : std::nullopt;
+  const std::optional<Slices> slices = may_slice ? slice_batch(program_, loaded_->solver, arguments,
+                                                               sizes, slot_bytes, threads, tables)
+                                                 : std::nullopt;
   if (slices) part_bytes = loaded_->part_bytes(*slices, threads, tables);
   loaded_->set_shapes(results, solved, arguments);
   for (size_t i = 0, position = 0; i < results.size(); ++i, ++position) {

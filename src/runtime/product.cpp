@@ -328,26 +328,40 @@ void multiply_by_dots(const Product& product, const Frame& frame, const ProductP
   });
 }
 
-/// Whether a product with one column can be dots with one row, whose vectors are full.
+/// Each rounds in its own way.
+enum class Driver : uint8_t { Tiles, Streams, Dots };
+
+Driver driver_for(const Product& product, const ProductShape& shape,
+                  std::span<const int64_t> sizes) {
+  if (product.dots && sizes[product.depth[0].b] == 1 && suits_dots(shape)) return Driver::Dots;
+  return suits_streams(shape) ? Driver::Streams : Driver::Tiles;
+}
+
+bool can_be_transposed(const Product& product) {
+  return product.dots && product.b_dtype == product.dtype && product.rows.size() == 1;
+}
+
+/// Whether it has one column, and can instead be dots with one row, whose vectors are full.
 bool is_better_transposed(const Product& product, ProductShape shape,
                           std::span<const int64_t> sizes) {
+  if (shape.columns != 1 || !can_be_transposed(product)) return false;
   std::swap(shape.rows, shape.columns);
   return sizes[product.rows[0].c] == 1 && sizes[product.depth[0].b] == 1 && suits_dots(shape);
 }
 
-bool uses_dots(const Product& product, const ProductShape& shape, std::span<const int64_t> sizes) {
-  return product.dots && sizes[product.depth[0].b] == 1 && suits_dots(shape);
-}
-
-/// The drivers round differently, so the `whole` product's shape chooses between them.
+/// The `whole` product's shape chooses the driver, so that all parts round alike.
 void multiply(const Product& product, const Frame& frame, const ProductShape& whole,
               const ProductPart& part) {
-  if (uses_dots(product, whole, frame.sizes)) {
-    multiply_by_dots(product, frame, part);
-  } else if (suits_streams(whole)) {
-    multiply_by_streams(product, frame, part);
-  } else {
-    TileDriver(product, frame, part).run();
+  switch (driver_for(product, whole, frame.sizes)) {
+    case Driver::Tiles:
+      TileDriver(product, frame, part).run();
+      break;
+    case Driver::Streams:
+      multiply_by_streams(product, frame, part);
+      break;
+    case Driver::Dots:
+      multiply_by_dots(product, frame, part);
+      break;
   }
 }
 
@@ -400,17 +414,15 @@ int64_t scratch_bytes(const Product& product, std::span<const int64_t> sizes) {
 bool rounds_alike(const Product& product, std::span<const int64_t> a, std::span<const int64_t> b) {
   const std::optional<ProductShape> x = shape_of(product, a), y = shape_of(product, b);
   if (!x || !y) return !x && !y;
-  const auto turns = [&](const ProductShape& shape, std::span<const int64_t> sizes) {
-    return product.dots && product.rows.size() == 1 && shape.columns == 1 &&
-           is_better_transposed(product, shape, sizes);
-  };
-  return x->schedule == y->schedule && !suits_streams(*x) && !suits_streams(*y) &&
-         uses_dots(product, *x, a) == uses_dots(product, *y, b) && turns(*x, a) == turns(*y, b);
+  // Streams cut the depth by the size of B.
+  const Driver driver = driver_for(product, *x, a);
+  return x->schedule == y->schedule && driver != Driver::Streams &&
+         driver == driver_for(product, *y, b) &&
+         is_better_transposed(product, *x, a) == is_better_transposed(product, *y, b);
 }
 
 std::unique_ptr<const Product> transposed(const Product& original) {
-  if (!original.dots || original.b_dtype != original.dtype || original.rows.size() != 1)
-    return nullptr;
+  if (!can_be_transposed(original)) return nullptr;
   Product product{.dtype = original.dtype,
                   .b_dtype = original.dtype,
                   .a = original.b,
@@ -433,8 +445,7 @@ std::unique_ptr<const Product> transposed(const Product& original) {
 
 void run(const Product& product, const Product* transposed, const Frame& frame) {
   if (const std::optional<ProductShape> shape = shape_of(product, frame.sizes)) {
-    if (transposed != nullptr && shape->columns == 1 &&
-        is_better_transposed(product, *shape, frame.sizes)) {
+    if (transposed != nullptr && is_better_transposed(product, *shape, frame.sizes)) {
       run(*transposed, nullptr, frame);
       return;
     }

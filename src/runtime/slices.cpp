@@ -14,17 +14,23 @@ namespace {
 constexpr double kSliceBytes = 8 << 20;
 /// Each slice reads the weights again, so its own arrays are to be this many times as large.
 constexpr double kLeastTimesShared = 4;
+/// A batch is cut once each of its halves fills this much of a slice.
+constexpr double kLeastFill = 0.75;
 
 bool has_items(const Program& program, size_t argument) {
   const shape::Shape& shape = program.signature.parameters[argument].type.shape;
   return !shape.empty() && shape[0].uses(program.batch_symbol);
 }
 
+double sum(std::span<const int64_t> bytes) {
+  return std::accumulate(bytes.begin(), bytes.end(), 0.0);
+}
+
 double arena_bytes(const Program& program, std::span<const int64_t> sizes,
                    std::pmr::memory_resource* tables) {
   Table<int64_t> slots(program.buffers.size(), tables);
   measure_slots(program, sizes, slots);
-  return std::accumulate(slots.begin(), slots.end(), 0.0);
+  return sum(slots);
 }
 
 bool rounds_alike(const Program& program, std::span<const int64_t> a, std::span<const int64_t> b) {
@@ -55,7 +61,10 @@ struct SliceObserver : Observer {
 
 std::optional<Slices> slice_batch(const Program& program, const SizeSolver& solver,
                                   std::span<const Tensor> arguments, std::span<const int64_t> sizes,
-                                  int threads, std::pmr::memory_resource* tables) {
+                                  std::span<const int64_t> slot_bytes, int threads,
+                                  std::pmr::memory_resource* tables) {
+  const double whole = sum(slot_bytes);
+  if (whole <= kSliceBytes) return std::nullopt;
   int64_t batch = 0;
   double shared = 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -66,8 +75,6 @@ std::optional<Slices> slice_batch(const Program& program, const SizeSolver& solv
     }
   }
   if (batch < int64_t{2} * threads) return std::nullopt;
-  const double whole = arena_bytes(program, sizes, tables);
-  if (whole <= kSliceBytes) return std::nullopt;
   for (const Tensor& constant : program.constants)
     shared += static_cast<double>(constant.byte_count());
 
@@ -82,7 +89,7 @@ std::optional<Slices> slice_batch(const Program& program, const SizeSolver& solv
       (whole - arena_bytes(program, *half_sizes, tables)) / static_cast<double>(half);
   shared += std::max(whole - each * static_cast<double>(batch), 0.0);
   const double room = std::max(kSliceBytes, kLeastTimesShared * shared);
-  if (each * static_cast<double>(half) < room * 0.75) return std::nullopt;
+  if (each * static_cast<double>(half) < room * kLeastFill) return std::nullopt;
 
   const int64_t wanted = std::min(static_cast<int64_t>(room / each), half);
   const int64_t items = std::max<int64_t>(wanted / threads, 1) * threads;

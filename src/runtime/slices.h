@@ -18,11 +18,12 @@ struct Slices {
   Table<int64_t> sizes, last_sizes;
 };
 
-/// For a call whose whole batch has these `sizes`. Gives nothing unless slices save much memory,
-/// meet the requirements, have an item for each thread, and round as the whole batch would.
+/// For a call whose whole batch has these sizes and slots. Gives nothing unless slices save much
+/// memory, meet the requirements, have an item for each thread, and round as the whole batch would.
 std::optional<Slices> slice_batch(const Program& program, const SizeSolver& solver,
                                   std::span<const Tensor> arguments, std::span<const int64_t> sizes,
-                                  int threads, std::pmr::memory_resource* tables);
+                                  std::span<const int64_t> slot_bytes, int threads,
+                                  std::pmr::memory_resource* tables);
 
 /// Calls `run` with the frame of each slice. It moves the buffers of `whole` along as it goes.
 void run_slices(const Program& program, const Slices& slices, const Frame& whole,

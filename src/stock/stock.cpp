@@ -8,8 +8,8 @@ struct Entry {
   std::string_view key, code;
 };
 
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): the build decides how many
 constexpr Entry kEntries[] = {
-// NOLINT(modernize-avoid-c-arrays): the build decides how many
 #include "stock/entries.inc"
 };
 

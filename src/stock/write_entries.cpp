@@ -23,10 +23,10 @@ std::vector<MicroKernel> usual_kernels(const Target& target) {
   std::vector kernels = {codegen::cpu::dots_kernel(kType, kType, target),
                          codegen::cpu::pack_kernel(kType, kType, Packing::Copy, target),
                          codegen::cpu::pack_kernel(kType, kType, Packing::Transpose, target)};
-  const int registers = target.vector_registers();
   for (int rows = 1; rows <= runtime::kMaxTileRows; ++rows) {
-    for (int vectors = 1; rows * vectors <= registers * 3 / 4; ++vectors) {
-      if (vectors <= registers / 8 || rows * vectors == runtime::kLeastSums)
+    for (int vectors = 1; rows * vectors <= codegen::cpu::most_tile_sums(target); ++vectors) {
+      if (vectors <= codegen::cpu::most_tile_vectors(target) ||
+          rows * vectors == runtime::kLeastSums)
         kernels.push_back(codegen::cpu::tile_kernel(kType, rows, vectors, target));
     }
   }

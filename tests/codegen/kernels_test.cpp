@@ -108,19 +108,19 @@ TEST_P(Kernels, ProductsMatchTheInterpreter) {
     };
 
     const Tensor b = zeros_like(expected[0]);
-    call_with(machine, compile_pack(dtype, dtype, Packing::Transpose, target),
+    call_with(machine, pack_kernel(dtype, dtype, Packing::Transpose, target).generate(),
               runtime::PackCall{transposed, b.data.get(), kDepth, kColumns, element, a_row, c_row});
     EXPECT_TRUE(tensors_match(b, expected[0]));
 
     const Tensor copied = zeros_like(expected[0]);
-    call_with(machine, compile_pack(dtype, dtype, Packing::Copy, target),
+    call_with(machine, pack_kernel(dtype, dtype, Packing::Copy, target).generate(),
               runtime::PackCall{b.data.get(), copied.data.get(), kDepth, kColumns, c_row, element,
                                 c_row});
     EXPECT_TRUE(tensors_match(copied, expected[0]));
 
     const Tensor by_tiles = zeros_like(expected[1]);
     const int64_t panel_row = int64_t{2} * target.vector_bytes();
-    call_with(machine, compile_tile(dtype, kRows, 2, target),
+    call_with(machine, tile_kernel(dtype, kRows, 2, target).generate(),
               runtime::TileCall{.a = {a, a + a_row},
                                 .c = {by_tiles.data.get(), by_tiles.data.get() + c_row},
                                 .b = b.data.get(),
@@ -133,7 +133,7 @@ TEST_P(Kernels, ProductsMatchTheInterpreter) {
     EXPECT_TRUE(tensors_match(by_tiles, expected[1]));
 
     const Tensor by_dots = zeros_like(expected[1]);
-    call_with(machine, compile_dots(dtype, dtype, target),
+    call_with(machine, dots_kernel(dtype, dtype, target).generate(),
               runtime::DotCall{.a = {a, a + a_row},
                                .c = {by_dots.data.get(), by_dots.data.get() + c_row},
                                .b = transposed,

@@ -509,17 +509,17 @@ class PackEmitter : Emitter {
   Value *b_, *panel_, *depth_, *columns_, *depth_stride_, *column_stride_, *panel_stride_;
 };
 
-std::string compile(DType dtype, DType b_dtype, const Target& target,
-                    llvm::function_ref<void(const Emitter&)> emit) {
-  return compile_function(
-      target,
-      [](llvm::LLVMContext& context) {
-        return llvm::FunctionType::get(llvm::Type::getVoidTy(context),
-                                       {llvm::PointerType::getUnqual(context)}, false);
-      },
-      [&](llvm::IRBuilder<>& builder, llvm::Function& function) {
-        emit(Emitter(builder, function, dtype, b_dtype, target));
-      });
+llvm::FunctionType* takes_a_pointer(llvm::LLVMContext& context) {
+  return llvm::FunctionType::get(llvm::Type::getVoidTy(context),
+                                 {llvm::PointerType::getUnqual(context)}, false);
+}
+
+MicroKernel micro_kernel(std::string key, DType dtype, DType b_dtype, const Target& target,
+                         const std::function<void(const Emitter&)>& emit) {
+  const auto body = [=](llvm::IRBuilder<>& builder, llvm::Function& function) {
+    emit(Emitter(builder, function, dtype, b_dtype, target));
+  };
+  return {std::move(key), [=] { return compile_function(target, takes_a_pointer, body); }};
 }
 
 std::string types_of(DType dtype, DType b_dtype) {
@@ -529,43 +529,26 @@ std::string types_of(DType dtype, DType b_dtype) {
 
 }  // namespace
 
-std::string compile_tile(DType dtype, int rows, int vectors, const Target& target, int unroll) {
-  return compile(dtype, dtype, target, [&](const Emitter& emitter) {
-    TileEmitter(emitter, rows, vectors, unroll).emit();
-  });
-}
-
-std::string compile_dots(DType dtype, DType b_dtype, const Target& target) {
-  return compile(dtype, b_dtype, target,
-                 [](const Emitter& emitter) { DotEmitter(emitter).emit(); });
-}
-
-std::string compile_pack(DType dtype, DType b_dtype, Packing packing, const Target& target) {
-  return compile(dtype, b_dtype, target, [&](const Emitter& emitter) {
-    PackEmitter pack(emitter);
-    if (packing == Packing::Copy) {
-      pack.emit_copy();
-    } else {
-      pack.emit_transpose();
-    }
-  });
-}
-
 MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll) {
-  return {fmt::format("product tile {} {}x{}{}", name(dtype), rows, vectors,
-                      unroll > 1 ? fmt::format(" by {} terms", unroll) : ""),
-          [=] { return compile_tile(dtype, rows, vectors, target, unroll); }};
+  return micro_kernel(fmt::format("product tile {} {}x{}{}", name(dtype), rows, vectors,
+                                  unroll > 1 ? fmt::format(" by {} terms", unroll) : ""),
+                      dtype, dtype, target, [=](const Emitter& emitter) {
+                        TileEmitter(emitter, rows, vectors, unroll).emit();
+                      });
 }
 
 MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target) {
-  return {"product dots " + types_of(dtype, b_dtype),
-          [=] { return compile_dots(dtype, b_dtype, target); }};
+  return micro_kernel("product dots " + types_of(dtype, b_dtype), dtype, b_dtype, target,
+                      [](const Emitter& emitter) { DotEmitter(emitter).emit(); });
 }
 
 MicroKernel pack_kernel(DType dtype, DType b_dtype, Packing packing, const Target& target) {
-  return {fmt::format("product {} {}", packing == Packing::Copy ? "copy" : "transpose",
-                      types_of(dtype, b_dtype)),
-          [=] { return compile_pack(dtype, b_dtype, packing, target); }};
+  if (packing == Packing::Copy) {
+    return micro_kernel("product copy " + types_of(dtype, b_dtype), dtype, b_dtype, target,
+                        [](const Emitter& emitter) { PackEmitter(emitter).emit_copy(); });
+  }
+  return micro_kernel("product transpose " + types_of(dtype, b_dtype), dtype, b_dtype, target,
+                      [](const Emitter& emitter) { PackEmitter(emitter).emit_transpose(); });
 }
 
 }  // namespace pliant::codegen::cpu

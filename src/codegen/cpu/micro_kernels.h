@@ -11,29 +11,28 @@
 /// functions at once.
 namespace pliant::codegen::cpu {
 
-/// Machine code for a `runtime::TileFunction` that keeps `rows` by `vectors` sums in registers,
-/// and adds `unroll` terms in each step of its loop.
-std::string compile_tile(DType dtype, int rows, int vectors, const Target& target, int unroll = 1);
+/// The sums of an untuned tile, and its vectors in a row. The other registers hold the operands.
+inline int most_tile_sums(const Target& target) { return target.vector_registers() * 3 / 4; }
+inline int most_tile_vectors(const Target& target) { return target.vector_registers() / 8; }
 
-/// Machine code for a `runtime::DotFunction`.
-std::string compile_dots(DType dtype, DType b_dtype, const Target& target);
+struct MicroKernel {
+  std::string key;  ///< names it among a target's kernels
+  std::function<std::string()> generate;
+};
+
+/// A `runtime::TileFunction` that keeps `rows` by `vectors` sums in registers, and adds `unroll`
+/// terms in each step of its loop.
+MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll = 1);
+
+/// A `runtime::DotFunction`.
+MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target);
 
 enum class Packing : uint8_t {
   Copy,       ///< B must be contiguous along the columns
   Transpose,  ///< B has any strides, and is read fastest if it is contiguous along the depth
 };
 
-/// Machine code for a `runtime::PackFunction`.
-std::string compile_pack(DType dtype, DType b_dtype, Packing packing, const Target& target);
-
-/// One of the above, with the key that names it among a target's kernels.
-struct MicroKernel {
-  std::string key;
-  std::function<std::string()> generate;
-};
-
-MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll = 1);
-MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target);
+/// A `runtime::PackFunction`.
 MicroKernel pack_kernel(DType dtype, DType b_dtype, Packing packing, const Target& target);
 
 }  // namespace pliant::codegen::cpu
