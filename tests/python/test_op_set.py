@@ -204,3 +204,11 @@ def test_erfc_keeps_its_tail(dtype):
     bound = max(float(info.eps), 8 * 2**-23) * (1 + wide**2 / 8) * want + float(info.tiny)
     assert got.dtype == dtype
     assert (abs(np.asarray(got, np.float64) - want) <= bound).all()
+
+
+@pytest.mark.parametrize("approximate", [True, False])
+def test_gelu_needs_no_bytecode(approximate, monkeypatch):
+    monkeypatch.delattr("jax._src.lib._jax.mlir.serialize_portable_artifact")
+    x = np.linspace(-4, 4, 9, dtype=np.float32)
+    got = pliant.jit(lambda x: jax.nn.gelu(x, approximate), shapes="n")(x)
+    np.testing.assert_allclose(got, jax.nn.gelu(x, approximate), atol=1e-6)

@@ -12,7 +12,7 @@ from typing import Any
 _MOST_PRINTED_ELEMENTS = 1024
 # Bytecode keeps large constants and placements, and expands CHLO as it does for XLA.
 _NEEDS_BYTECODE = (b"__elided__", b"sdy.", b"mhlo.layout_mode", b"mhlo.memory_kind")
-_OUTSIDE_CALL = re.compile(rb"custom_call(?! @pliant\.size\()")
+_OUTSIDE_CALL = re.compile(rb"custom_call(?! @pliant\.(size|erfc)\()")
 _EXPANDED_CHLO = re.compile(rb"chlo\.(?!(erf|square|top_k)\b)")
 # Python has `os.memfd_create` only if it was built against a new enough libc, and conda's is not.
 _memfd_create, _CLOSE_ON_EXEC = ctypes.CDLL(None).memfd_create, 1
