@@ -80,15 +80,14 @@ class TileDriver {
 
   void run_task(int64_t task, std::byte* scratch) const {
     const int64_t steps = shape_.passes * plan_.taps.parts() * plan_.depth.parts();
-    for (int64_t step = 0; step < steps; ++step) {
-      Prefetch prefetch;
-      if (plan_.prefetch && step + 1 < steps) {
-        prefetch = rows_of_b(block_of(task, step + 1));
-      } else if (plan_.prefetch && task + 1 < tasks_) {
-        prefetch = rows_of_b(block_of(task + 1, 0));
-      }
-      multiply(block_of(task, step), prefetch, scratch);
+    Block block = block_of(task, 0);
+    for (int64_t step = 1; step < steps; ++step) {
+      const Block next = block_of(task, step);
+      multiply(block, plan_.prefetch ? rows_of_b(next) : Prefetch(), scratch);
+      block = next;
     }
+    const bool fetches = plan_.prefetch && task + 1 < tasks_;
+    multiply(block, fetches ? rows_of_b(block_of(task + 1, 0)) : Prefetch(), scratch);
   }
 
   Prefetch rows_of_b(const Block& block) const {

@@ -16,15 +16,18 @@ constexpr int64_t kBlockDepth = 512;
 /// (259 for 352 at 128 x 96 x 50000).
 constexpr int64_t kBlockBytes = 128 << 10;
 /// CPUs with narrower vectors have smaller caches. Blocks of half the depth and bytes gain up to 7%
-/// on Zen 1. On Zen 3, two strips are also a sixth faster prefetched than streamed.
+/// on Zen 1.
 constexpr int64_t kWideVectorBytes = 64;
 /// Up to this many strips of tiles, reading B takes about as long as multiplying it.
 constexpr int64_t kFewStrips = 4;
-/// So many strips stream a B that is not cached, in shallow and wide blocks that follow its order
-/// in memory. That reads 33 GB/s on two Zen 4 cores, where panel after panel reads 14.
-constexpr int64_t kStreamStrips = 2;
+/// One strip streams a B that is not cached, in shallow and wide blocks that follow its order in
+/// memory. That reads 33 GB/s on two Zen 4 cores, where panel after panel reads 14.
 constexpr int64_t kStreamDepth = 8;
 constexpr int64_t kStreamBytes = 32 << 10;
+/// With wide vectors, up to so many strips share one panel of such a B in L1, and read it in place.
+/// Reading from L2 would take the buffers that fetching the next needs: 5 to 20% on Ice Lake.
+constexpr int64_t kPanelStrips = 8;
+constexpr int64_t kPanelBytes = 24 << 10;
 /// A smaller B is taken to be in L2. Few strips then read it in place (376 for 313 packed, at
 /// 16 x 192 x 512). A larger one is prefetched (292 for 234 at 32 x 384 x 1152, from memory).
 constexpr int64_t kCachedBytes = 512 << 10;
@@ -99,52 +102,76 @@ Grid choose_grid(const ProductShape& shape, int64_t panels, int64_t threads) {
   return best;
 }
 
-}  // namespace
+/// How tiles get at B, and in blocks of what size.
+struct Reading {
+  bool in_place = false, prefetch = false, streams = false;
+  int64_t block_depth = 0, block_bytes = 0;
+  bool has_whole_rows = false;  ///< whether a block takes all of a thread's columns
+};
 
-ProductPlan plan_product(const ProductShape& shape, int available_threads) {
-  const int64_t panels = ceil_div(shape.columns, shape.tile_columns);
+Reading choose_reading(const ProductShape& shape, int threads) {
   const double b_bytes = static_cast<double>(shape.batch * shape.columns * shape.b_element_bytes) *
                          static_cast<double>(shape.terms());
-  const bool b_is_cached = b_bytes < kCachedBytes;
+  const bool is_cached = b_bytes < kCachedBytes;
   const int64_t strips = ceil_div(shape.rows, shape.tile_rows);
   const bool few_strips = shape.b_has_contiguous_rows && strips <= kFewStrips;
-  int64_t shrinking = shape.vector_bytes < kWideVectorBytes ? 2 : 1;
-
-  ProductPlan plan;
-  plan.threads = choose_threads(shape, cost_of_reading_b(shape), available_threads);
+  const bool is_wide = shape.vector_bytes >= kWideVectorBytes;
+  const bool by_panels = is_wide && !is_cached && shape.b_suits_tiles() && shape.taps == 1 &&
+                         strips > 1 && strips <= kPanelStrips;
   const Blocking& given = shape.blocking();
   const auto fetches = [&](Blocking::Fetch kind, bool usual) {
     return given.fetch == Blocking::Fetch::BySize ? usual : given.fetch == kind;
   };
-  plan.streams =
-      shape.b_has_contiguous_rows && shape.taps == 1 &&
-      fetches(Blocking::Fetch::Rows, strips <= kStreamStrips / shrinking && !b_is_cached);
-  plan.b_in_place = shape.b_suits_tiles() &&
-                    !given_or(given.packing, !few_strips || (strips > 1 && !b_is_cached));
-  plan.prefetch =
-      fetches(Blocking::Fetch::Blocks, !plan.b_in_place && !b_is_cached && !plan.streams);
-  plan.rows_inside = given.outer == Blocking::Axis::Columns;
+
+  Reading reading;
+  reading.streams = shape.b_has_contiguous_rows && shape.taps == 1 &&
+                    fetches(Blocking::Fetch::Rows, strips == 1 && !is_cached);
+  const bool packing_pays = !by_panels && (!few_strips || (strips > 1 && !is_cached));
+  reading.in_place = shape.b_suits_tiles() && !given_or(given.packing, packing_pays);
+  reading.prefetch = fetches(Blocking::Fetch::Blocks,
+                             (by_panels || !reading.in_place) && !is_cached && !reading.streams);
+  reading.has_whole_rows =
+      reading.in_place && !reading.streams && !by_panels && given.block_bytes == 0;
 
   // Nothing fetches a thread's first block ahead, and few strips cannot make up for that wait.
-  if (plan.prefetch && few_strips) shrinking *= 2;
+  const int64_t shrinking = int64_t{is_wide ? 1 : 2} * (reading.prefetch && few_strips ? 2 : 1);
   // Deep and narrow blocks make more tasks, and pass over C less often: 2 to 5% at 100 x 384 x
   // 1536.
-  int64_t block_depth = kBlockDepth / (plan.prefetch && !few_strips ? 1 : shrinking);
-  const int64_t block_bytes =
-      given_or(given.block_bytes, plan.streams ? kStreamBytes : kBlockBytes / shrinking);
-  if (plan.streams) {
-    const int64_t row_bytes = ceil_div(panels, plan.threads) * shape.panel_row_bytes();
-    block_depth = std::min(std::max(block_bytes / row_bytes, kStreamDepth * strips), block_depth);
+  int64_t depth = kBlockDepth / (reading.prefetch && !few_strips ? 1 : shrinking);
+  int64_t bytes = kBlockBytes / shrinking;
+  if (reading.streams) {
+    bytes = given_or(given.block_bytes, kStreamBytes);
+    const int64_t panels = ceil_div(ceil_div(shape.columns, shape.tile_columns), threads);
+    const int64_t rows_that_fit = bytes / (panels * shape.panel_row_bytes());
+    depth = std::min(std::max(rows_that_fit, kStreamDepth * strips), depth);
+  } else if (by_panels) {
+    bytes = kPanelBytes;
+    depth = std::min(kPanelBytes / shape.panel_row_bytes(), kBlockDepth);
   }
-  block_depth = given_or(given.block_depth, block_depth);
+  reading.block_depth = given_or(given.block_depth, depth);
+  reading.block_bytes = given_or(given.block_bytes, bytes);
+  return reading;
+}
+
+}  // namespace
+
+ProductPlan plan_product(const ProductShape& shape, int available_threads) {
+  const int64_t panels = ceil_div(shape.columns, shape.tile_columns);
+  const Blocking& given = shape.blocking();
+  ProductPlan plan;
+  plan.threads = choose_threads(shape, cost_of_reading_b(shape), available_threads);
+  plan.rows_inside = given.outer == Blocking::Axis::Columns;
+  const auto [in_place, prefetch, streams, block_depth, block_bytes, has_whole_rows] =
+      choose_reading(shape, plan.threads);
+  plan.b_in_place = in_place;
+  plan.prefetch = prefetch;
+  plan.streams = streams;
   plan.depth = Cut(shape.depth, ceil_div(shape.depth, block_depth));
   plan.taps = Cut(shape.taps,
                   shape.taps == 1 ? 1 : ceil_div(shape.taps, block_depth / plan.depth.longest()));
   const int64_t panel_bytes = plan.taps.longest() * plan.depth.longest() * shape.panel_row_bytes();
-  int64_t column_parts = 1;
-  if (!plan.b_in_place || plan.streams || given.block_bytes != 0) {
-    column_parts = ceil_div(panels, std::max<int64_t>(1, block_bytes / panel_bytes));
-  }
+  int64_t column_parts =
+      has_whole_rows ? 1 : ceil_div(panels, std::max<int64_t>(1, block_bytes / panel_bytes));
 
   const Grid grid = plan.threads > 1
                         ? choose_grid(shape, panels, threads_per_matrix(shape, plan.threads))
