@@ -126,7 +126,9 @@ class Pool {
       unmap_idle({});
       base = try_to_map();
     }
-    if (base != nullptr && old.base != nullptr) {
+    // A few small pages would keep the first huge one out, and leave hundreds to fault.
+    const bool keeps_pages = old.capacity >= kHugePage || capacity < kHugePage;
+    if (base != nullptr && old.base != nullptr && keeps_pages) {
       // Joins the tail to the rest, as only one mapping can be moved.
       if (old.capacity > kHugePage) madvise(old.base, old.capacity, MADV_HUGEPAGE);
       if (mremap(old.base, old.capacity, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, base) == base) {
