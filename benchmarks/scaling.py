@@ -2,7 +2,8 @@
 
 Each figure comes from a new process with an empty cache. Exits 1 unless both grow linearly.
 Given a file with WORKLOADS, it instead compares their peak memory with XLA's, at their largest
-sizes, and exits 1 if one needs more. Only Pliant's side pays for importing Pliant.
+sizes, under `pliant.jit` and on the plugin, and exits 1 if one needs more. XLA's side does not pay
+for importing Pliant.
 """
 
 import importlib
@@ -67,17 +68,19 @@ def peak_of_a_workload(engine, path, name):
     """What a first call adds at its peak, that with compiling, and the whole process's peak."""
     if engine == "Pliant":
         import_pliant()
+    elif engine == "plugin":
+        jax.config.update("jax_platforms", "pliant")
     workload, rng = runpy.run_path(path)["WORKLOADS"][name], np.random.default_rng(0)
     sizes = {name: high for name, (_, high) in workload.ranges.items()}
     arrays = workload.weights(rng), *workload.inputs(rng, **sizes)
     args = jax.block_until_ready(jax.device_put(arrays))
     reset_peak()  # Making the arguments has had its own.
     before = mebibytes("VmRSS")
-    if engine == "XLA":
-        executable = jax.jit(workload.fn).lower(*args).compile()
-    else:
+    if engine == "Pliant":
         jitted = import_pliant().jit(workload.fn, (None, *workload.shapes), workload.constraints)
         executable = jitted.compile(*args)
+    else:
+        executable = jax.jit(workload.fn).lower(*args).compile()
     while_compiling, added = mebibytes("VmHWM"), peak_of_running(executable, *args)
     peak = max(while_compiling, mebibytes("VmHWM"))
     return added, peak - before, peak
@@ -102,11 +105,12 @@ def grows_linearly(title, measure, sizes):
 
 def needs_no_more_memory(path):
     print(f"Importing Pliant adds {in_new_process(peak_of, import_pliant):.1f} MiB.")
-    print(f"{'MiB: Pliant, XLA':16}{'a call':>18}{'with compiling':>18}{'the process':>18}")
+    print(f"{'MiB: jit, plugin, XLA':21}{'a call':>19}{'with compiling':>24}{'the process':>24}")
     is_within = True
     for name in runpy.run_path(path)["WORKLOADS"]:
-        ours, xla = (in_new_process(peak_of_a_workload, x, path, name) for x in ("Pliant", "XLA"))
-        columns = "".join(f"{a:11.1f}{b:7.1f}" for a, b in zip(ours, xla, strict=True))
+        engines = "Pliant", "plugin", "XLA"
+        *ours, xla = (in_new_process(peak_of_a_workload, x, path, name) for x in engines)
+        columns = "".join(f"{a:10.1f}{b:7.1f}{c:7.1f}" for a, b, c in zip(*ours, xla, strict=True))
         print(f"{name:16}{columns}", flush=True)
         is_within &= np.less_equal(ours, xla).all()
     return is_within

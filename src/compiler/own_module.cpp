@@ -85,6 +85,8 @@ std::string_view build_id() {
 }
 
 void release_compiler_pages() {
+  // The loader's tables follow the headers.
+  release_from(reinterpret_cast<uintptr_t>(own_module().segments.data()));
   // The runtime is linked ahead of this file, and LLVM behind it.
   static constexpr char kConstant = 1;
   release_from(reinterpret_cast<uintptr_t>(&kConstant));

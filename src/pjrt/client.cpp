@@ -76,7 +76,8 @@ void define_plugin_functions(FunctionTable& table) {
   struct NoArgs {
     Header header;
   };
-  table.define("Plugin_Initialize", [](NoArgs&) {});
+  // LLVM's static constructors have mapped pages that no compile reads.
+  table.define("Plugin_Initialize", [](NoArgs&) { compiler::release_compiler_pages(); });
   table.define("Plugin_Attributes", [](PluginAttributesArgs& args) {
     static const NamedValue kVersion{.name = list_of("stablehlo_current_version"sv),
                                      .type = NamedValue::Type::Integers,
