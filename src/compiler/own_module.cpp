@@ -85,12 +85,16 @@ std::string_view build_id() {
 }
 
 void release_compiler_pages() {
-  // The loader's tables follow the headers.
-  release_from(reinterpret_cast<uintptr_t>(own_module().segments.data()));
   // The runtime is linked ahead of this file, and LLVM behind it.
   static constexpr char kConstant = 1;
   release_from(reinterpret_cast<uintptr_t>(&kConstant));
   release_from(reinterpret_cast<uintptr_t>(&release_compiler_pages));
+}
+
+void release_startup_pages() {
+  // The loader's tables follow the headers.
+  release_from(reinterpret_cast<uintptr_t>(own_module().segments.data()));
+  release_compiler_pages();
 }
 
 }  // namespace pliant::compiler

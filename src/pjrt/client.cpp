@@ -76,8 +76,7 @@ void define_plugin_functions(FunctionTable& table) {
   struct NoArgs {
     Header header;
   };
-  // LLVM's static constructors have mapped pages that no compile reads.
-  table.define("Plugin_Initialize", [](NoArgs&) { compiler::release_compiler_pages(); });
+  table.define("Plugin_Initialize", [](NoArgs&) { compiler::release_startup_pages(); });
   table.define("Plugin_Attributes", [](PluginAttributesArgs& args) {
     static const NamedValue kVersion{.name = list_of("stablehlo_current_version"sv),
                                      .type = NamedValue::Type::Integers,
