@@ -94,6 +94,12 @@ Lanes expm1_tail(Lanes x) {
 }
 Lanes small_expm1(Lanes x) { return fma(x * x, expm1_tail(x), x); }
 
+/// `exp(x) / 2^n`, for the nearest `n`.
+Lanes exp_near_one(Lanes x, Lanes n) {
+  const Lanes r = minus_multiple_of_ln2(x, n);
+  return is_f64(x) ? small_expm1(r) + 1 : fma(polynomial(r, kExp), r, 1);
+}
+
 /// `x = mantissa * 2^exponent`. If `log(x)` is not finite, then `exponent` is equal to it.
 struct Factors {
   Lanes mantissa;  ///< in [3/4, 3/2)
@@ -164,8 +170,7 @@ Lanes exp(Lanes x) {
   const Format& format = format_of(x);
   x = at_most(at_least(x, format.exp_is_zero), format.exp_is_infinite);
   const Rounded n = round_product(x, log2e, 2 * format.bias);
-  const Lanes r = minus_multiple_of_ln2(x, n.value);
-  const Lanes near_one = is_f64(x) ? small_expm1(r) + 1 : fma(polynomial(r, kExp), r, 1);
+  const Lanes near_one = exp_near_one(x, n.value);
   if (x.isa() == Isa::Avx512) return x86::scale(near_one, n.value);
   // 2^n may be out of range where the result is not, so it is applied in two halves.
   const Lanes half = shift_right_logical(n.low_bits, 1);
@@ -219,13 +224,17 @@ Lanes erf(Lanes x) {
 
 Lanes erfc(Lanes x) {
   const double centre = is_f64(x) ? 3 : 2;
-  const Lanes a = at_most(abs(x), is_f64(x) ? 27 : 9.5);
+  // At this bound 2^n has an exponent field of zero, and the result has long been subnormal.
+  const Lanes a = at_most(abs(x), is_f64(x) ? 26.63 : 9.38);
   const Lanes inverse = reciprocal(a + centre);
   const Lanes t = fma(a, inverse * 2, -1);
   const Lanes scaled =
       inverse * (is_f64(x) ? long_polynomial(t, kErfcF64) : long_polynomial(t, kErfc));
   // `exp` magnifies the rounding of the square, so that is made up for.
-  const Lanes tail = exp(-(a * a)) * fma(-rest_of_square(a), scaled, scaled);
+  const Lanes mended = fma(-rest_of_square(a), scaled, scaled);
+  const Lanes power = -(a * a);
+  const Rounded n = round_product(power, log2e, format_of(x).bias);
+  const Lanes tail = exp_near_one(power, n.value) * power_of_two(n.low_bits) * mended;
   return select(x < 0, -tail + 2, tail);
 }
 
