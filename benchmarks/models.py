@@ -137,7 +137,7 @@ def main():
         print(f"{model:18} first text, s      first pass, s          warm pass, s")
         for engine, (start, first, warm) in times[model].items():
             print(
-                f"{engine:18}{start:14.2f}{first:12.2f} {first / our_first:5.2f}x"
+                f"{engine:18}{start:14.3f}{first:12.3f} {first / our_first:5.2f}x"
                 f"{warm:15.3f} {warm / our_warm:5.2f}x",
                 flush=True,
             )

@@ -15,9 +15,6 @@ constexpr int64_t kBlockDepth = 512;
 /// A block of B, which stays in L2 beside the next. Twice this gains nothing, and a quarter loses
 /// (259 for 352 at 128 x 96 x 50000).
 constexpr int64_t kBlockBytes = 128 << 10;
-/// CPUs with narrower vectors have smaller caches. Blocks of half the depth and bytes gain up to 7%
-/// on Zen 1.
-constexpr int64_t kWideVectorBytes = 64;
 /// Up to this many strips of tiles, reading B takes about as long as multiplying it.
 constexpr int64_t kFewStrips = 4;
 /// One strip streams a B that is not cached, in shallow and wide blocks that follow its order in

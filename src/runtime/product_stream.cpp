@@ -11,6 +11,8 @@ namespace pliant::runtime {
 namespace {
 
 constexpr int64_t kMostRows = 4;
+/// Narrow panels read a line from each row of B. Streams gain 20% on them at 5 and 6 rows on Zen 3.
+constexpr int64_t kMostNarrowRows = 6;
 constexpr int64_t kRuns = 8;
 constexpr int64_t kMostPieces = 8;
 constexpr int64_t kPieceBytes = 256 << 10;
@@ -49,7 +51,8 @@ void add_pieces(const ProductShape& shape, const std::byte* sums, int64_t piece_
 
 bool suits_streams(const ProductShape& shape) {
   const int64_t row_bytes = shape.columns * shape.element_bytes;
-  const bool pays = shape.rows <= kMostRows && row_bytes <= kLongestRowBytes &&
+  const int64_t most_rows = shape.vector_bytes >= kWideVectorBytes ? kMostRows : kMostNarrowRows;
+  const bool pays = shape.rows <= most_rows && row_bytes <= kLongestRowBytes &&
                     shape.depth * row_bytes >= 2 * kPieceBytes;
   return shape.rows <= shape.tile_rows && shape.batch == 1 && shape.b_suits_tiles() &&
          shape.terms() == shape.depth && shape.columns >= shape.tile_columns &&
