@@ -176,12 +176,15 @@ def kilobytes(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 def check(fun, shapes, make_state, *others):
+    small = make_state(8), *(other(8) for other in others)
+    state, others = jax.block_until_ready((make_state(None), [other(None) for other in others]))
+    # Compiling maps LLVM's pages, which are not the call's.
     if jax.default_backend() == "pliant":
         f = jax.jit(fun, donate_argnums=0)
+        f.lower(state, *others).compile()
     else:
         f = pliant.jit(fun, shapes=shapes, donate_argnums=0)
-    f(make_state(8), *(other(8) for other in others))  # loads the compiler
-    state, others = jax.block_until_ready((make_state(None), [other(None) for other in others]))
+    f(*small)
     addresses = lambda: [leaf.unsafe_buffer_pointer() for leaf in jax.tree.leaves(state)]
     before, size = addresses(), sum(leaf.nbytes for leaf in jax.tree.leaves(state))
     open("/proc/self/clear_refs", "w").write("5")  # resets the peak
