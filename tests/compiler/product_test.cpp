@@ -119,6 +119,7 @@ TEST(Products, ReadANarrowRightOperandAsItIs) {
 TEST(Products, OfFewRowsWithAMatrixThatIsStreamed) {
   expect_right_product("m, k", "k, n", kPlain,
                        matrix_sizes({{1, 512, 256}, {2, 259, 521}, {4, 2051, 67}, {1, 17, 8191}}));
+  expect_right_product("m, k", "k, n", kPlain, matrix_sizes({{5, 259, 521}, {6, 2051, 67}}));
 }
 
 TEST(Products, WithOneColumn) {
