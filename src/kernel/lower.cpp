@@ -6,6 +6,7 @@
 #include "ir/op_table.h"
 #include "kernel/generalize.h"
 #include "kernel/interchange.h"
+#include "kernel/join.h"
 #include "kernel/outline.h"
 #include "kernel/place.h"
 #include "kernel/schedule.h"
@@ -108,6 +109,7 @@ class Lowering {
     Kernel& kernel = outliner->kernel;
     if (kernel.body.empty()) return;
     drop_single_steps(kernel.body, kernel.graph);
+    join_reductions(kernel.body, kernel.graph);
     Call call{.buffers = outliner->buffers,
               .sizes = extract_parameters(kernel),
               .scratch_bytes = outliner->scratch_bytes};

@@ -46,7 +46,7 @@ std::string softmax(std::string_view shape) {
 
 TEST(Sites, HaveOneStructureForFixedAndSymbolicSizes) {
   const Site symbolic = sites_of(softmax("n, m")).at(0);
-  EXPECT_EQ(symbolic.sizes.back(), Size::symbol("n") * Size::symbol("m") * 3);
+  EXPECT_EQ(symbolic.sizes.back(), Size::symbol("n") * Size::symbol("m") * 2);
   for (const std::string_view shape : {"20, 100", "30, 200", "40, 300"}) {
     const Site fixed = sites_of(softmax(shape), {.adaptive_kernels = true}).at(0);
     EXPECT_EQ(fixed.structure, symbolic.structure);
