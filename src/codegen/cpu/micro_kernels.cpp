@@ -22,6 +22,9 @@ using runtime::TileCall;
 using Body = llvm::function_ref<void()>;
 using LoopBody = llvm::function_ref<void(Value*)>;
 
+/// A tile that packs B fetches this far ahead into L1, whose ways hold so many rows of any stride.
+constexpr int64_t kRowsAhead = 8;
+
 /// Structured control flow and byte addressing, for a function whose one argument is a struct.
 class Emitter {
  public:
@@ -76,12 +79,14 @@ class Emitter {
         ir_.CreateMaskedLoad(type, address, align, mask, llvm::Constant::getNullValue(type)));
   }
 
-  void prefetch(Value* address) {
+  /// By LLVM's numbers for locality.
+  enum class Cache : uint8_t { L1 = 3, L2 = 2 };
+
+  void prefetch(Value* address, Cache cache = Cache::L2) {
     Value* read = ir_.getInt32(0);
-    Value* second_level = ir_.getInt32(2);
     Value* data = ir_.getInt32(1);
     ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                        {address, read, second_level, data});
+                        {address, read, ir_.getInt32(static_cast<uint32_t>(cache)), data});
   }
 
   void add_product(llvm::AllocaInst* sum, Value* a, Value* b) {
@@ -198,9 +203,9 @@ class TileEmitter : Emitter {
     return at(c, panel, number(vectors_ * vector_bytes_));
   }
 
-  void prefetch_panel_row(Value* start) {
+  void prefetch_panel_row(Value* start, Cache cache = Cache::L2) {
     for (int64_t byte = 0; byte < vectors_ * vector_bytes_; byte += runtime::kCacheLineBytes)
-      prefetch(at(start, byte));
+      prefetch(at(start, byte), cache);
   }
 
   /// Stores that miss the cache would hold up those of the next tile.
@@ -236,7 +241,7 @@ class TileEmitter : Emitter {
       const auto emit_run = [&](bool is_first_reader, int terms) {
         repeat([&] {
           for (int term = 0; term < terms; ++term) {
-            emit_step(a, get(a_offset), get(b), is_first_reader);
+            emit_step(a, get(a_offset), get(b), b_stride, is_first_reader);
             advance(a_offset, a_stride);
             advance(b, b_stride);
           }
@@ -270,13 +275,15 @@ class TileEmitter : Emitter {
     });
   }
 
-  void emit_step(const std::vector<Value*>& a, Value* a_offset, Value* b, bool is_first_reader) {
+  void emit_step(const std::vector<Value*>& a, Value* a_offset, Value* b, Value* b_stride,
+                 bool is_first_reader) {
     std::vector<Value*> b_row(vectors_);
     for (int v = 0; v < vectors_; ++v) b_row[v] = load_vector(at(b, v * vector_bytes_));
     if (is_first_reader) {
       prefetch_panel_row(at(b, integer_field(offsetof(TileCall, b_ahead))));
       Value* copy = get(b_copy_);
       branch(ir_.CreateIsNotNull(copy), [&] {
+        prefetch_panel_row(at(b, number(kRowsAhead), b_stride), Cache::L1);
         for (int v = 0; v < vectors_; ++v) store(b_row[v], at(copy, v * vector_bytes_));
         advance(b_copy_, number(vectors_ * vector_bytes_));
       });
