@@ -5,6 +5,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
@@ -17,6 +18,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -76,12 +78,30 @@ std::unique_ptr<llvm::TargetMachine> make_machine(Isa isa, int level) {
       static_cast<llvm::CodeGenOptLevel>(level)));
 }
 
+/// Takes the passes that a target asks for, less those that would only take time.
+class Passes : public llvm::legacy::PassManager {
+ public:
+  explicit Passes(bool reduces_strength) : reduces_strength_(reduces_strength) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::StringRef name = pass->getPassName();
+    const bool is_for_strength =
+        name == "Loop Strength Reduction" || name == "Canonicalize Freeze Instructions in Loops";
+    if (reduces_strength_ || !is_for_strength) PassManager::add(owned.release());
+  }
+
+ private:
+  bool reduces_strength_;
+};
+
 /// LLVM's passes from IR to an object or to assembly. Setting them up takes about as long as
 /// running them on a small kernel, so one pipeline serves many modules.
 class Pipeline {
  public:
-  Pipeline(const Target& target, llvm::CodeGenFileType output)
-      : machine_(make_machine(target.isa, target.optimization_level)) {
+  Pipeline(const Target& target, Addresses addresses, llvm::CodeGenFileType output)
+      : machine_(make_machine(target.isa, target.optimization_level)),
+        passes_(addresses == Addresses::Any || target.isa == Isa::Neon) {
     passes_.add(llvm::createTargetTransformInfoWrapperPass(machine_->getTargetIRAnalysis()));
     passes_.add(llvm::createSROAPass());
     passes_.add(llvm::createEarlyCSEPass());
@@ -106,13 +126,14 @@ class Pipeline {
   std::unique_ptr<llvm::TargetMachine> machine_;
   llvm::SmallString<0> output_;
   llvm::raw_svector_ostream stream_{output_};
-  llvm::legacy::PassManager passes_;
+  Passes passes_;
 };
 
-Pipeline& pipeline_of_this_thread(const Target& target) {
-  thread_local std::map<std::pair<Isa, int>, Pipeline> pipelines;
-  const std::pair key(target.isa, target.optimization_level);
-  return pipelines.try_emplace(key, target, llvm::CodeGenFileType::ObjectFile).first->second;
+Pipeline& pipeline_of_this_thread(const Target& target, Addresses addresses) {
+  thread_local std::map<std::tuple<Isa, int, Addresses>, Pipeline> pipelines;
+  const std::tuple key(target.isa, target.optimization_level, addresses);
+  return pipelines.try_emplace(key, target, addresses, llvm::CodeGenFileType::ObjectFile)
+      .first->second;
 }
 
 llvm::Function& declare_entry(llvm::Module& module, llvm::FunctionType* type) {
@@ -137,18 +158,19 @@ void print(const llvm::Module& module) {
   std::fputs(text.c_str(), stderr);
 }
 
-void print_assembly(const llvm::Module& module, const Target& target) {
+void print_assembly(const llvm::Module& module, const Target& target, Addresses addresses) {
   const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(module);
-  std::fputs(Pipeline(target, llvm::CodeGenFileType::AssemblyFile).run(*copy).c_str(), stderr);
+  std::fputs(Pipeline(target, addresses, llvm::CodeGenFileType::AssemblyFile).run(*copy).c_str(),
+             stderr);
 }
 
 }  // namespace
 
 std::string compile_function(
     const Target& target, const std::function<llvm::FunctionType*(llvm::LLVMContext&)>& signature,
-    const std::function<void(llvm::IRBuilder<>&, llvm::Function&)>& emit) {
+    const std::function<void(llvm::IRBuilder<>&, llvm::Function&)>& emit, Addresses addresses) {
   const Debugging debug = debugging();
-  Pipeline& pipeline = pipeline_of_this_thread(target);
+  Pipeline& pipeline = pipeline_of_this_thread(target, addresses);
 
   llvm::LLVMContext context;
   context.setDiscardValueNames(debug == Debugging::None);
@@ -167,7 +189,7 @@ std::string compile_function(
   if (debug == Debugging::Print) print(module);
   if (debug != Debugging::None) verify(module);
   lower_masked_accesses(function, target.isa);
-  if (debug == Debugging::Print) print_assembly(module, target);
+  if (debug == Debugging::Print) print_assembly(module, target, addresses);
   return link_object(pipeline.run(module));
 }
 

@@ -2,12 +2,21 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <cstdint>
 #include <functional>
 #include <string>
 
 #include "support/target.h"
 
 namespace pliant::codegen::cpu {
+
+/// How a function's loops come by their addresses.
+enum class Addresses : uint8_t {
+  Any,
+  /// As a base, one index and a constant. x86 takes them so, and then needs no strength reduction,
+  /// which is a sixth of LLVM's time.
+  Indexed,
+};
 
 /// Compiles one `void` function to position-independent machine code that starts with its entry and
 /// carries its constants. Any number of threads may call this at once.
@@ -23,6 +32,7 @@ namespace pliant::codegen::cpu {
 /// writes the IR and the assembly to stderr.
 std::string compile_function(
     const Target& target, const std::function<llvm::FunctionType*(llvm::LLVMContext&)>& signature,
-    const std::function<void(llvm::IRBuilder<>&, llvm::Function&)>& emit);
+    const std::function<void(llvm::IRBuilder<>&, llvm::Function&)>& emit,
+    Addresses addresses = Addresses::Any);
 
 }  // namespace pliant::codegen::cpu

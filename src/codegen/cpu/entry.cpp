@@ -1,7 +1,5 @@
 #include "codegen/cpu/entry.h"
 
-#include "codegen/cpu/backend.h"
-
 namespace pliant::codegen::cpu {
 namespace {
 
@@ -35,11 +33,14 @@ llvm::Value* Entry::size(size_t position) const {
   return argument(*this, emission.builder.getInt64Ty(), position);
 }
 
-std::string compile_entry(const Target& target, const std::function<void(const Entry&)>& emit) {
-  return compile_function(target, kernel_type,
-                          [&](llvm::IRBuilder<>& builder, llvm::Function& function) {
-                            emit({{builder, target, function.getArg(4)}, function});
-                          });
+std::string compile_entry(const Target& target, Addresses addresses,
+                          const std::function<void(const Entry&)>& emit) {
+  return compile_function(
+      target, kernel_type,
+      [&](llvm::IRBuilder<>& builder, llvm::Function& function) {
+        emit({{builder, target, function.getArg(4)}, function});
+      },
+      addresses);
 }
 
 }  // namespace pliant::codegen::cpu

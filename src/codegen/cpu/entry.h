@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/cpu/backend.h"
 #include "codegen/cpu/elementwise.h"
 #include "kernel/lower.h"
 
@@ -25,7 +26,8 @@ struct Entry {
   llvm::Value* scratch() const { return function.getArg(3); }
 };
 
-std::string compile_entry(const Target& target, const std::function<void(const Entry&)>& emit);
+std::string compile_entry(const Target& target, Addresses addresses,
+                          const std::function<void(const Entry&)>& emit);
 
 /// Emits a kernel that has work items as a part of another, with its short loops written out.
 void emit_all_items(const kernel::Kernel& kernel, const Entry& entry,

@@ -72,6 +72,16 @@ llvm::Value* IndexEmitter::scalar(const Size& size) {
   return value;
 }
 
+llvm::Value* IndexEmitter::address(llvm::Type* element, llvm::Value* array, const Size& size) {
+  const size_t level = level_of(size);
+  Size outer, inner;
+  for (const Term& term : size.terms()) (level_of(term) < level ? outer : inner) += Size(term);
+  for (const Size& part : {outer, inner, Size(size.offset())}) {
+    if (part != 0) array = builder_.CreateGEP(element, array, scalar(part));
+  }
+  return array;
+}
+
 /// Gathers the terms by their first factor of this level, so that `i * n + i * m + j * n` takes one
 /// product and one sum in the loop over `i`.
 llvm::Value* IndexEmitter::compute(const Size& size, size_t level) {

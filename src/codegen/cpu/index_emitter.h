@@ -34,6 +34,9 @@ class IndexEmitter {
   std::optional<Ramp> ramp(const shape::Size& size) const;
   /// The value in the first lane, for a size that has a ramp.
   llvm::Value* scalar(const shape::Size& size);
+  /// Of the element `size` of an array, in the first lane. What the innermost loop does not change
+  /// goes into the base, and a constant comes last, which is how a CPU's addressing modes take it.
+  llvm::Value* address(llvm::Type* element, llvm::Value* array, const shape::Size& size);
   /// The value in each lane, wrapped to the integer `type`.
   llvm::Value* vector(const shape::Size& size, unsigned lanes, llvm::Type* type);
 

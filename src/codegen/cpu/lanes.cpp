@@ -67,6 +67,21 @@ Lanes Operand::like(Lanes other) const {
       llvm::ConstantInt::get(other.type(), llvm::APInt(64, integer_).trunc(other.bits())));
 }
 
+Lanes constant_in_memory(double value, Lanes like) {
+  const int lanes = std::min(like.count(), Target::native(like.isa()).vector_bits / like.bits());
+  if (like.isa() != Isa::Avx2 || lanes == 1) return Operand(value).like(like);
+  llvm::IRBuilder<>& builder = like.builder();
+  auto* type = llvm::FixedVectorType::get(like.type()->getScalarType(), lanes);
+  auto* table = new llvm::GlobalVariable(*builder.GetInsertBlock()->getModule(), type, true,
+                                         llvm::GlobalValue::PrivateLinkage,
+                                         llvm::ConstantFP::get(type, value));
+  llvm::Value* loaded = builder.CreateLoad(type, table, /*isVolatile=*/true);
+  if (lanes == like.count()) return like.with(loaded);
+  std::vector<int> repeated(like.count());
+  for (int lane = 0; lane < like.count(); ++lane) repeated[lane] = lane % lanes;
+  return like.with(builder.CreateShuffleVector(loaded, repeated));
+}
+
 Lanes operator-(Lanes a) {
   return a.with(a.is_float() ? a.builder().CreateFNeg(a.value())
                              : a.builder().CreateNeg(a.value()));

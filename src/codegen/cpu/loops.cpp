@@ -234,14 +234,18 @@ class LoopEmitter {
           counter, vector.step(), [&](Value* index) { return builder_.CreateICmpSLE(index, last); },
           [&](Value* index) { emit_step(loop, index, fast_states, preheader, true); });
     };
+    const bool has_only_a_tail = vector.unroll > 0 && vector.assumed.empty();
+    const auto masked_step = [&](Value* index) {
+      nodes_.lanes = masked;
+      Value* left = builder_.CreateSub(end, index);
+      nodes_.lanes.live = nodes_.lanes_below(
+          has_only_a_tail ? left : smaller(left, builder_.getInt64(vector.lanes)));
+      emit_step(loop, index, masked_states, preheader, true);
+    };
     const auto run_masked = [&](Value* stop) {
       repeat(
           counter, vector.lanes, [&](Value* index) { return builder_.CreateICmpSLT(index, stop); },
-          [&](Value* index) {
-            nodes_.lanes = masked;
-            nodes_.lanes.live = nodes_.first_lanes(builder_.CreateSub(end, index));
-            emit_step(loop, index, masked_states, preheader, true);
-          });
+          masked_step);
     };
     if (vector.unroll > 0 && vector.interior_begin != 0) {
       // The masked body is emitted once, and runs both before and after the fast one.
@@ -250,6 +254,14 @@ class LoopEmitter {
       run_fast(builder_.CreateSelect(is_early, builder_.getInt64(-1), fast_last));
       run_masked(builder_.CreateSelect(is_early, smaller(fast_begin, end), end));
       branch_if(builder_.CreateICmpSLT(get(counter), end), again);
+    } else if (has_only_a_tail && vector.masked && vector.unroll == 1) {
+      // Less than a vector is left, which needs no loop.
+      run_fast(fast_last);
+      BasicBlock* after = new_block();
+      branch_if(builder_.CreateICmpSGE(get(counter), end), after);
+      masked_step(get(counter));
+      builder_.CreateBr(after);
+      builder_.SetInsertPoint(after);
     } else {
       if (vector.unroll > 0) run_fast(fast_last);
       if (vector.masked) run_masked(end);
@@ -268,7 +280,16 @@ class LoopEmitter {
   }
 
   Value* total(const Accumulator& state, Value* lanes) {
-    return builder_.CreateExtractElement(combine_lanes(state, lanes, 1), uint64_t{0});
+    // LLVM would take a shorter vector apart, and send its lanes through the integer registers.
+    constexpr unsigned kLeastLanes = 4;
+    lanes = combine_lanes(state, lanes, kLeastLanes);
+    for (unsigned distance = lane_count(lanes) / 2; distance > 0; distance /= 2) {
+      std::vector<int> partners(lane_count(lanes));
+      for (unsigned lane = 0; lane < partners.size(); ++lane)
+        partners[lane] = static_cast<int>(lane ^ distance);
+      lanes = combine(state, lanes, builder_.CreateShuffleVector(lanes, partners));
+    }
+    return builder_.CreateExtractElement(lanes, uint64_t{0});
   }
 
   States start_states(const Loop& loop) {
@@ -354,7 +375,7 @@ void emit_all_items(const kernel::Kernel& kernel, const Entry& entry, std::vecto
 }
 
 std::string compile_loops(const kernel::Kernel& kernel, const Target& target) {
-  return compile_entry(target, [&](const Entry& entry) {
+  return compile_entry(target, Addresses::Indexed, [&](const Entry& entry) {
     LoopEmitter(kernel, entry, entry.buffers(kernel.buffers), kernel.buffers)
         .emit_items(entry.begin(), entry.end());
   });

@@ -37,8 +37,9 @@ template <class T, size_t N>
 Lanes polynomial(Lanes x, const std::array<T, N>& coefficients, size_t first = 0,
                  size_t stride = 1) {
   size_t i = first + (N - 1 - first) / stride * stride;
-  Lanes sum = Operand(coefficients[i]).like(x);
-  for (; i != first; i -= stride) sum = fma(sum, x, coefficients[i - stride]);
+  Lanes sum = constant_in_memory(coefficients[i], x);
+  for (; i != first; i -= stride)
+    sum = fma(sum, x, constant_in_memory(coefficients[i - stride], x));
   return sum;
 }
 

@@ -60,8 +60,11 @@ Value* NodeEmitter::spread(Value* value) const {
 
 Value* NodeEmitter::first_lanes(Value* count) const {
   count = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, builder_.getInt64(0));
-  count =
-      builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, count, builder_.getInt64(lanes.count));
+  return lanes_below(
+      builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, count, builder_.getInt64(lanes.count)));
+}
+
+Value* NodeEmitter::lanes_below(Value* count) const {
   return builder_.CreateICmpSLT(lane_numbers(builder_.getInt32Ty(), lanes.count),
                                 spread(builder_.CreateTrunc(count, builder_.getInt32Ty())));
 }
@@ -149,10 +152,17 @@ Value* NodeEmitter::guarded(const Node& node, Value* mask) const {
   return mask;
 }
 
-Value* NodeEmitter::address(const Node& node, Value* offset) const {
-  return builder_.CreateGEP(memory_type(builder_.getContext(), node.dtype),
-                            node.number == kernel::kScratch ? scratch_ : buffers_[node.number],
-                            offset);
+Value* NodeEmitter::buffer(const Node& node) const {
+  return node.number == kernel::kScratch ? scratch_ : buffers_[node.number];
+}
+
+Value* NodeEmitter::address(const Node& node, const shape::Size& offset) const {
+  return indices_.address(memory_type(builder_.getContext(), node.dtype), buffer(node), offset);
+}
+
+Value* NodeEmitter::addresses_of_lanes(const Node& node) const {
+  return builder_.CreateGEP(memory_type(builder_.getContext(), node.dtype), buffer(node),
+                            indices_.vector(node.size, lanes.count, builder_.getInt64Ty()));
 }
 
 Value* NodeEmitter::read(llvm::Type* type, Value* pointer, Value* mask) {
@@ -196,17 +206,16 @@ Value* NodeEmitter::load(const Node& node) {
   if (stride == 0) {
     Value* mask = guarded(node);
     if (is_vector(mask)) mask = builder_.CreateOrReduce(guarded(node, lanes.live));
-    return read(element, address(node, indices_.scalar(node.size)), mask);
+    return read(element, address(node, node.size), mask);
   }
 
   const auto count = static_cast<int>(lanes.count);
   auto* type = llvm::FixedVectorType::get(element, count);
   Value* mask = guarded(node, lanes.live);
-  if (stride == 1) return read(type, address(node, indices_.scalar(node.size)), mask);
+  if (stride == 1) return read(type, address(node, node.size), mask);
   if (stride == -1) {
     if (is_vector(mask)) mask = builder_.CreateVectorReverse(mask);
-    return builder_.CreateVectorReverse(
-        read(type, address(node, indices_.scalar(node.size - (count - 1))), mask));
+    return builder_.CreateVectorReverse(read(type, address(node, node.size - (count - 1)), mask));
   }
   if (is_shuffled(stride) && !is_vector(mask)) {
     // The last vector starts early, so that it ends with the last element that is wanted.
@@ -214,7 +223,7 @@ Value* NodeEmitter::load(const Node& node) {
     Value* result = llvm::PoisonValue::get(type);
     for (int part = 0; part < step; ++part) {
       const int start = std::min(part * count, (count - 1) * (step - 1));
-      Value* loaded = read(type, address(node, indices_.scalar(node.size + start)), mask);
+      Value* loaded = read(type, address(node, node.size + start), mask);
       result = builder_.CreateShuffleVector(
           result, loaded, generate(count, [&](int lane) {
             const int position = lane * step - start;
@@ -223,7 +232,7 @@ Value* NodeEmitter::load(const Node& node) {
     }
     return result;
   }
-  Value* pointers = address(node, indices_.vector(node.size, count, builder_.getInt64Ty()));
+  Value* pointers = addresses_of_lanes(node);
   return builder_.CreateMaskedGather(type, pointers, alignment(type),
                                      mask != nullptr ? spread(mask) : nullptr,
                                      llvm::Constant::getNullValue(type));
@@ -236,7 +245,7 @@ void NodeEmitter::store(const Node& node) {
   const std::optional<int64_t> stride = ramp ? ramp->stride.constant() : std::nullopt;
   const auto count = static_cast<int>(lanes.count);
   if (count == 1 || stride == 1) {
-    write(value, address(node, indices_.scalar(node.size)), mask);
+    write(value, address(node, node.size), mask);
   } else if (is_shuffled(stride) && mask == nullptr && emission_.target.has_cheap_masks()) {
     const auto step = static_cast<int>(*stride);
     for (int start = 0; start < count * step; start += count) {
@@ -245,11 +254,11 @@ void NodeEmitter::store(const Node& node) {
         return builder_.getInt1((start + i) % step == 0);
       };
       Value* part = builder_.CreateShuffleVector(value, generate(count, lane_at));
-      write(part, address(node, indices_.scalar(node.size + start)),
+      write(part, address(node, node.size + start),
             llvm::ConstantVector::get(generate(count, is_wanted)));
     }
   } else {
-    Value* pointers = address(node, indices_.vector(node.size, count, builder_.getInt64Ty()));
+    Value* pointers = addresses_of_lanes(node);
     builder_.CreateMaskedScatter(value, pointers, alignment(value->getType()),
                                  mask != nullptr ? spread(mask) : nullptr);
   }

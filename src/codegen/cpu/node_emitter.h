@@ -27,14 +27,16 @@ class NodeEmitter {
   void emit(kernel::NodeId id);
   /// `value` with an element for each lane.
   llvm::Value* spread(llvm::Value* value) const;
-  /// The mask of the first `count` lanes, for any i64.
-  llvm::Value* first_lanes(llvm::Value* count) const;
+  /// The mask of the first `count` lanes, for an i64 that fits in 32 bits.
+  llvm::Value* lanes_below(llvm::Value* count) const;
 
   Lanes lanes;
   std::vector<llvm::Value*> values;  ///< by NodeId
 
  private:
   llvm::Value* compute(const kernel::Node& node);
+  /// As `lanes_below`, for any i64.
+  llvm::Value* first_lanes(llvm::Value* count) const;
   llvm::Value* in_range(const shape::Size& size);
   llvm::Value* clamp(const kernel::Node& node);
   llvm::Value* apply(const kernel::Node& node);
@@ -42,7 +44,9 @@ class NodeEmitter {
   llvm::Value* guarded(const kernel::Node& node, llvm::Value* mask = nullptr) const;
   llvm::Value* load(const kernel::Node& node);
   void store(const kernel::Node& node);
-  llvm::Value* address(const kernel::Node& node, llvm::Value* offset) const;
+  llvm::Value* buffer(const kernel::Node& node) const;
+  llvm::Value* address(const kernel::Node& node, const shape::Size& offset) const;
+  llvm::Value* addresses_of_lanes(const kernel::Node& node) const;
   llvm::Value* read(llvm::Type* type, llvm::Value* pointer, llvm::Value* mask);
   void write(llvm::Value* value, llvm::Value* pointer, llvm::Value* mask);
 

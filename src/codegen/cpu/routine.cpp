@@ -112,7 +112,8 @@ class RoutineEmitter {
 }  // namespace
 
 std::string compile_routine(const Routine& routine, const Target& target) {
-  return compile_entry(target, [&](const Entry& entry) { RoutineEmitter(routine, entry).emit(); });
+  return compile_entry(target, Addresses::Any,
+                       [&](const Entry& entry) { RoutineEmitter(routine, entry).emit(); });
 }
 
 }  // namespace pliant::codegen::cpu
