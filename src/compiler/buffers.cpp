@@ -367,9 +367,14 @@ class BlockPlanner {
     std::vector<size_t> busy_until;  // by strip
     const auto strip_for = [&](const Value& value, size_t time) {
       const ir::Size bytes = row_bytes(value, op.size("rows"));
+      const auto suits = [&](size_t i) {
+        const auto& [storage, row_bytes] = task.strips[i];
+        return row_bytes == bytes &&
+               (busy_until[i] < time ||
+                (busy_until[i] == time && can_write_over(*body.ops[time], storage)));
+      };
       size_t i = 0;
-      while (i < busy_until.size() && (busy_until[i] >= time || task.strips[i].row_bytes != bytes))
-        ++i;
+      while (i < busy_until.size() && !suits(i)) ++i;
       if (i == busy_until.size()) {
         task.strips.push_back({memory_.add({DType::U8, {rows_held_by(op), bytes}}), bytes});
         busy_until.emplace_back();
@@ -388,6 +393,17 @@ class BlockPlanner {
         member.results.push_back(memory_.storage(result.get()));
       }
     }
+  }
+
+  /// Whether a member of a Chain may write its result over all that it reads from `storage`.
+  bool can_write_over(const Op& member, StorageId storage) const {
+    if (member.code != OpCode::Fusion || member.results.size() != 1) return false;
+    const std::vector<bool> allowed = kernel::overwritable_operands(member, 0);
+    for (size_t i = 0; i < allowed.size(); ++i) {
+      const Value* operand = member.operands[i];
+      if (memory_.storage(operand) == storage && (is_view(operand) || !allowed[i])) return false;
+    }
+    return true;
   }
 
   /// A storage for a result of the Chain: that of an operand which its kernel alone reads, for the

@@ -107,7 +107,7 @@ class SlotAssigner {
   }
 
   std::optional<Vacancy> find_vacancy(const SizeClass& size, int last_use) {
-    std::optional<Vacancy> abandoned;
+    std::optional<Vacancy> to_grow;
     auto vacancy = free_.begin();
     for (int tried = 0; tried < kSlotsTried && vacancy != free_.end(); ++tried, ++vacancy) {
       const SizeClass& owner = *owners_[vacancy->second];
@@ -117,9 +117,9 @@ class SlotAssigner {
       if (large > kLargestRatio * small) continue;
       if (!owner.births.empty() && owner.births.front() <= last_use) continue;
       if (holds(owner, size)) return *vacancy;
-      if (owner.births.empty() && !abandoned) abandoned = *vacancy;
+      if (!to_grow && (owner.births.empty() || holds(size, owner))) to_grow = *vacancy;
     }
-    return size.free.empty() ? abandoned : *size.free.begin();
+    return size.free.empty() ? to_grow : *size.free.begin();
   }
 
   /// Whether `owner` is proved to be at least as large as `guest`.

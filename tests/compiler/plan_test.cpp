@@ -171,7 +171,7 @@ TEST(Plan, DepthCostsNeitherMemoryNorKernels) {
   EXPECT_TRUE(matches_interpreter(layers(3)));
   const Program shallow = compile_text(layers(3));
   const Program deep = compile_text(layers(40));
-  EXPECT_EQ(arena_bytes(deep, {{"n", 10}}), 3 * 10 * 64 * 4);
+  EXPECT_EQ(arena_bytes(deep, {{"n", 10}}), 2 * 10 * 64 * 4);
   EXPECT_EQ(deep.kernels.size(), shallow.kernels.size());
   EXPECT_EQ(find_all<Launch>(deep.steps).size(), 40);
 }
