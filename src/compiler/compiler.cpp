@@ -208,21 +208,21 @@ runtime::Program Compilation::generate(const Chooser& chooser,
   const Debug debug = debug_level();
   const Scheduling scheduling{options_.adaptive_kernels ? generalizer() : nullptr, chooser,
                               options_.naive_schedules};
-  Plan planned;
-  run_phase("plan", debug, [&] { planned = plan(function_, target_, scheduling); });
-  if (options_.deduplicate_hlo) merge_equal_constants(planned.program);
-  limit_memory(planned.program, options_);
+  KernelCache::Order kernels(kernel_cache(), target_, cache);
+  const auto order = [&, id = 0](const KernelRequest& request) mutable {
+    if (debug >= Debug::Kernels)
+      fmt::print(stderr, "kernel{} {}\n{}\n", id++, request.name, request.key);
+    kernels.add(request);
+  };
+  runtime::Program program;
+  run_phase("plan", debug, [&] { program = plan(function_, target_, order, scheduling); });
+  if (options_.deduplicate_hlo) merge_equal_constants(program);
+  limit_memory(program, options_);
   // The passes may have paired an argument with a result.
-  if (!batch_symbol_.empty() && planned.program.signature.is_divided_by(batch_symbol_))
-    planned.program.batch_symbol = batch_symbol_;
-  if (debug >= Debug::Kernels) {
-    for (size_t i = 0; i < planned.kernels.size(); ++i) {
-      fmt::print(stderr, "kernel{} {}\n{}\n", i, planned.kernels[i].name, planned.kernels[i].key);
-    }
-  }
-  run_phase("generate", debug,
-            [&] { planned.program.kernels = kernel_cache().get(planned.kernels, target_, cache); });
-  return std::move(planned.program);
+  if (!batch_symbol_.empty() && program.signature.is_divided_by(batch_symbol_))
+    program.batch_symbol = batch_symbol_;
+  run_phase("generate", debug, [&] { program.kernels = std::move(kernels).collect(); });
+  return program;
 }
 
 runtime::Program compile(ir::Function function, const Options& options) {

@@ -1,56 +1,44 @@
 #include "compiler/kernel_cache.h"
 
-#include <algorithm>
-#include <functional>
+#include <iterator>
 #include <utility>
 
-#include "compiler/disk_cache.h"
-#include "compiler/parallel.h"
 #include "support/hash.h"
 
 namespace pliant::compiler {
 
-std::vector<runtime::Kernel> KernelCache::get(std::span<const KernelRequest> requests,
-                                              const Target& target,
-                                              const std::filesystem::path& directory) {
-  struct Missing {
-    size_t request;
-    std::string name, path;
-  };
+KernelCache::Order::Order(KernelCache& cache, const Target& target, std::filesystem::path directory)
+    : cache_(cache),
+      directory_(std::move(directory)),
+      disk_(directory_, kKernelSection),
+      context_(fmt::format("{} {} {} O{}\n", cache.build_, name(target.isa), target.vector_bits,
+                           target.optimization_level)) {}
 
-  const DiskCache disk(directory, kKernelSection);
-  const std::string context = fmt::format("{} {} {} O{}\n", build_, name(target.isa),
-                                          target.vector_bits, target.optimization_level);
-  std::vector<runtime::Kernel> kernels(requests.size());
-  std::vector<Missing> missing;
-  for (size_t i = 0; i < requests.size(); ++i) {
-    kernels[i].name = requests[i].name;
-    const std::string name = digest(context + requests[i].key);
-    const std::string path = directory / name;
-    if (std::optional<std::string> recalled = recall(path)) {
-      kernels[i].code = std::move(*recalled);
-      count(&Stats::memory_cache_hits);
-    } else if (std::optional<std::string> stored = disk.find(name)) {
-      kernels[i].code = std::move(*stored);
-      remember({path, kernels[i].code});
-      count(&Stats::disk_cache_hits);
-    } else {
-      missing.push_back({i, name, path});
-    }
+void KernelCache::Order::add(const KernelRequest& request) {
+  runtime::Kernel& kernel = kernels_.emplace_back(runtime::Kernel{.name = request.name});
+  const std::string name = digest(context_ + request.key);
+  const std::string path = directory_ / name;
+  if (std::optional<std::string> recalled = cache_.recall(path)) {
+    kernel.code = std::move(*recalled);
+    cache_.count(&Stats::memory_cache_hits);
+  } else if (std::optional<std::string> stored = disk_.find(name)) {
+    kernel.code = std::move(*stored);
+    cache_.remember({path, kernel.code});
+    cache_.count(&Stats::disk_cache_hits);
+  } else {
+    jobs_.add(request.key.size(), [this, &kernel, name, path, generate = request.generate] {
+      kernel.code = generate();
+      disk_.store(name, kernel.code);
+      cache_.remember({path, kernel.code});
+      cache_.count(&Stats::kernels_generated);
+    });
   }
+}
 
-  // The largest go first, so that no thread is left with a long one at the end.
-  std::ranges::sort(missing, std::greater(),
-                    [&](const Missing& kernel) { return requests[kernel.request].key.size(); });
-  run_jobs(missing.size(), [&](size_t job) {
-    const auto& [request, name, path] = missing[job];
-    const std::string& code = kernels[request].code = requests[request].generate();
-    disk.store(name, code);
-    remember({path, code});
-    count(&Stats::kernels_generated);
-  });
-  count(&Stats::compiles);
-  return kernels;
+std::vector<runtime::Kernel> KernelCache::Order::collect() && {
+  jobs_.finish();
+  cache_.count(&Stats::compiles);
+  return {std::make_move_iterator(kernels_.begin()), std::make_move_iterator(kernels_.end())};
 }
 
 Stats KernelCache::stats() const {

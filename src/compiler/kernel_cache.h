@@ -1,17 +1,19 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <filesystem>
 #include <list>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "compiler/compiler.h"
+#include "compiler/disk_cache.h"
 #include "compiler/own_module.h"
+#include "compiler/parallel.h"
 #include "compiler/program_tables.h"
 #include "runtime/program.h"
 #include "support/target.h"
@@ -25,14 +27,27 @@ class KernelCache {
   explicit KernelCache(size_t memory_bytes, std::string_view build = build_id())
       : capacity_(memory_bytes), build_(build) {}
 
-  /// A kernel for each request. Those that neither cache has are generated in parallel, and the
-  /// first exception of a generator is thrown again here.
-  ///
-  /// Memory only stands in front of `directory`, so a new directory is a cold start.
-  std::vector<runtime::Kernel> get(std::span<const KernelRequest> requests, const Target& target,
-                                   const std::filesystem::path& directory);
+  /// The kernels of one program. Those that neither cache has are generated on other threads, each
+  /// as soon as it is asked for.
+  class Order {
+   public:
+    /// Memory only stands in front of `directory`, so a new directory is a cold start.
+    Order(KernelCache& cache, const Target& target, std::filesystem::path directory);
 
-  /// With `compiles` counting the calls of `get` that returned.
+    void add(const KernelRequest& request);
+    /// A kernel for each request. The first exception of a generator is thrown again here.
+    std::vector<runtime::Kernel> collect() &&;
+
+   private:
+    KernelCache& cache_;
+    const std::filesystem::path directory_;
+    const DiskCache disk_;
+    const std::string context_;
+    std::deque<runtime::Kernel> kernels_;  ///< which stay where they are as it grows
+    Jobs jobs_;                            ///< last, as they use the rest
+  };
+
+  /// With `compiles` counting the orders that were collected.
   Stats stats() const;
 
  private:

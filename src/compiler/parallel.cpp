@@ -1,43 +1,58 @@
 #include "compiler/parallel.h"
 
-#include <algorithm>
-#include <atomic>
-#include <exception>
 #include <system_error>
-#include <thread>
-#include <vector>
+#include <utility>
 
 #include "runtime/thread_pool.h"
 
 namespace pliant::compiler {
 
-void run_jobs(size_t count, const std::function<void(size_t)>& job) {
-  std::atomic<size_t> next = 0;
-  std::vector<std::exception_ptr> failures(count);
-  const auto work = [&] {
-    for (size_t index = next++; index < count; index = next++) {
-      try {
-        job(index);
-      } catch (...) {
-        failures[index] = std::current_exception();
-        next = count;
-      }
-    }
-  };
+Jobs::~Jobs() {
+  const std::scoped_lock lock(mutex_);
+  waiting_.clear();
+  is_closed_ = true;
+  changed_.notify_all();
+}
 
-  const size_t threads = std::min<size_t>(count, runtime::thread_count());
-  std::vector<std::jthread> workers;
-  for (size_t i = 1; i < threads; ++i) {
-    try {
-      workers.emplace_back(work);
-    } catch (const std::system_error&) {
-      break;  // The system has no more threads to give, and fewer do the same work.
-    }
+void Jobs::add(size_t size, std::function<void()> job) {
+  {
+    const std::scoped_lock lock(mutex_);
+    waiting_.emplace(size, Job{added_++, std::move(job)});
   }
+  changed_.notify_one();
+  if (workers_.size() + 1 >= runtime::thread_count()) return;
+  try {
+    workers_.emplace_back(&Jobs::work, this);
+  } catch (const std::system_error&) {
+    return;  // The system has no more threads to give, and fewer do the same work.
+  }
+}
+
+void Jobs::finish() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_closed_ = true;
+  }
+  changed_.notify_all();
   work();
-  workers.clear();
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
+  workers_.clear();
+  if (!failures_.empty()) std::rethrow_exception(failures_.begin()->second);
+}
+
+void Jobs::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return is_closed_ || !waiting_.empty(); });
+    if (waiting_.empty() || !failures_.empty()) return;
+    const Job job = std::move(waiting_.extract(waiting_.begin()).mapped());
+    lock.unlock();
+    try {
+      job.run();
+      lock.lock();
+    } catch (...) {
+      lock.lock();
+      failures_[job.number] = std::current_exception();
+    }
   }
 }
 

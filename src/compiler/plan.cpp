@@ -48,8 +48,12 @@ std::string source_lines(const Task& task) {
 class StepWriter {
  public:
   StepWriter(const BufferAssignment& assignment, const shape::Facts& facts, const Target& target,
-             const Scheduling& scheduling)
-      : storages_(assignment.storages), facts_(facts), target_(target), scheduling_(scheduling) {
+             const KernelSink& sink, const Scheduling& scheduling)
+      : storages_(assignment.storages),
+        facts_(facts),
+        target_(target),
+        scheduling_(scheduling),
+        tables_(sink) {
     const std::vector<Lifetime> stages = find_stage_lifetimes(assignment);
     const std::vector<uint32_t> arenas = assign_slots(stages, facts);
     for (size_t i = 0; i < stages.size(); ++i) arenas_[stages[i].storage] = arenas[i];
@@ -396,7 +400,8 @@ std::vector<runtime::Buffer> without_unused_slots(std::vector<runtime::Buffer> b
 
 }  // namespace
 
-Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling) {
+runtime::Program plan(const ir::Function& function, const Target& target, const KernelSink& sink,
+                      const Scheduling& scheduling) {
   BufferAssignment assignment = assign_buffers(function);
   const std::vector<Lifetime> lifetimes = find_lifetimes(assignment);
   const std::vector<uint32_t> slots = assign_slots(lifetimes, function.facts);
@@ -404,16 +409,15 @@ Plan plan(const ir::Function& function, const Target& target, const Scheduling& 
     assignment.storages[lifetimes[i].storage].index = slots[i];
   }
 
-  StepWriter writer(assignment, function.facts, target, scheduling);
+  StepWriter writer(assignment, function.facts, target, sink, scheduling);
   Steps steps = writer.write(assignment.tasks);
-  return {.program = {.name = function.name,
-                      .target = target,
-                      .signature = function.signature(),
-                      .sizes = writer.tables().sizes(),
-                      .buffers = without_unused_slots(writer.buffers()),
-                      .constants = std::move(assignment.constants),
-                      .steps = std::move(steps)},
-          .kernels = writer.tables().kernels()};
+  return {.name = function.name,
+          .target = target,
+          .signature = function.signature(),
+          .sizes = writer.tables().sizes(),
+          .buffers = without_unused_slots(writer.buffers()),
+          .constants = std::move(assignment.constants),
+          .steps = std::move(steps)};
 }
 
 }  // namespace pliant::compiler

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "compiler/program_tables.h"
 #include "compiler/tuning/site.h"
 #include "ir/ir.h"
@@ -11,18 +9,15 @@
 
 namespace pliant::compiler {
 
-struct Plan {
-  runtime::Program program;            ///< complete but for its kernels
-  std::vector<KernelRequest> kernels;  ///< by KernelId
-};
-
 struct Scheduling {
   kernel::Generalizer* generalizer = nullptr;  ///< has the kernels serve other shapes too
   Chooser chooser;                             ///< may be empty
   bool is_naive = false;                       ///< whether what is not chosen has naive settings
 };
 
-/// The memory and the steps of a function that `passes::fuse` has grouped into kernels.
-Plan plan(const ir::Function& function, const Target& target, const Scheduling& scheduling = {});
+/// The memory and the steps of a function that `passes::fuse` has grouped into kernels. The
+/// program is complete but for those.
+runtime::Program plan(const ir::Function& function, const Target& target, const KernelSink& sink,
+                      const Scheduling& scheduling = {});
 
 }  // namespace pliant::compiler

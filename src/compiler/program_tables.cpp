@@ -1,7 +1,5 @@
 #include "compiler/program_tables.h"
 
-#include <utility>
-
 namespace pliant::compiler {
 
 runtime::SizeId ProgramTables::size(const shape::Size& size) {
@@ -10,9 +8,9 @@ runtime::SizeId ProgramTables::size(const shape::Size& size) {
   return entry->second;
 }
 
-runtime::KernelId ProgramTables::kernel(KernelRequest request) {
-  const auto [entry, is_new] = kernel_ids_.try_emplace(request.key, kernels_.size());
-  if (is_new) kernels_.push_back(std::move(request));
+runtime::KernelId ProgramTables::kernel(const KernelRequest& request) {
+  const auto [entry, is_new] = kernel_ids_.try_emplace(request.key, kernel_ids_.size());
+  if (is_new) sink_(request);
   return entry->second;
 }
 

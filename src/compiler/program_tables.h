@@ -17,18 +17,22 @@ struct KernelRequest {
   std::function<std::string()> generate;  ///< may run on any thread
 };
 
+/// Is given each kernel that a program needs, in the order of their ids.
+using KernelSink = std::function<void(const KernelRequest&)>;
+
 /// Fills a Program's tables of sizes and kernels, with each distinct entry once.
 class ProgramTables {
  public:
+  explicit ProgramTables(const KernelSink& sink) : sink_(sink) {}
+
   runtime::SizeId size(const shape::Size& size);
-  runtime::KernelId kernel(KernelRequest request);
+  runtime::KernelId kernel(const KernelRequest& request);
 
   const std::vector<shape::Size>& sizes() const { return sizes_; }
-  const std::vector<KernelRequest>& kernels() const { return kernels_; }
 
  private:
+  const KernelSink& sink_;
   std::vector<shape::Size> sizes_;
-  std::vector<KernelRequest> kernels_;
   std::unordered_map<shape::Size, runtime::SizeId> size_ids_;
   std::unordered_map<std::string, runtime::KernelId> kernel_ids_;
 };

@@ -34,12 +34,11 @@ class KernelCacheTest : public testing::Test {
   /// Asks for kernels, checks their code, and gives the counts so far: generated, memory, disk.
   std::vector<int64_t> get(KernelCache& cache, const std::vector<std::string>& keys,
                            const Target& target = {}) const {
-    std::vector<KernelRequest> requests;
-    requests.reserve(keys.size());
+    KernelCache::Order order(cache, target, directory_);
     for (const std::string& key : keys) {
-      requests.push_back({"name of " + key, key, [key] { return "code\nof " + key; }});
+      order.add({"name of " + key, key, [key] { return "code\nof " + key; }});
     }
-    const std::vector<runtime::Kernel> kernels = cache.get(requests, target, directory_);
+    const std::vector<runtime::Kernel> kernels = std::move(order).collect();
     for (size_t i = 0; i < keys.size(); ++i) {
       EXPECT_EQ(kernels.at(i).name, "name of " + keys[i]);
       EXPECT_EQ(kernels.at(i).code, "code\nof " + keys[i]);
@@ -209,13 +208,12 @@ TEST_F(KernelCacheTest, AWriterThatIsKilledLeavesOnlyADraft) {
 }
 
 TEST_F(KernelCacheTest, CarriesAGeneratorsExceptionBack) {
-  std::vector<KernelRequest> requests;
-  for (const char* key : {"a", "b", "c", "d"}) {
-    requests.push_back({key, key, []() -> std::string { fail("no code"); }});
-  }
   KernelCache cache(kRoomy);
-  EXPECT_THAT([&] { cache.get(requests, {}, directory_); },
-              testing::ThrowsMessage<UserError>("no code"));
+  KernelCache::Order order(cache, {}, directory_);
+  for (const char* key : {"a", "b", "c", "d"}) {
+    order.add({key, key, []() -> std::string { fail("no code"); }});
+  }
+  EXPECT_THAT([&] { std::move(order).collect(); }, testing::ThrowsMessage<UserError>("no code"));
   EXPECT_THAT(get(cache, {"a"}), ElementsAre(1, 0, 0));
 }
 

@@ -43,9 +43,11 @@ runtime::Program compile_as_written(std::string_view text) {
   passes::fuse(function);
   ir::verify(function);
   const Target target = Options().target();
-  Plan planned = plan(function, target);
-  planned.program.kernels = cache.get(planned.kernels, target, "");
-  return std::move(planned.program);
+  KernelCache::Order kernels(cache, target, "");
+  runtime::Program program =
+      plan(function, target, [&](const KernelRequest& request) { kernels.add(request); });
+  program.kernels = std::move(kernels).collect();
+  return program;
 }
 
 runtime::Program compile_text(std::string_view text) { return compile(ir::parse(text)); }
