@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -215,6 +217,23 @@ TEST_F(KernelCacheTest, CarriesAGeneratorsExceptionBack) {
   }
   EXPECT_THAT([&] { std::move(order).collect(); }, testing::ThrowsMessage<UserError>("no code"));
   EXPECT_THAT(get(cache, {"a"}), ElementsAre(1, 0, 0));
+}
+
+TEST_F(KernelCacheTest, AnOrderThatIsDroppedLeavesNoGeneratorRunning) {
+  KernelCache cache(kRoomy);
+  std::atomic<int> running = 0;
+  const auto generate = [&] {
+    ++running;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    return std::to_string(--running);
+  };
+  {
+    KernelCache::Order order(cache, {}, directory_);
+    for (int i = 0; i < 4; ++i) order.add({"", std::to_string(i), generate});
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  EXPECT_EQ(running, 0);
+  EXPECT_EQ(cache.stats().compiles, 0);
 }
 
 TEST_F(KernelCacheTest, ServesManyThreads) {

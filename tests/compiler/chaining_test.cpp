@@ -111,6 +111,22 @@ TEST(Chains, CutStripsWithinAndAcrossTheMatricesOfABatch) {
   EXPECT_TRUE(matches_on_every_target(kAttention, calls));
 }
 
+TEST(Chains, WriteOverAStripUnlessItIsReadOutOfOrder) {
+  for (const auto& [op, strips] : {std::pair("abs %y", 1), std::pair("reverse %y axes=[1]", 2)}) {
+    const std::string text = fmt::format(R"(func @f(%x: f32[n, 32], %w: f32[32, 32]) {{
+        %y = dot %x, %w {0}
+        %moved = {1}
+        %h = neg %moved
+        %z = dot %h, %w {0}
+        return %z
+      }})",
+                                         kProduct, op);
+    const runtime::Program program = compile_text(text);
+    EXPECT_EQ(std::get<runtime::Chain>(program.steps.back().action).strips.size(), strips) << op;
+    EXPECT_TRUE(matches_on_every_target(text, {{{"n", 1}}, {{"n", 2051}}}));
+  }
+}
+
 TEST(Chains, WriteWhatIsNeededOutsideInFull) {
   const std::string text = fmt::format(R"(func @f(%x: f32[n, 16], %w: f32[16, 16]) {{
       %y = dot %x, %w {0}

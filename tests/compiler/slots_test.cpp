@@ -48,6 +48,13 @@ TEST(Slots, ALargerOneIsLentUntilItsOwnSizeNeedsIt) {
               ElementsAre(0, 1, 0));
 }
 
+TEST(Slots, ASmallerOneGrowsUnlessItsOwnSizeNeedsIt) {
+  EXPECT_THAT(slots_of({lives("n", 0, 0), lives("4*n", 1, 2), lives("n", 3, 3)}),
+              ElementsAre(0, 0, 0));
+  EXPECT_THAT(slots_of({lives("n", 0, 0), lives("4*n", 1, 3), lives("n", 3, 3)}),
+              ElementsAre(0, 1, 0));
+}
+
 TEST(Slots, LendingNeedsAProof) {
   const std::vector lifetimes = {lives("2*n", 0, 0), lives("m", 1, 1), lives("2*n", 2, 2)};
   EXPECT_THAT(slots_of(lifetimes), ElementsAre(0, 1, 0));

@@ -166,6 +166,42 @@ TEST(Lower, KeepsARowInScratch) {
   EXPECT_EQ(call.items, shape::Size::symbol("n"));
 }
 
+TEST(Lower, ReducesARowInTheLoopThatStoresIt) {
+  const Call call = calls_for("f32[n, 64]", 1, R"(
+      %e = exp %x
+      %kept = stage %e
+      %term = mul %kept, %x
+      %r = reduce %term, %zero axes=[1] add)")
+                        .at(0);
+  EXPECT_EQ(print(*call.kernel), R"(kernel of 2 buffers and 1 sizes
+  %3: f32 = 0x0
+  items $i0 < $s0
+    unordered $i1 < 64, 16 lanes, fast x2; %7 = add of %9 from %3
+      %0: f32 = load buffer0[64*$i0 + $i1]
+      %1: f32 = exp %0
+      %9: f32 = mul %1 %0
+      store scratch[$i1] %1
+    store buffer1[$i0] %7
+)");
+}
+
+TEST(Lower, ReducesLaterWhatNeedsMoreOfTheRow) {
+  for (const char* term : {"%term = reverse %kept axes=[1]",
+                           R"(%sum = reduce %kept, %zero axes=[1] max
+                              %most = stage %sum
+                              %wide = broadcast %most [n, 64] axes=[0]
+                              %term = sub %kept, %wide)"}) {
+    const std::string text = kernel_for("f32[n, 64]", 1,
+                                        fmt::format(R"(
+        %e = exp %x
+        %kept = stage %e
+        {}
+        %r = reduce %term, %zero axes=[1] add)",
+                                                    term));
+    EXPECT_THAT(text, testing::ContainsRegex("store scratch.*add of.*load scratch"));
+  }
+}
+
 TEST(Lower, WritesEqualPartsWithOneKernel) {
   const std::vector<Call> calls = calls_for("f32[n]", 1, "%r = concatenate %x, %x axis=0");
   ASSERT_EQ(calls.size(), 2);
