@@ -15,6 +15,7 @@ from pliant._jax.tracing.data_sizes import has_outer_effects
 from pliant._jax.tracing.guards import Guard
 from pliant._jax.tracing.session import Session
 from pliant._jax.tracing.sizes import pin_sizes_in
+from pliant._jax.writing import text_if_simple
 from pliant._shapes import Signature
 
 _AT_LEAST_ONE = "JAX's tracing, which takes every symbolic size to be at least 1"
@@ -61,7 +62,8 @@ def trace_in(session: Session, job: Job, signature: Signature) -> Compiled | Non
         pin_sizes_in(traced.out_tree)
         if session.pins:
             return None
-        module = staging.lower(traced, "cpu")
+        text = text_if_simple(traced)
+        module = staging.lower(traced, "cpu") if text is None else staging.WrittenModule(text)
     return _compile(job, signature, traced, module, session.guards.values())
 
 
@@ -87,7 +89,7 @@ def _compile(
     job: Job,
     signature: Signature,
     traced: jax.stages.Traced,
-    module: staging.Module,
+    module: staging.Module | staging.WrittenModule,
     guards: Iterable[Guard],
 ) -> Compiled:
     declarations = signature.declare(job.name)

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 # Bytecode is the better form for larger constants.
-_MOST_PRINTED_ELEMENTS = 1024
+MOST_PRINTED_ELEMENTS = 1024
 # Bytecode keeps large constants and placements, and expands CHLO as it does for XLA.
 _NEEDS_BYTECODE = (b"__elided__", b"sdy.", b"mhlo.layout_mode", b"mhlo.memory_kind")
 _OUTSIDE_CALL = re.compile(rb"custom_call(?! @pliant\.(size|erfc)\()")
@@ -28,7 +28,7 @@ def text_of(operation: Any, **options: Any) -> bytes:
 
 def text_if_plain(module: Any) -> bytes | None:
     """None if the module must go as bytecode."""
-    text = text_of(module.operation, large_elements_limit=_MOST_PRINTED_ELEMENTS)
+    text = text_of(module.operation, large_elements_limit=MOST_PRINTED_ELEMENTS)
     if any(mark in text for mark in _NEEDS_BYTECODE):
         return None
     return None if _OUTSIDE_CALL.search(text) or _EXPANDED_CHLO.search(text) else text

@@ -96,6 +96,17 @@ class Module:
         return _native.compile(bytecode, declarations, options, name)
 
 
+@dataclass(frozen=True)
+class WrittenModule:
+    text: bytes
+    callbacks: tuple[object, ...] = ()
+
+    def compile(
+        self, declarations: _native.Declarations, options: _native.Options, name: str
+    ) -> _native.Executable:
+        return _native.compile(self.text, declarations, options, name)
+
+
 def lower(traced: jax.stages.Traced, platform: str) -> Module:
     """Gives a module for Pliant to compile.
 
