@@ -1,5 +1,6 @@
 #include "compiler/parallel.h"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -20,7 +21,8 @@ void Jobs::add(size_t size, std::function<void()> job) {
     waiting_.emplace(size, Job{added_++, std::move(job)});
   }
   changed_.notify_one();
-  if (workers_.size() + 1 >= runtime::thread_count()) return;
+  // The owner will take one job itself.
+  if (workers_.size() + 1 >= std::min<size_t>(added_, runtime::thread_count())) return;
   try {
     workers_.emplace_back(&Jobs::work, this);
   } catch (const std::system_error&) {
