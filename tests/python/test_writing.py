@@ -100,6 +100,8 @@ CASES = [
 @pytest.mark.parametrize(("program", "dtype"), CASES)
 def test_a_written_module_gives_what_a_lowered_one_does(program, dtype, monkeypatch):
     x = (normal(9, 4) * 5).astype(np.int32 if dtype in (bool, *INTEGERS) else dtype).astype(dtype)
+    if dtype in FLOATS:
+        x[4:, 3] = np.nan, np.inf, -np.inf, -0.0, 0
     with jax.enable_x64(True):
         with monkeypatch.context() as patch:
             patch.setattr(_tracing, "text_if_simple", lambda traced: None)
@@ -110,20 +112,26 @@ def test_a_written_module_gives_what_a_lowered_one_does(program, dtype, monkeypa
 
 
 def test_each_rule_is_compared():
-    def names(jaxpr):
+    def primitives(jaxpr):
         for equation in jaxpr.eqns:
-            yield equation.primitive.name
+            yield equation.primitive
             for inner in jax.extend.core.jaxprs_in_params(equation.params):
-                yield from names(inner)
+                yield from primitives(inner)
 
     shape, seen = jax.export.symbolic_shape("n, 4", constraints=["n >= 2"]), set()
     with jax.enable_x64(True):
         for program, dtype in CASES:
-            seen.update(names(jax.make_jaxpr(program)(jax.ShapeDtypeStruct(shape, dtype)).jaxpr))
+            seen.update(
+                primitives(jax.make_jaxpr(program)(jax.ShapeDtypeStruct(shape, dtype)).jaxpr)
+            )
     assert seen >= RULES.keys()
 
 
+NAMESAKE = jax.extend.core.Primitive("exp")
+NAMESAKE.def_abstract_eval(lambda x: x)
+
 LEFT_TO_JAX = {
+    "namesake": NAMESAKE.bind,
     "primitive": jnp.sort,
     "complex": lambda x: x * 1j,
     "narrow": lambda x: x.astype(jnp.float8_e5m2),

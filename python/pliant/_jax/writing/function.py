@@ -11,6 +11,7 @@ from jax._src import core, dtypes, source_info_util
 
 from pliant._jax.printing import MOST_PRINTED_ELEMENTS
 from pliant._jax.tracing.expressions import Dim, is_symbolic, text_of
+from pliant._jax.tracing.jaxprs import Jaxpr
 
 _ELEMENT_TYPES = {
     np.dtype(bool): "i1",
@@ -69,12 +70,12 @@ Rule = Callable[..., Value | list[Value]]
 
 
 class Module:
-    def __init__(self, rules: Mapping[str, Rule]) -> None:
+    def __init__(self, rules: Mapping[core.Primitive, Rule]) -> None:
         self.rules = rules
         self.lines: list[str] = []
-        self._names: dict[core.ClosedJaxpr, str] = {}
+        self._names: dict[Jaxpr, str] = {}
 
-    def add(self, jaxpr: core.ClosedJaxpr, name: str | None = None) -> str:
+    def add(self, jaxpr: Jaxpr, name: str | None = None) -> str:
         """Writes the function unless it is there, and gives its name."""
         if jaxpr not in self._names:
             self._names[jaxpr] = name = name or f"f{len(self._names)}"
@@ -93,7 +94,7 @@ class Function:
         self._location = ""
         self._shapes: dict[tuple[str, ...], Value] = {}
 
-    def write(self, closed: core.ClosedJaxpr, name: str) -> list[str]:
+    def write(self, closed: Jaxpr, name: str) -> list[str]:
         jaxpr = closed.jaxpr
         values = {x: Value(f"%a{i}", _type_of(x.aval)) for i, x in enumerate(jaxpr.invars)}
         arguments = ", ".join([f"{x.name}: {x.type.text}" for x in values.values()])
@@ -105,13 +106,13 @@ class Function:
             return self.constant(x.val, _type_of(x.aval)) if is_literal else values[x]
 
         for equation in jaxpr.eqns:
-            require(equation.primitive.name in self.module.rules)
+            require(equation.primitive in self.module.rules)
             frame = source_info_util.user_frame(equation.source_info.traceback)
             self._location = (
                 f' loc("{_escaped(frame.file_name)}":{frame.start_line}:0)' if frame else ""
             )
             self.results = [_type_of(x.aval) for x in equation.outvars]
-            rule = self.module.rules[equation.primitive.name]
+            rule = self.module.rules[equation.primitive]
             made = rule(self, *map(read, equation.invars), **equation.params)
             values.update(
                 zip(equation.outvars, made if isinstance(made, list) else [made], strict=True)

@@ -1,4 +1,4 @@
-"""The ops that JAX's own rules give for the simple primitives, by the primitives' names.
+"""The ops that JAX's own rules give for the simple primitives.
 
 A rule declines a parameter that it does not know and that is set, so a newer JAX changes no result.
 """
@@ -10,9 +10,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax._src import ad_util, core, custom_derivatives, pjit
+from jax._src.export import shape_poly
 from jax._src.sharding_impls import UnspecifiedValue
 
-from pliant._jax.tracing.expressions import Dim, is_symbolic
+from pliant._jax.tracing.expressions import Dim, is_symbolic, text_of
 from pliant._jax.writing.function import Function, Rule, Type, Value, require, tensor
 
 _SAME_NAME = (
@@ -51,8 +53,9 @@ def _broadcast(to: Function, x: Value, axes: Sequence[int], type: Type) -> Value
     return to.op("stablehlo.dynamic_broadcast_in_dim", x, shape, clauses=dims, type=type)
 
 
-def _ones(shape: Sequence[Dim]) -> list[bool]:
-    return [not is_symbolic(size) and size == 1 for size in shape]
+def _read_alike(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
+    pairs = zip(a, b, strict=True)
+    return len(a) == len(b) and all(x is y or text_of(x) == text_of(y) for x, y in pairs)
 
 
 def _elementwise(op: str, to: Function, *operands: Value, **rest: Any) -> Value:
@@ -61,7 +64,7 @@ def _elementwise(op: str, to: Function, *operands: Value, **rest: Any) -> Value:
     shape = to.results[0].shape
     spread = [
         x
-        if _ones(x.type.shape) == _ones(shape)
+        if _read_alike(x.type.shape, shape)
         else _broadcast(to, x, range(len(x.type.shape)), tensor(shape, x.type.dtype))
         for x in operands
     ]
@@ -204,7 +207,7 @@ def _jit(to: Function, *operands: Value, jaxpr: Any, **options: Any) -> list[Val
     return _call(to, *operands, call_jaxpr=jaxpr)
 
 
-RULES: dict[str, Rule] = {
+_BY_NAME: dict[str, Rule] = {
     **{
         name: functools.partial(_elementwise, f"stablehlo.{op}")
         for name, op in _ELEMENTWISE.items()
@@ -236,4 +239,11 @@ RULES: dict[str, Rule] = {
     "squeeze": _squeeze,
     "stop_gradient": _identity,
     "transpose": _transpose,
+}
+# A user's primitive may have one of those names too.
+RULES = {
+    primitive: _BY_NAME[primitive.name]
+    for module in (lax, ad_util, custom_derivatives, pjit, shape_poly)
+    for primitive in vars(module).values()
+    if isinstance(primitive, core.Primitive) and primitive.name in _BY_NAME
 }
