@@ -1,10 +1,14 @@
 #include "codegen/cpu/lanes.h"
 
+#include <fmt/format.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
 
 #include <algorithm>
 #include <bit>
+#include <string>
+#include <vector>
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -72,9 +76,12 @@ Lanes constant_in_memory(double value, Lanes like) {
   if (like.isa() != Isa::Avx2 || lanes == 1) return Operand(value).like(like);
   llvm::IRBuilder<>& builder = like.builder();
   auto* type = llvm::FixedVectorType::get(like.type()->getScalarType(), lanes);
-  auto* table = new llvm::GlobalVariable(*builder.GetInsertBlock()->getModule(), type, true,
-                                         llvm::GlobalValue::PrivateLinkage,
-                                         llvm::ConstantFP::get(type, value));
+  llvm::Module& module = *builder.GetInsertBlock()->getModule();
+  const std::string name = fmt::format("{} x f{} {:a}", lanes, like.bits(), value);
+  llvm::Constant* table = module.getOrInsertGlobal(name, type, [&] {
+    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                    llvm::ConstantFP::get(type, value), name);
+  });
   llvm::Value* loaded = builder.CreateLoad(type, table, /*isVolatile=*/true);
   if (lanes == like.count()) return like.with(loaded);
   std::vector<int> repeated(like.count());
