@@ -368,10 +368,12 @@ class BlockPlanner {
     const auto strip_for = [&](const Value& value, size_t time) {
       const ir::Size bytes = row_bytes(value, op.size("rows"));
       const auto suits = [&](size_t i) {
-        const auto& [storage, row_bytes] = task.strips[i];
-        return row_bytes == bytes &&
+        const auto is_in_strip = [&](const Value* x) {
+          return memory_.storage(x) == task.strips[i].storage;
+        };
+        return task.strips[i].row_bytes == bytes &&
                (busy_until[i] < time ||
-                (busy_until[i] == time && can_write_over(*body.ops[time], storage)));
+                (busy_until[i] == time && can_write_over(*body.ops[time], is_in_strip)));
       };
       size_t i = 0;
       while (i < busy_until.size() && !suits(i)) ++i;
@@ -395,13 +397,14 @@ class BlockPlanner {
     }
   }
 
-  /// Whether a member of a Chain may write its result over all that it reads from `storage`.
-  bool can_write_over(const Op& member, StorageId storage) const {
+  /// Whether a member of a Chain may write its result over each operand that `is_there`.
+  template <class Predicate>
+  static bool can_write_over(const Op& member, const Predicate& is_there) {
     if (member.code != OpCode::Fusion || member.results.size() != 1) return false;
     const std::vector<bool> allowed = kernel::overwritable_operands(member, 0);
     for (size_t i = 0; i < allowed.size(); ++i) {
       const Value* operand = member.operands[i];
-      if (memory_.storage(operand) == storage && (is_view(operand) || !allowed[i])) return false;
+      if (is_there(operand) && (is_view(operand) || !allowed[i])) return false;
     }
     return true;
   }
@@ -440,18 +443,15 @@ class BlockPlanner {
   /// Has long rows made in the Chain's result that their last reader writes, if it can write over
   /// them.
   void put_in_place(const Value* input, const Op& reader, Task& chain) {
-    if (reader.code != OpCode::Fusion || reader.results.size() != 1 || is_view(input) ||
-        memory_.holds(input) || !memory_.holds(reader.result()) ||
-        !memory_.have_same_size(input, reader.result())) {
+    const auto is_of_input = [&](const Value* x) { return base_of(x) == input; };
+    if (is_view(input) || memory_.holds(input) || !memory_.holds(reader.result()) ||
+        !can_write_over(reader, is_of_input) || !memory_.have_same_size(input, reader.result())) {
       return;
     }
     const ir::Size bytes = row_bytes(*input, chain.op->size("rows"));
     if (bytes.constant().value_or(kLongRowBytes) < kLongRowBytes) return;
     const StorageId target = memory_.storage(reader.result());
-    const std::vector<bool> allowed = kernel::overwritable_operands(reader, 0);
-    for (size_t i = 0; i < allowed.size(); ++i) {
-      const Value* operand = reader.operands[i];
-      if (base_of(operand) == input && (operand != input || !allowed[i])) return;
+    for (const Value* operand : reader.operands) {
       if (memory_.holds(operand) && memory_.storage(operand) == target) return;
     }
     memory_.put(input, target);
