@@ -98,8 +98,7 @@ def _compile(
     for guard in guards:
         declarations.require(guard.constraint(), guard.origin())
     has_effects = has_outer_effects(traced.jaxpr)
-    donates = any(info.donated for info in jax.tree.leaves(traced.args_info))
-    declarations.can_run_again = not (has_effects or donates)
+    declarations.can_run_again = not (has_effects or staging.donates(traced))
     results = tuple(traced.jaxpr.out_avals)
     interface = Interface(
         leaf_paths(*job.tree.unflatten(signature.avals)),

@@ -75,6 +75,10 @@ class CapturesError(Exception):
         self.tracers = tracers
 
 
+def donates(traced: jax.stages.Traced) -> bool:
+    return any(info.donated for info in jax.tree.leaves(traced.args_info))
+
+
 def captured_by(traced: jax.stages.Traced) -> list[Any]:
     return [const for const in traced._consts if isinstance(const, core.Tracer)]
 

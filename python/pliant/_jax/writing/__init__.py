@@ -5,13 +5,14 @@ It serves programs whose primitives are each an op or two on real numbers. JAX l
 
 import jax
 
+from pliant._jax.staging import donates
 from pliant._jax.writing.function import DeclinedError, Module
 from pliant._jax.writing.rules import RULES
 
 
 def text_if_simple(traced: jax.stages.Traced) -> bytes | None:
     """`main` takes the arrays alone."""
-    if traced.jaxpr.effects or any(info.donated for info in jax.tree.leaves(traced.args_info)):
+    if traced.jaxpr.effects or donates(traced):
         return None
     module = Module(RULES)
     try:

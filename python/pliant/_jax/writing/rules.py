@@ -1,6 +1,7 @@
 """The ops that JAX's own rules give for the simple primitives.
 
-A rule declines a parameter that it does not know and that is set, so a newer JAX changes no result.
+A rule declines a parameter that it does not know and that is set, as a newer JAX may add one. Only
+the rules for calls ignore such a parameter.
 """
 
 import functools
