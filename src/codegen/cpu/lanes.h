@@ -69,11 +69,11 @@ class Operand {
   int64_t integer_ = 0;
 };
 
-/// Integers wrap, and count as signed. A comparison with NaN is false, except for `!=`.
 /// For one of many constants. With AVX2 it is read as part of the instruction that uses it: LLVM
 /// would keep it in one of the 16 registers, and spill the values in work.
 Lanes constant_in_memory(double value, Lanes like);
 
+/// Integers wrap, and count as signed. A comparison with NaN is false, except for `!=`.
 Lanes operator-(Lanes a);
 Lanes operator+(Lanes a, Operand b);
 Lanes operator-(Lanes a, Operand b);
