@@ -192,7 +192,8 @@ def _equal_for_jax(session: Session, a: Dim, b: Dim, caller: Caller, frame: Fram
 
 def _validates(frame: FrameType) -> bool:
     """Whether False would likely be an error in this frame, and not just skip a short cut."""
-    return any(word in frame.f_code.co_qualname for word in ("_rule", "check", "abstract_eval"))
+    words = ("_rule", "check", "abstract_eval", "_unbroadcast")
+    return any(word in frame.f_code.co_qualname for word in words)
 
 
 def _is_equal_nearby(difference: Dim, session: Session) -> bool:
