@@ -30,6 +30,8 @@ PINNED = {
     *(f"scipy.linalg.{name}" for name in ("helmert", "hessenberg", "hilbert", "invhilbert")),
     *("scipy.linalg.invpascal", "scipy.linalg.pascal"),
 }
+# An Executable of these refuses n = 0, where JAX gives a result of another rank or element type.
+OTHER_TYPE_IF_EMPTY = {"scipy.signal.stft", "scipy.stats.mode"}
 
 FUNCTIONS = {name: (function, calls) for name, function, calls in functions()}
 
@@ -101,20 +103,17 @@ def compare(results, wanted, sizes):
         np.testing.assert_allclose(got, want, 0, bound, err_msg=f"at {sizes}", strict=True)
 
 
-def check_executable(apply, names):
-    """Raises if it is wrong for empty arrays. It may refuse them, by naming a guard."""
+def check_executable(name, apply, names):
+    """Raises if it refuses empty arrays that plain JAX takes, or if a result is wrong."""
     ours = pliant.jit(apply, shapes=[SHAPES[x] for x in names])
     executable = ours.compile(*(make_array(x, *COMPARED[0]) for x in names))
-    for sizes in EMPTY:
+    for sizes in (COMPARED[0], *EMPTY):
         arrays = [make_array(x, *sizes) for x in names]
-        if (wanted := plain_result(apply, arrays)) is not None:
-            try:
-                results = executable(*arrays)
-            except ValueError as error:
-                if "is required by" not in str(error):
-                    raise
-            else:
-                compare(results, wanted, sizes)
+        if name in OTHER_TYPE_IF_EMPTY and sizes[0] == 0:
+            with np.testing.assert_raises_regex(ValueError, "is required by the guard"):
+                executable(*arrays)
+        elif (wanted := plain_result(apply, arrays)) is not None:
+            compare(executable(*arrays), wanted, sizes)
 
 
 def check(name):
@@ -135,7 +134,7 @@ def check(name):
             if len(lines) > 3:
                 obstacle = next((line for line in lines if line.startswith("pin")), lines[-1])
     if obstacle is None:
-        check_executable(apply, names)
+        check_executable(name, apply, names)
     return obstacle
 
 

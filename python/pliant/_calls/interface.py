@@ -19,8 +19,12 @@ from jax.tree_util import PyTreeDef
 from pliant._calls.constants import holds_constants, unwrap_constants
 from pliant._calls.objects import Updates
 from pliant._calls.parameters import leaf_names
-from pliant._jax.arrays import with_extended_dtype
+from pliant._jax.arrays import with_extended_dtype, with_weak_type
 from pliant._jax.staging import node_deserializers, node_serializers
+
+# Axes of the arguments, each as the leaf's place and the axis. If all of them are empty, the flags
+# say which results have weak types.
+WeakCase = tuple[Sequence[Sequence[int]], Sequence[bool]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Interface:
     # These two are not saved. The host callbacks are here only to keep them alive.
     callbacks: tuple[object, ...] = ()
     argument_tree: PyTreeDef | None = None  # with its constants
+    # `x.mean() if x.size else 0.0` has a weak type only for an empty `x`. The last match counts.
+    weak_cases: Sequence[WeakCase] = ()
 
     def result_builder(self) -> Callable[[list[jax.Array]], Any]:
         """Returns the quickest way from the program's results to the function's."""
@@ -53,6 +59,12 @@ class Interface:
             for array, name in zip(arrays, self.extended_dtypes, strict=True)
         ]
 
+    def restore_weak_types(self, leaves: Sequence[Any], arrays: list[jax.Array]) -> list[jax.Array]:
+        for axes, flags in reversed(self.weak_cases):
+            if all(leaves[place].shape[axis] == 0 for place, axis in axes):
+                return list(map(with_weak_type, arrays, flags))
+        return arrays
+
     def to_json(self) -> str:
         return json.dumps(
             {
@@ -61,6 +73,7 @@ class Interface:
                 "weak_results": self.weak_results,
                 "disguises": self.extended_dtypes,
             }
+            | ({"weak_cases": self.weak_cases} if self.weak_cases else {})
         )
 
     @staticmethod
@@ -71,6 +84,7 @@ class Interface:
             jax.tree.structure(_decode(fields["result_tree"])),
             tuple(fields["weak_results"]),
             tuple(fields["disguises"]),
+            weak_cases=fields.get("weak_cases", ()),
         )
 
 

@@ -145,7 +145,7 @@ class Jitted:
         """
         call = take_apart(self._parameters, args, kwargs)
         versions = self._versions_for(call)
-        return versions.find_general(versions.types_of(call.arrays)).executable
+        return versions.executable_for(versions.types_of(call.arrays))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

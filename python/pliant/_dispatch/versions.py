@@ -22,6 +22,7 @@ from pliant._executables.executable import Executable
 from pliant._jax import compatibility, staging
 from pliant._jax.arrays import Aval, aval_of, connect, stored_shape
 from pliant._jax.tracing import Guard, Pin, RetryHints, Session
+from pliant._tracing.empty_cases import Case, cases_for, compile_cases
 from pliant._tracing.function import Compiled, Function, Trace, hold
 from pliant._tracing.guesses import Answers, agree, guesses_in, until_right
 from pliant._tracing.retries import Assumptions, Attempts, Job, Result
@@ -107,6 +108,7 @@ class _Record:
     reason: str
     version: Version | None = None
     can_compile: bool = True
+    cases: Sequence[Case] = ()  # of its Executable, once `compile` has asked for that
 
     def refuses(self, given: Sequence[Aval]) -> bool:
         return not (self.can_compile if self.version is None else self.version.serves(given))
@@ -168,8 +170,8 @@ class Versions:
         name = self.function.name
         return until_right(name, lambda answers: self._find(given, answers), run, broken)
 
-    def find_general(self, given: Sequence[Aval]) -> Version:
-        """Returns a version for the declared types. The given sizes only decide its guards.
+    def executable_for(self, given: Sequence[Aval]) -> Executable:
+        """Returns a program for the declared types. The given sizes only decide its guards.
 
         An Executable cannot trace again when it meets a size of 0, so each symbol may be 0 here.
         """
@@ -179,17 +181,15 @@ class Versions:
                 values = {name: max(size, 1) for name, size in declared.solve(given).items()}
             except (TypeError, ValueError):
                 values = dict.fromkeys(declared.symbols(), 2)
-            for trace, record in self._records.items():
-                assumed = record.assumptions
-                pinned = {name: values.get(name, 0) for pin in assumed.pins for name in pin.symbols}
-                is_general = assumed.signature.types == declared.substitute(pinned).types
-                has_tried_zero = record.request.allow_zero or not assumed.signature.symbols()
-                if is_general and has_tried_zero and hold(assumed.guards, values):
-                    version = self._version_of(trace, values)
-                    if version and hold(version.guards, values):
-                        return version
-            request = _Request(declared, values, {}, allow_zero=True)
-            return self._add(request, *self._run(self.function.trace_and_compile, request))
+            trace, version = self._find_general(declared, values)
+            record = self._records[trace]
+            if not record.cases:
+                program = version.executable._program
+                general = Case(frozenset(), trace, version.assumptions, program, values)
+                record.cases = cases_for(self.function, general)
+            # A joined program is not kept, so that the next one has the latest tuning results.
+            joined = compile_cases(self.function, record.cases) if record.cases[1:] else None
+            return version.executable if joined is None else Executable(*joined)
 
     def find_trace(self, given: Sequence[Aval], answers: Answers) -> tuple[Trace, dict[str, int]]:
         """Returns a trace for these types and the values of its symbols, and compiles nothing."""
@@ -219,6 +219,21 @@ class Versions:
         with self.shared.lock:
             version = self._version_of(trace, sizes)
         return version if version and version.serves(given) else None
+
+    def _find_general(self, declared: Signature, values: dict[str, int]) -> tuple[Trace, Version]:
+        """Returns a trace whose symbols may be 0 and whose guards hold here, and its version."""
+        for trace, record in self._records.items():
+            assumed = record.assumptions
+            pinned = {name: values.get(name, 0) for pin in assumed.pins for name in pin.symbols}
+            is_general = assumed.signature.types == declared.substitute(pinned).types
+            has_tried_zero = record.request.allow_zero or not assumed.signature.symbols()
+            if is_general and has_tried_zero and hold(assumed.guards, values):
+                version = self._version_of(trace, values)
+                if version and hold(version.guards, values):
+                    return trace, version
+        request = _Request(declared, values, {}, allow_zero=True)
+        made, assumptions = self._run(self.function.trace_and_compile, request)
+        return made[0], self._add(request, made, assumptions)
 
     def _find(self, given: Sequence[Aval], answers: Answers) -> Version:
         """Returns a version that takes arrays of these types, and agrees with these answers."""

@@ -31,6 +31,7 @@ class Executable:
         self._interface = interface
         self._build_result = _bare_or_tuple if interface is None else interface.result_builder()
         self._updates_objects = interface is not None and objects.are_updates(interface.result_tree)
+        self._is_direct = not self._updates_objects and not (interface and interface.weak_cases)
         self._accepted_tree: PyTreeDef | None = None
         if interface is not None:
             program.set_weak_results(interface.weak_results)
@@ -48,7 +49,7 @@ class Executable:
         pytree. A module takes one array for each argument of `main`, and returns a single result
         as it is and several as a tuple.
         """
-        if is_plain_call() and not self._updates_objects:
+        if is_plain_call() and self._is_direct:
             leaves = self._leaves_of(args, kwargs)
             return self._build_result(self._program.call(leaves, x64_enabled()))
         if not at_top_level():
@@ -104,7 +105,8 @@ class Executable:
     def _checked_call(self, leaves: list[Any]) -> list[jax.Array]:
         results = self._program.call(leaves, x64_enabled())
         check_special_values(self._program.name, results)
-        return results
+        interface = self._interface
+        return results if interface is None else interface.restore_weak_types(leaves, results)
 
     def _check_paths(self, wanted: tuple[str, ...], given: tuple[str, ...]) -> None:
         for want, got in itertools.zip_longest(wanted, given, fillvalue="nothing"):

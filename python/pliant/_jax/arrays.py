@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import core
+from jax._src.lax import lax
 from jax._src.lib import _jax
 
 from pliant import _native
@@ -73,6 +74,14 @@ def with_extended_dtype(array: jax.Array, name: str) -> Any:
     if name == "float0":
         return np.zeros(array.shape, jax.dtypes.float0)
     return jax.random.wrap_key_data(array, impl=name)
+
+
+def with_weak_type(array: jax.Array, is_weak: bool) -> jax.Array:
+    if array.weak_type == is_weak:
+        return array
+    with jax.enable_x64(True):  # This keeps a 64-bit result from being narrowed.
+        converted: jax.Array = lax._convert_element_type(array, array.dtype, is_weak)
+    return converted
 
 
 def _convert_scalar(number: complex, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:

@@ -5,7 +5,7 @@ program requires each guard, so that it refuses a call for which the trace is no
 """
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -60,6 +60,16 @@ def hold(guards: Iterable[Guard], sizes: Mapping[str, int]) -> bool:
     return all(guard.is_on_data or guard.holds(sizes) for guard in guards)
 
 
+def requirements_of(
+    nonzero: Iterable[str], guards: Iterable[Guard]
+) -> Iterator[tuple[_native.Constraint, str]]:
+    """Yields the constraints that a program must check, each with its origin for the error."""
+    for symbol in sorted(nonzero):
+        yield _native.Constraint(f"{symbol} >= 1"), _AT_LEAST_ONE
+    for guard in guards:
+        yield _native.Constraint(guard.constraint()), guard.origin()
+
+
 @dataclass(frozen=True)
 class Function:
     """A function to compile, whatever the types of its arguments.
@@ -87,10 +97,13 @@ class Function:
 
     def compile_trace(self, session: Session, trace: Trace) -> Compiled | None:
         """Compiles an earlier trace, without running the function again."""
+        module = self.lower_again(session, trace)
+        return None if session.pins else self._compile(trace, module, session)
+
+    def lower_again(self, session: Session, trace: Trace) -> Module:
         resume(session, trace.session)
         with session.running():
-            module = lower(trace.staged)
-        return None if session.pins else self._compile(trace, module, session)
+            return lower(trace.staged)
 
     def compile_plainly(self, signature: Signature, platform: str) -> Compiled:
         """Traces with JAX's own symbolic sizes, and so without a session."""
@@ -107,15 +120,17 @@ class Function:
     ) -> Compiled:
         """The program refuses a call that breaks a guard, or has 0 for a symbol in `nonzero`."""
         declarations = signature.declare(self.name)
-        for symbol in sorted(nonzero):
-            declarations.require(_native.Constraint(f"{symbol} >= 1"), _AT_LEAST_ONE)
-        for guard in guards:
-            declarations.require(_native.Constraint(guard.constraint()), guard.origin())
+        for constraint, origin in requirements_of(nonzero, guards):
+            declarations.require(constraint, origin)
         declarations.can_run_again = not (
             has_outer_effects(staged.jaxpr) or staging.donates(staged)
         )
+        program = module.compile(declarations, self.options, self.name)
+        return program, self.interface(staged, module)
+
+    def interface(self, staged: jax.stages.Traced, module: Module) -> Interface:
         results = staged.jaxpr.out_avals
-        interface = Interface(
+        return Interface(
             leaf_paths(*self.tree.unflatten(range(self.tree.num_leaves))),
             staged.out_tree,
             tuple(aval.weak_type for aval in results),
@@ -123,7 +138,6 @@ class Function:
             module.callbacks,
             self.tree,
         )
-        return module.compile(declarations, self.options, self.name), interface
 
     def _trace(self, session: Session, signature: Signature) -> Trace | None:
         avals = signature.avals_in(session.scope)

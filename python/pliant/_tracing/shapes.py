@@ -58,7 +58,7 @@ class Signature:
     def declare(self, source_name: str) -> Declarations:
         declarations = Declarations(source_name)
         for name, aval in zip(self.names, self.avals, strict=True):
-            declarations.add_argument(name, list(map(_exact, stored_shape(aval))))
+            declarations.add_argument(name, list(map(exact, stored_shape(aval))))
         for constraint in self.constraints:
             declarations.require(constraint, "the constraints")
         return declarations
@@ -76,7 +76,7 @@ class Signature:
         """Replaces the named symbols with numbers or other symbols, and leaves the rest free."""
         if not replacements:
             return self
-        values = {name: _exact(value) for name, value in replacements.items()}
+        values = {name: exact(value) for name, value in replacements.items()}
         constraints = (constraint.substitute(values) for constraint in self.constraints)
         rules = [str(constraint) for constraint in constraints if constraint.symbols()]
         scope = SymbolicScope(rules)
@@ -84,7 +84,7 @@ class Signature:
         return _with_constraints(self.names, avals, rules, scope, drop_unknown=True)
 
 
-def _exact(size: Dim) -> Size:
+def exact(size: Dim) -> Size:
     return Size(text_of(size))
 
 
@@ -93,7 +93,7 @@ def _in_scope(aval: Aval, scope: SymbolicScope, values: Mapping[str, Size]) -> A
     if not symbols_of(*aval.shape):
         return aval
     sizes = (
-        _exact(size).substitute(values) if symbols_of(size) & values.keys() else text_of(size)
+        exact(size).substitute(values) if symbols_of(size) & values.keys() else text_of(size)
         for size in aval.shape
     )
     moved: Aval = aval.update(shape=symbolic_shape(", ".join(map(str, sizes)), scope=scope))
@@ -177,7 +177,7 @@ def _with_constraints(
         constraint = Constraint(rule)
         if not constraint.symbols() <= known:
             lhs, rhs = symbolic_shape(f"{constraint.lhs}, {constraint.rhs}", scope=scope)
-            constraint.lhs, constraint.rhs = _exact(lhs - rhs), _exact(0)
+            constraint.lhs, constraint.rhs = exact(lhs - rhs), exact(0)
         if not (unknown := constraint.symbols() - known):
             constraints.append(constraint)
         elif not drop_unknown:

@@ -44,6 +44,7 @@ from pliant._jax.tracing.callers import line_of
 from pliant._jax.tracing.expressions import (
     Dim,
     depends_on_data,
+    divides_by_symbol,
     evaluate,
     is_at_most,
     is_data_symbol,
@@ -69,6 +70,7 @@ __all__ = [
     "Uses",
     "current",
     "depends_on_data",
+    "divides_by_symbol",
     "emit_array",
     "emit_call",
     "evaluate",

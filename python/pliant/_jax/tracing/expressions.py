@@ -94,6 +94,14 @@ def factors_of(size: Dim) -> Iterator[tuple[Any, int]]:
                 yield from factors_of(operand)
 
 
+def divides_by_symbol(size: Dim) -> bool:
+    """Whether it has a divisor that is no constant, so that evaluating it may fail."""
+    return is_symbolic(size) and any(
+        factor.operation in ("floordiv", "mod") and symbols_of(factor.operands[1])
+        for factor, _ in factors_of(size)
+    )
+
+
 def nesting(size: Dim, operations: Container[str] = _OPERATIONS) -> int:
     """How deeply these operations nest in the size: 2 for `max(n // 2, 1)`."""
     return max(
