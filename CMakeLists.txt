@@ -24,6 +24,7 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-unknown-pragmas> $<$<CXX_COMPILER_ID:GNU>:-Wno-attributes>)
 
 include(cmake/Layers.cmake)
+include(cmake/Ptx.cmake)
 
 # Each layer may use only those that it lists, and what they use.
 add_subdirectory(src/support)

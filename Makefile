@@ -20,7 +20,8 @@ MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-r
 configure_sanitized = $(CONFIGURE) -B $(1) -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
                       -DCMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG $(2)"
 CTEST := ctest --output-on-failure --no-tests=error --timeout 2400 -j $(shell nproc) --test-dir
-CXX_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.[ch]pp')
+CXX_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.[ch]pp') \
+            $(shell find src -name '*.cu' -o -name '*.cuh')
 BIN := .venv/bin
 PYTEST := pytest --quiet --tb=short --maxfail=12 --numprocesses=$(shell nproc) --dist=worksteal
 QUICK := -m 'not (slow or download or large)'

@@ -7,7 +7,7 @@ target_link_libraries(test_code PRIVATE GTest::gmock)
 # pliant_test(name layer) makes <name>_test from tests/<name>. It links that layer alone, so a layer
 # that reaches past those that it may use fails to link.
 function(pliant_test name layer)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp ${name}/cpu/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp ${name}/cpu/*.cpp ${name}/cuda/*.cpp)
   if(NOT sources)
     return()
   endif()

@@ -1,6 +1,6 @@
-"""Prints src/codegen/cpu/ops/coefficients.h, the polynomials of the vector maths.
+"""Prints src/codegen/ops/coefficients.h, the polynomials of the vector maths.
 
-    python tools/fit_coefficients.py | clang-format-22 > src/codegen/cpu/ops/coefficients.h
+    python tools/fit_coefficients.py | clang-format-22 > src/codegen/ops/coefficients.h
 
 Each fit minimises the largest relative error of the whole function. It needs a `long double` that
 is wider than a double.
@@ -107,7 +107,7 @@ def fit_erfc(name: str, centre: int, end: float, terms: int, dtype: type) -> Non
 def main() -> None:
     print("// Written by tools/fit_coefficients.py.\n#pragma once\n\n#include <array>\n")
     print("/// The coefficients of each P, lowest first, and the relative error of its fit.")
-    print("namespace pliant::codegen::cpu {\n")
+    print("namespace pliant::codegen {\n")
     half_ln2 = (-0.3467, 0.3467)
     fit("kExp", "exp(x) = 1 + x P(x) for |x| <= ln(2) / 2", np.exp, half_ln2, 0, range(1, 6))
     form = "expm1(x) = x + x^2 P(x) for |x| <= ln(2) / 2"
@@ -123,7 +123,7 @@ def main() -> None:
     fit_erf()
     fit_erfc("kErfc", 2, 9.5, 10, np.float32)
     fit_erfc("kErfcF64", 3, 27, 23, np.float64)
-    print("\n}  // namespace pliant::codegen::cpu")
+    print("\n}  // namespace pliant::codegen")
 
 
 if __name__ == "__main__":

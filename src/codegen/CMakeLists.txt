@@ -9,7 +9,7 @@ function(ask_llvm_config variable)
   set(${variable} ${answer} PARENT_SCOPE)
 endfunction()
 ask_llvm_config(llvm_headers --includedir)
-ask_llvm_config(llvm_libraries --libfiles x86codegen aarch64codegen scalaropts)
+ask_llvm_config(llvm_libraries --libfiles x86codegen aarch64codegen nvptxcodegen scalaropts linker)
 
 # LLVM_BUILD_STATIC keeps what the headers define from being exported beside jaxlib's own LLVM.
 add_library(pliant_llvm_headers INTERFACE)

@@ -20,7 +20,7 @@ class Lowering {
  public:
   virtual ~Lowering() = default;
 
-  /// The steps for a Fusion, a Dot, a Chain or an ArgSort.
+  /// The steps for a Fusion, a Dot, a Chain, an ArgSort or a Compact.
   virtual program::Steps lower(const Task& task) = 0;
   /// One launch that runs many iterations of a While, if that pays. It is repeated while the
   /// loop's predicate holds.

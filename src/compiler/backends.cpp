@@ -3,6 +3,7 @@
 #include "compiler/backend.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cpu/knobs.h"
+#include "compiler/cuda/backend.h"
 #include "support/error.h"
 
 namespace pliant::compiler {
@@ -11,6 +12,8 @@ const Backend& backend_for(const Target& target) {
   switch (target.device()) {
     case DeviceKind::Cpu:
       return cpu::backend();
+    case DeviceKind::Cuda:
+      return cuda::backend();
   }
   internal_error("a kind of device has no back end");
 }

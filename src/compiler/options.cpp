@@ -21,9 +21,14 @@ using Text = std::string_view;
   fail("the option {} is {}, not {:?}", name, expected, value);
 }
 
+DeviceKind parse_device(Text name, Text text) {
+  if (const std::optional<DeviceKind> device = device_named(text)) return *device;
+  refuse(name, "cpu or cuda", text);
+}
+
 Isa parse_isa(Text name, Text text) {
   if (const std::optional<Isa> isa = isa_named(text)) return *isa;
-  refuse(name, "sse2, avx2, avx512 or neon", text);
+  refuse(name, "sse2, avx2, avx512, neon or sm_80", text);
 }
 
 int parse_vector_bits(Text name, Text text) {
@@ -110,7 +115,8 @@ void set_effort(Options& options, Text name, Text value) {
 }
 
 constexpr auto kTable = std::to_array<OptionInfo>({
-    {"isa", "sse2, avx2, avx512 or neon", assign<&Options::isa, parse_isa>},
+    {"device", "cpu or cuda", assign<&Options::device, parse_device>},
+    {"isa", "sse2, avx2, avx512, neon or sm_80", assign<&Options::isa, parse_isa>},
     {"vector_bits", "128, 256 or 512", assign<&Options::vector_bits, parse_vector_bits>},
     {"adaptive_kernels", "turn fixed sizes that change between compiles into parameters",
      assign<&Options::adaptive_kernels, parse_truth>},
@@ -177,8 +183,11 @@ void Options::set(std::string_view name, std::string_view value) {
 }
 
 Target Options::target() const {
-  Target target = Target::native(isa ? *isa : host_isa());
-  target.vector_bits = vector_bits.value_or(target.vector_bits);
+  Target target = Target::native(isa ? *isa : default_isa(device ? *device : default_device()));
+  if (device && device != target.device())
+    fail("the option isa={} is not for device={}", name(target.isa), name(*device));
+  if (target.device() == DeviceKind::Cpu)
+    target.vector_bits = vector_bits.value_or(target.vector_bits);
   target.optimization_level = optimization_level;
   return target;
 }

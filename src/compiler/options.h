@@ -20,8 +20,9 @@ struct DumpOptions {
 
 /// docs/options.md describes each.
 struct Options {
-  std::optional<Isa> isa;          ///< the host's best by default
-  std::optional<int> vector_bits;  ///< the instruction set's own by default
+  std::optional<DeviceKind> device;  ///< that of `isa` by default, or else `default_device()`
+  std::optional<Isa> isa;            ///< the device's best by default
+  std::optional<int> vector_bits;    ///< the instruction set's own by default
 
   /// For callers that compile each shape apart. Once a kernel has been seen with another value for
   /// a fixed size, that size becomes a parameter, so that later shapes generate no code.

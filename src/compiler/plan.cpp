@@ -35,7 +35,7 @@ class StepWriter {
     for (const Task& task : tasks) {
       const std::string lines = task.source_lines();
       if (task.is(OpCode::Fusion) || task.is(OpCode::Dot) || task.is(OpCode::Chain) ||
-          task.is(OpCode::ArgSort)) {
+          task.is(OpCode::ArgSort) || task.is(OpCode::Compact)) {
         for (program::Step& step : lowering_->lower(task))
           steps.push_back({std::move(step.action), lines});
       } else {
@@ -62,8 +62,6 @@ class StepWriter {
         return define_size(task);
       case OpCode::CheckSize:
         return check_size(*task.op);
-      case OpCode::Compact:
-        return compact(task);
       case OpCode::Put:
         return put(task);
       case OpCode::Get:
@@ -111,13 +109,6 @@ class StepWriter {
     const auto [lhs, relation, rhs] = ir::constraint_of(op);
     return {tables_.size(lhs), relation, tables_.size(rhs), op.text("origin"),
             op.integer("guard") != 0};
-  }
-
-  program::Compact compact(const Task& task) {
-    return {.mask = tables_.address(task.operands[0]),
-            .indices = tables_.address(task.results[0]),
-            .length = tables_.size(task.op->operands[0]->shape()[0]),
-            .count = tables_.size(task.op->size("count"))};
   }
 
   program::Put put(const Task& task) {

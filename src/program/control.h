@@ -31,6 +31,9 @@ struct While {
   std::optional<BufferId> counter;
   std::vector<BufferId> private_buffers;
   std::optional<Cost> estimate;  ///< of all iterations, if the loop's author gave one
+  /// How often the body runs, if the sizes decide that. The condition is then never run, so that
+  /// the host need not wait for a device to learn the predicate.
+  std::optional<SizeId> trip_count;
 };
 
 /// Runs the branch that the i32 at `index` names, or the last if it is out of range.

@@ -18,7 +18,7 @@ struct Launch {
   Schedules<LaunchSchedule> schedules;
   std::vector<Address> buffers;
   std::vector<SizeId> sizes;
-  SizeId scratch_bytes = 0;  ///< for each thread
+  SizeId scratch_bytes = 0;  ///< for each thread, or on a GPU for each team
   Cost cost;
   /// Whether the kernel runs many iterations of a loop. It then leaves their number at the start of
   /// its scratch, as an i64, and `cost` is that of one iteration.
@@ -58,8 +58,11 @@ struct Matmul {
   MatmulAxis columns;
   /// If there are any, `a` is contiguous along the innermost axis of K.
   std::vector<MatmulBorder> borders;
-  MatmulKernels kernels;
-  Schedules<MatmulSchedule> schedules;
+  MatmulKernels kernels;                ///< on a CPU
+  Schedules<MatmulSchedule> schedules;  ///< on a CPU
+  std::vector<KernelId> modules;        ///< on a GPU: the prebuilt kernels that carry it out
+  std::optional<DType> a_dtype;         ///< on a GPU, if it is narrower than `dtype`
+  bool may_use_tf32 = false;  ///< whether a GPU may round f32 operands to 10 bits of fraction
 };
 
 /// For each of `rows` dense rows of `length` keys, writes the first `count` i32 indices of their
@@ -80,12 +83,14 @@ struct ArgSort {
   std::vector<SizeId> comparator_sizes;
   Address indices;
   SizeId rows = 0, length = 0, count = 0;
+  std::vector<KernelId> modules;  ///< on a GPU: the prebuilt kernels that carry it out
 };
 
 /// Writes the first `count` i32 indices of the bytes that are set in `mask`, and 0 for any missing.
 struct Compact {
   Address mask, indices;
   SizeId length = 0, count = 0;
+  std::vector<KernelId> modules;  ///< on a GPU: the prebuilt kernels that carry it out
 };
 
 /// Matmuls and Launches that each make `rows` rows, and read each other's results only at their own

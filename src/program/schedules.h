@@ -9,7 +9,8 @@
 
 #include "program/operands.h"
 
-/// How the CPU carries out a dispatch: with which kernels, in what blocks, and on how many threads.
+/// How a device carries out a dispatch: with which kernels, in what blocks, and on how many
+/// threads.
 ///
 /// Every schedule is right at every size, so the choice affects only speed and the order of sums. A
 /// setting that is 0 or `BySize` is left to the runtime's own rules, and tuning fills in the
@@ -18,11 +19,25 @@ namespace pliant::program {
 
 enum class When : uint8_t { BySize, Always, Never };
 
+/// How the threads of a GPU share the work items of a Launch; see runtime/cuda/launch.h.
+struct Teams {
+  enum class Layout : uint8_t {
+    Thread,  ///< One thread takes each item.
+    Along,   ///< A team of neighbouring threads takes each item.
+    Across,  ///< A team takes each item, and neighbouring threads are in neighbouring teams.
+    Block,   ///< A whole block takes each item.
+  };
+
+  Layout layout = Layout::Thread;
+  SizeId length = 0;  ///< the iterations that a team shares, which decide its size
+};
+
 struct LaunchSchedule {
   KernelId kernel = 0;
-  SizeId items = 0;           ///< the work items that the threads share
-  SizeId item_cycles = 0;     ///< an estimate, which decides how many threads pay
-  int32_t thread_cycles = 0;  ///< the least work that pays for a thread
+  SizeId items = 0;            ///< the work items that the threads share
+  SizeId item_cycles = 0;      ///< an estimate, which decides how many threads pay
+  int32_t thread_cycles = 0;   ///< the least work that pays for a thread
+  std::optional<Teams> teams;  ///< on a GPU, which has no use for the cycles
 };
 
 /// The generated code that a Matmul uses under all of its schedules.

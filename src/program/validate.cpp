@@ -64,6 +64,11 @@ class Validator {
     require(kernel < program_.kernels.size(), "a kernel out of range");
   }
 
+  bool is_for_gpu() const { return program_.target.device() != DeviceKind::Cpu; }
+  void check_modules(std::span<const KernelId> modules) {
+    for (const KernelId module : modules) check_kernel(module);
+  }
+
   template <class T>
   void check(const std::vector<T>& items) {
     for (const T& item : items) check(item);
@@ -91,6 +96,8 @@ class Validator {
     check_kernel(schedule.kernel);
     check_sizes({schedule.items, schedule.item_cycles});
     require(schedule.thread_cycles >= 0, "a negative share of work");
+    require(schedule.teams.has_value() == is_for_gpu(), "a schedule for another device");
+    if (schedule.teams) check_sizes({schedule.teams->length});
   }
 
   void check(const MatmulSchedule& schedule) {
@@ -129,7 +136,7 @@ class Validator {
     for (const Address& address : {matmul.a, matmul.b, matmul.c}) check(address);
     for (const auto* axes : {&matmul.batch, &matmul.rows, &matmul.k}) check(*axes);
     check(matmul.columns);
-    check_kernel(matmul.kernels.pack);
+    check_modules(matmul.modules);
     const std::optional<KernelId> dots = matmul.kernels.dots;
     if (dots) check_kernel(*dots);
     require(!dots || matmul.k.size() == 1, "dot products along several axes");
@@ -142,6 +149,8 @@ class Validator {
         for (const SizeId size : *strides) check_sizes({size});
       }
     }
+    if (is_for_gpu()) return;
+    check_kernel(matmul.kernels.pack);
     require(matmul.kernels.lanes > 0, "a matmul without lanes");
     check(matmul.schedules);
   }
@@ -156,6 +165,7 @@ class Validator {
     for (const SizeId size : sort.comparator_sizes) check_sizes({size});
     check(sort.indices);
     check_sizes({sort.rows, sort.length, sort.count});
+    check_modules(sort.modules);
   }
 
   void check(const CustomCall::Array& array) {
@@ -186,6 +196,7 @@ class Validator {
     check(compact.mask);
     check(compact.indices);
     check_sizes({compact.length, compact.count});
+    check_modules(compact.modules);
   }
 
   void check(const Put& put) {
@@ -223,6 +234,7 @@ class Validator {
     check(loop.condition);
     check(loop.predicate);
     check(loop.body);
+    if (loop.trip_count) check_sizes({*loop.trip_count});
     for (const BufferId buffer : loop.private_buffers) check_buffer(buffer);
     require(!loop.counter || std::ranges::count(loop.private_buffers, *loop.counter) > 0,
             "a counter that threads share");

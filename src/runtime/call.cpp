@@ -20,7 +20,7 @@ std::vector<shape::Size> sizes_to_solve(const Program& program) {
 
 PreparedProgram::PreparedProgram(const Program& program)
     : program(program),
-      device(device_for(program.target)),
+      device(device_for(program.target.device())),
       epochs(program, sizes_to_solve(program)),
       solver(program.signature, epochs.initial_sizes()),
       sequence(program, epochs),

@@ -45,6 +45,16 @@ class LoadedProgram {
   virtual void run(Call& call) const = 0;
 };
 
+/// A point in the work that a device has been given. Any thread may ask about it.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  /// Each throws a UserError if that work has failed.
+  virtual bool is_done() const = 0;
+  virtual void wait() const = 0;
+};
+
 /// One kind of device. It has no destructor to run, so calls may go on while the process exits.
 class Device {
  public:
@@ -56,11 +66,22 @@ class Device {
   /// The two ranges may overlap, and `bytes` is positive.
   virtual void copy(std::byte* to, const std::byte* from, int64_t bytes) const = 0;
 
+  // The defaults of the rest suit a device that computes in the host's memory, within each call.
+
+  /// The same elements in the device's memory. The host may change its own once this returns.
+  virtual Tensor to_device(const Tensor& tensor) const { return tensor; }
+  /// The same elements in the host's memory. It waits for the work that computes them.
+  virtual Tensor to_host(const Tensor& tensor) const { return tensor; }
+  /// Marks the end of the work so far. Null means that it is done.
+  virtual std::unique_ptr<const Event> record() const { return nullptr; }
+  /// The kernels that it has queued since the process started. It never loads a driver.
+  virtual int64_t queued_launches() const { return 0; }
+
  protected:
   ~Device() = default;
 };
 
-/// The device of the kind that the target is for, which may still be unable to run it.
-const Device& device_for(const Target& target);
+/// It may be absent from this machine, which `why_it_cannot_run` then says.
+const Device& device_for(DeviceKind kind);
 
 }  // namespace pliant::runtime

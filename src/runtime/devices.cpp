@@ -6,10 +6,12 @@
 
 namespace pliant::runtime {
 
-const Device& device_for(const Target& target) {
-  switch (target.device()) {
+const Device& device_for(DeviceKind kind) {
+  switch (kind) {
     case DeviceKind::Cpu:
       return cpu::device();
+    case DeviceKind::Cuda:
+      break;
   }
   internal_error("a target has no device");
 }

@@ -35,6 +35,9 @@ struct CallContext {
   Observer* observer = nullptr;
   /// Set if this call is one device's part of a run on several, or is nested in another call.
   std::optional<Run> run;
+  /// Whether a GPU's results stay in its memory, and the call returns once its work is queued.
+  /// Otherwise they are copied to the host. Arguments may be in either memory.
+  bool keeps_results_on_device = false;
 };
 
 /// A Program that is loaded on its device, ready to run at every size. This is what the rest of

@@ -40,4 +40,12 @@ inline constexpr DeviceTraits kCpuTraits = {
     .part_lanes = 16,
 };
 
+inline constexpr DeviceTraits kCudaTraits = {
+    // A GPU does some 50 operations in the time that it takes to store and load one f32.
+    .cheap_for_each_reader = 24, .cheap_for_each_repeat = 2,
+    .cheap_scalar = 32,          .gather_cost = 8,
+    .longest_nested_row = 4096,  .part_elements = 1 << 14,
+    .enough_work_items = 128,    .part_lanes = 128,
+};
+
 }  // namespace pliant

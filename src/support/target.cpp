@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
 #include <set>
 #include <sstream>
 
@@ -82,7 +83,20 @@ constexpr std::array kRows = {Row{Isa::Sse2,
                                    .has_saturating_conversion = true,
                                    .llvm_triple = "aarch64-unknown-linux-gnu",
                                    .llvm_cpu = "generic",
-                                   .llvm_features = "+neon"}}};
+                                   .llvm_features = "+neon"}},
+                              Row{Isa::Sm80,
+                                  "sm_80",
+                                  {"cuda"},
+                                  {.vector_bits = 128,
+                                   .has_fma = true,
+                                   .has_rounding = true,
+                                   .has_f16_conversion = true,
+                                   .has_ieee_min_max = true,
+                                   .llvm_triple = "nvptx64-nvidia-cuda",
+                                   .llvm_cpu = "sm_80",
+                                   .llvm_features = "+ptx78"},
+                                  DeviceKind::Cuda,
+                                  &kCudaTraits}};
 
 const Row& row_of(Isa isa) { return kRows[static_cast<size_t>(isa)]; }
 
@@ -135,6 +149,22 @@ Isa detect_isa() { return Isa::Neon; }
 
 }  // namespace
 
+std::string_view name(DeviceKind device) { return device == DeviceKind::Cuda ? "cuda" : "cpu"; }
+
+std::optional<DeviceKind> device_named(std::string_view text) {
+  for (const DeviceKind device : {DeviceKind::Cpu, DeviceKind::Cuda}) {
+    if (name(device) == text) return device;
+  }
+  return std::nullopt;
+}
+
+DeviceKind default_device() {
+  const char* value = std::getenv("PLIANT_DEVICE");
+  if (value == nullptr || *value == '\0') return DeviceKind::Cpu;
+  if (const std::optional<DeviceKind> device = device_named(value)) return *device;
+  fail("PLIANT_DEVICE is cpu or cuda, not {:?}", value);
+}
+
 std::string_view name(Isa isa) { return row_of(isa).name; }
 
 std::string names_of(std::span<const Isa> isas) {
@@ -157,8 +187,9 @@ std::vector<Isa> parse_targets(std::span<const std::string> names) {
     std::erase(name, ' ');
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
     if (std::ranges::none_of(kRows, [&](const Row& row) { return is_called(row, name); })) {
-      fail("unknown target {:?}; the targets are x86-64, sse2, avx2, avx512, aarch64 and host",
-           name);
+      fail(
+          "unknown target {:?}; the targets are x86-64, sse2, avx2, avx512, aarch64, host and cuda",
+          name);
     }
     for (const Row& row : kRows) {
       if (is_called(row, name)) isas.insert(row.isa);
@@ -176,6 +207,8 @@ Isa host_isa() {
   static const Isa isa = detect_isa();  // A hypervisor takes tens of microseconds for each CPUID.
   return isa;
 }
+
+Isa default_isa(DeviceKind device) { return device == DeviceKind::Cuda ? Isa::Sm80 : host_isa(); }
 
 size_t best_for_host(std::span<const Isa> isas) {
   const auto rank = [](Isa isa) { return host_supports(isa) ? static_cast<int>(isa) : -1; };

@@ -13,7 +13,13 @@ struct DeviceTraits;
 struct IsaFeatures;
 
 /// Each kind has a back end in the compiler and a device in the runtime.
-enum class DeviceKind : uint8_t { Cpu };
+enum class DeviceKind : uint8_t { Cpu, Cuda };
+
+/// "cpu" or "cuda".
+std::string_view name(DeviceKind device);
+std::optional<DeviceKind> device_named(std::string_view name);
+/// What `PLIANT_DEVICE` names, or else the CPU. Throws a UserError for an unknown name.
+DeviceKind default_device();
 
 /// An instruction set that Pliant generates code for.
 enum class Isa : uint8_t {
@@ -21,9 +27,10 @@ enum class Isa : uint8_t {
   Avx2,    ///< x86-64-v3: AVX2, FMA, F16C, BMI2
   Avx512,  ///< x86-64-v4: AVX-512 F, BW, CD, DQ, VL
   Neon,    ///< Armv8.0-A
+  Sm80,    ///< PTX for NVIDIA GPUs of compute capability 8.0 and later
 };
 
-/// "sse2", "avx2", "avx512" or "neon".
+/// "sse2", "avx2", "avx512", "neon" or "sm_80".
 std::string_view name(Isa isa);
 /// "sse2, avx2"
 std::string names_of(std::span<const Isa> isas);
@@ -35,6 +42,8 @@ std::vector<Isa> parse_targets(std::span<const std::string> names);
 bool host_supports(Isa isa);
 /// The best that this CPU runs.
 Isa host_isa();
+/// What a compile for this kind of device is for, unless it is told an instruction set.
+Isa default_isa(DeviceKind device);
 /// The position of the best that this CPU runs, or 0 if it runs none.
 size_t best_for_host(std::span<const Isa> isas);
 

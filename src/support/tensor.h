@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/dtype.h"
+#include "support/target.h"
 
 namespace pliant {
 
@@ -15,12 +16,14 @@ inline std::shared_ptr<std::byte> borrowed(const void* memory) {
   return {std::shared_ptr<std::byte>(), static_cast<std::byte*>(const_cast<void*>(memory))};
 }
 
-/// A dense row-major array in host memory. Copies share the elements.
+/// A dense row-major array. Copies share the elements.
 struct Tensor {
   DType dtype = DType::F32;
   std::vector<int64_t> dims;
-  /// Aligned to the element at least.
+  /// Aligned to the element at least, and on a GPU to 16 bytes.
   std::shared_ptr<std::byte> data;
+  /// Whose memory `data` is in. The host can read or compare the elements only if it is the CPU's.
+  DeviceKind device = DeviceKind::Cpu;
 
   /// Throws a UserError if the byte count overflows or the memory cannot be had.
   static Tensor zeros(DType dtype, std::vector<int64_t> dims);

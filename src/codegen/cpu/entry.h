@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "codegen/cpu/llvm_module.h"
-#include "codegen/cpu/ops/elementwise.h"
+#include "codegen/ops/elementwise.h"
 
 namespace pliant::codegen::cpu {
 

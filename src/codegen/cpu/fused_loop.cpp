@@ -2,7 +2,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include "codegen/cpu/control_flow.h"
+#include "codegen/control_flow.h"
 #include "codegen/cpu/entry.h"
 #include "codegen/cpu/loops.h"
 

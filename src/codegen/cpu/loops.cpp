@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/accumulator.h"
-#include "codegen/cpu/control_flow.h"
+#include "codegen/accumulator.h"
+#include "codegen/control_flow.h"
 #include "codegen/cpu/entry.h"
-#include "codegen/cpu/index_emitter.h"
-#include "codegen/cpu/node_emitter.h"
-#include "codegen/cpu/ops/elementwise.h"
-#include "codegen/cpu/ops/lanes.h"
+#include "codegen/index_emitter.h"
+#include "codegen/node_emitter.h"
+#include "codegen/ops/elementwise.h"
+#include "codegen/ops/lanes.h"
 
 namespace pliant::codegen::cpu {
 namespace {

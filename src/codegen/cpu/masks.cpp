@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/cpu/control_flow.h"
+#include "codegen/control_flow.h"
 
 namespace pliant::codegen::cpu {
 namespace {

@@ -7,11 +7,11 @@
 #include <cstddef>
 #include <vector>
 
-#include "codegen/cpu/control_flow.h"
-#include "codegen/cpu/index_emitter.h"
+#include "codegen/control_flow.h"
 #include "codegen/cpu/llvm_module.h"
-#include "codegen/cpu/ops/elementwise.h"
-#include "codegen/cpu/ops/lanes.h"
+#include "codegen/index_emitter.h"
+#include "codegen/ops/elementwise.h"
+#include "codegen/ops/lanes.h"
 #include "runtime/cpu/matmul/abi.h"
 
 namespace pliant::codegen::cpu {

@@ -7,6 +7,7 @@
 #include "compiler/cpu/knobs.h"
 #include "compiler/cpu/lower_matmul.h"
 #include "compiler/cpu/parallel_loops.h"
+#include "compiler/dispatch_steps.h"
 #include "compiler/memory/strips.h"
 #include "compiler/report/launch_cost.h"
 #include "compiler/tuning/variants.h"
@@ -30,6 +31,8 @@ void CpuLowering::append(const Task& task, ChainScope* chain, program::Steps& st
     steps.push_back({matmul(task, chain)});
   } else if (task.is(OpCode::Chain)) {
     steps.push_back({this->chain(task)});
+  } else if (task.is(OpCode::Compact)) {
+    steps.push_back({compact_step(task, tables_)});
   } else {
     steps.push_back({arg_sort(task)});
   }
@@ -117,14 +120,7 @@ program::Chain CpuLowering::chain(const Task& task) {
 
 program::ArgSort CpuLowering::arg_sort(const Task& task) {
   const ir::Op& op = *task.op;
-  const std::span<const ir::Size> shape = op.operands[0]->shape();
-  program::ArgSort sort = {
-      .indices = tables_.address(task.results[0]),
-      .rows = tables_.size(shape::element_count(shape.first(shape.size() - 1))),
-      .length = tables_.size(shape.back()),
-      .count = tables_.size(op.size("count"))};
-  for (size_t i = 0; i < op.operands.size(); ++i)
-    sort.keys.push_back({op.operands[i]->dtype(), tables_.address(task.operands[i])});
+  program::ArgSort sort = arg_sort_step(task, tables_);
   if (!op.regions.empty()) {
     const auto call = kernel::cpu::schedule(
         kernel::lower_comparator(op.regions[0], planning_.facts), planning_.target);

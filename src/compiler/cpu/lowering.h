@@ -17,6 +17,7 @@ using Calls = std::vector<std::shared_ptr<const kernel::cpu::ScheduledCall>>;
 ///     Dot        a Matmul, with the gemm micro-kernels that its sizes can need
 ///     Chain      a Chain of those two
 ///     ArgSort    an ArgSort, with a kernel for its comparator if it has one
+///     Compact    a Compact
 class CpuLowering : public Lowering {
  public:
   explicit CpuLowering(const Planning& planning) : planning_(planning), tables_(planning.tables) {}

@@ -20,6 +20,7 @@ DType read_dtype(const flatbuffers::String* text) {
 
 template <class T>
 std::vector<T> numbers(const flatbuffers::Vector<T>* values) {
+  if (values == nullptr) return {};  // An older format lacks the field.
   // Bytewise, as the verifier aligns only the vector's length.
   std::vector<T> result(values->size());
   std::copy_n(values->Data(), result.size() * sizeof(T), reinterpret_cast<uint8_t*>(result.data()));
@@ -116,9 +117,15 @@ class Reader {
     return {range->size(), range->low(), range->high()};
   }
 
+  static Teams read(const fb::Teams* teams) {
+    if (teams->layout() > fb::TeamLayout::MAX) fail_damaged("an unknown layout of teams");
+    return {static_cast<Teams::Layout>(teams->layout()), teams->length()};
+  }
+
   static LaunchSchedule read(const fb::LaunchSchedule* schedule) {
     return {schedule->kernel(), schedule->items(), schedule->item_cycles(),
-            schedule->thread_cycles()};
+            schedule->thread_cycles(),
+            schedule->teams() != nullptr ? std::optional(read(schedule->teams())) : std::nullopt};
   }
 
   MatmulSchedule read(const fb::MatmulSchedule* schedule) {
@@ -186,6 +193,7 @@ class Reader {
                all(stored->body()),      all(stored->double_buffers()),
                stored->counter(),        numbers(stored->private_buffers())};
     if (stored->estimate() != nullptr) loop.estimate = read(stored->estimate());
+    loop.trip_count = stored->trip_count();
     // Each thread of a parallel loop needs its own copy of a buffer that was enlarged within it.
     for (BufferId id = first_enlarged; loop.counter && id < buffers_.size(); ++id)
       loop.private_buffers.push_back(id);
@@ -213,12 +221,22 @@ class Reader {
                     .borders = matmul->borders() != nullptr ? all(matmul->borders())
                                                             : std::vector<MatmulBorder>(),
                     .kernels = {matmul->lanes(), matmul->pack(), matmul->dots()},
-                    .schedules = schedules_of<fb::MatmulSchedule>(matmul)};
+                    .schedules = schedules_of<fb::MatmulSchedule>(matmul),
+                    .modules = numbers(matmul->modules()),
+                    .a_dtype = matmul->a_dtype() != nullptr
+                                   ? std::optional(read_dtype(matmul->a_dtype()))
+                                   : std::nullopt,
+                    .may_use_tf32 = matmul->may_use_tf32()};
     }
     if (const fb::ArgSort* sort = step->action_as_ArgSort()) {
-      return ArgSort{all(sort->keys()),     sort->comparator(), numbers(sort->comparator_sizes()),
-                     read(sort->indices()), sort->rows(),       sort->length(),
-                     sort->count()};
+      return ArgSort{all(sort->keys()),
+                     sort->comparator(),
+                     numbers(sort->comparator_sizes()),
+                     read(sort->indices()),
+                     sort->rows(),
+                     sort->length(),
+                     sort->count(),
+                     numbers(sort->modules())};
     }
     if (const fb::Chain* chain = step->action_as_Chain()) {
       return Chain{chain->rows(),
@@ -247,7 +265,7 @@ class Reader {
     }
     if (const fb::Compact* compact = step->action_as_Compact()) {
       return Compact{read(compact->mask()), read(compact->indices()), compact->length(),
-                     compact->count()};
+                     compact->count(), numbers(compact->modules())};
     }
     if (const fb::Put* put = step->action_as_Put()) {
       return Put{read(put->from()), put->bytes(), put->cell(), put->appends()};

@@ -103,9 +103,14 @@ class Writer {
                           write(cost.bytes_accessed));
   }
 
+  Offset<fb::Teams> write(const Teams& teams) {
+    return fb::CreateTeams(out_, static_cast<fb::TeamLayout>(teams.layout), teams.length);
+  }
+
   Offset<fb::LaunchSchedule> write(const LaunchSchedule& schedule) {
     return fb::CreateLaunchSchedule(out_, schedule.kernel, schedule.items, schedule.item_cycles,
-                                    schedule.thread_cycles);
+                                    schedule.thread_cycles,
+                                    schedule.teams ? write(*schedule.teams) : Offset<fb::Teams>());
   }
 
   Offset<fb::MatmulSchedule> write(const MatmulSchedule& schedule) {
@@ -158,12 +163,13 @@ class Writer {
   }
 
   Offset<fb::Matmul> write(const Matmul& matmul) {
-    return fb::CreateMatmul(out_, text(name(matmul.dtype)), pointer_to(stored(matmul.a)),
-                            pointer_to(stored(matmul.b)), pointer_to(stored(matmul.c)),
-                            structs(matmul.batch), structs(matmul.rows), structs(matmul.k),
-                            pointer_to(stored(matmul.columns)), matmul.kernels.lanes,
-                            write(matmul.schedules), matmul.kernels.pack, matmul.kernels.dots,
-                            text(name(matmul.b_dtype)), tables(matmul.borders));
+    return fb::CreateMatmul(
+        out_, text(name(matmul.dtype)), pointer_to(stored(matmul.a)), pointer_to(stored(matmul.b)),
+        pointer_to(stored(matmul.c)), structs(matmul.batch), structs(matmul.rows),
+        structs(matmul.k), pointer_to(stored(matmul.columns)), matmul.kernels.lanes,
+        write(matmul.schedules), matmul.kernels.pack, matmul.kernels.dots,
+        text(name(matmul.b_dtype)), tables(matmul.borders), out_.CreateVector(matmul.modules),
+        matmul.a_dtype ? text(name(*matmul.a_dtype)) : Text(), matmul.may_use_tf32);
   }
 
   Offset<fb::Key> write(const ArgSort::Key& key) {
@@ -173,7 +179,8 @@ class Writer {
   Offset<fb::ArgSort> write(const ArgSort& sort) {
     return fb::CreateArgSort(out_, tables(sort.keys), sort.comparator,
                              out_.CreateVector(sort.comparator_sizes),
-                             pointer_to(stored(sort.indices)), sort.rows, sort.length, sort.count);
+                             pointer_to(stored(sort.indices)), sort.rows, sort.length, sort.count,
+                             out_.CreateVector(sort.modules));
   }
 
   Offset<fb::CallArray> write(const CustomCall::Array& array) {
@@ -198,7 +205,8 @@ class Writer {
 
   Offset<fb::Compact> write(const Compact& compact) {
     return fb::CreateCompact(out_, pointer_to(stored(compact.mask)),
-                             pointer_to(stored(compact.indices)), compact.length, compact.count);
+                             pointer_to(stored(compact.indices)), compact.length, compact.count,
+                             out_.CreateVector(compact.modules));
   }
 
   Offset<fb::Put> write(const Put& put) {
@@ -217,10 +225,10 @@ class Writer {
   }
 
   Offset<fb::While> write(const While& loop) {
-    return fb::CreateWhile(out_, tables(loop.condition), pointer_to(stored(loop.predicate)),
-                           tables(loop.body), structs(loop.double_buffers), loop.counter,
-                           out_.CreateVector(loop.private_buffers),
-                           loop.estimate ? write(*loop.estimate) : Offset<fb::Cost>());
+    return fb::CreateWhile(
+        out_, tables(loop.condition), pointer_to(stored(loop.predicate)), tables(loop.body),
+        structs(loop.double_buffers), loop.counter, out_.CreateVector(loop.private_buffers),
+        loop.estimate ? write(*loop.estimate) : Offset<fb::Cost>(), loop.trip_count);
   }
 
   Offset<fb::Branch> write(const Steps& steps) { return fb::CreateBranch(out_, tables(steps)); }

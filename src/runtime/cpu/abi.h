@@ -4,12 +4,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include "support/math_imports.h"
+
 /// How the runtime and generated code call each other.
 namespace pliant::runtime::cpu {
-
-/// The functions of the C library that generated code may call, as indices into the import table.
-/// All take and give doubles. Saved programs hold these numbers: only ever append.
-enum class Import : uint8_t { Sin, Cos, Tan, Cbrt, Pow, Atan2, Fmod, Erf };
 
 /// One function pointer for each Import.
 const void* const* import_table();

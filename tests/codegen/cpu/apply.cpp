@@ -5,12 +5,13 @@
 #include <cstring>
 
 #include "codegen/cpu/llvm_module.h"
-#include "codegen/cpu/ops/elementwise.h"
+#include "codegen/ops/elementwise.h"
 #include "support/error.h"
 
 namespace pliant::test {
 namespace {
 
+using namespace codegen;
 using namespace codegen::cpu;
 
 /// All tests of this layer have LLVM check the IR that they make.

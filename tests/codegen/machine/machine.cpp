@@ -23,7 +23,7 @@ constexpr size_t kMemoryBytes = size_t{kSlots} * kSlotBytes;
 /// Far from where Linux, QEMU and the sanitizers put things, so that it is free in both processes.
 constexpr uintptr_t kMemoryAddress = uintptr_t{1} << 45;
 
-/// In the order of `runtime::cpu::Import`.
+/// In the order of `Import`.
 constexpr std::array<double (*)(double, double), kImports> kImportTable = {
     [](double x, double) { return std::sin(x); },
     [](double x, double) { return std::cos(x); },

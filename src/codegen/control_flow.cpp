@@ -1,0 +1,88 @@
+#include "codegen/control_flow.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+namespace pliant::codegen {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+
+void fill(llvm::IRBuilder<>& builder, BasicBlock* block, EmitBody body, BasicBlock* after) {
+  builder.SetInsertPoint(block);
+  body();
+  builder.CreateBr(after);
+  builder.SetInsertPoint(after);
+}
+
+void emit_branch(llvm::IRBuilder<>& builder, Value* condition, EmitBody then,
+                 llvm::MDNode* weights) {
+  BasicBlock* yes = new_block(builder);
+  BasicBlock* after = new_block(builder);
+  builder.CreateCondBr(condition, yes, after, weights);
+  fill(builder, yes, then, after);
+}
+
+}  // namespace
+
+BasicBlock* new_block(llvm::IRBuilder<>& builder, const char* name) {
+  return BasicBlock::Create(builder.getContext(), name, builder.GetInsertBlock()->getParent());
+}
+
+llvm::AllocaInst* new_variable(llvm::IRBuilder<>& builder, llvm::Type* type) {
+  BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+}
+
+llvm::AllocaInst* new_variable(llvm::IRBuilder<>& builder, Value* initial) {
+  llvm::AllocaInst* variable = new_variable(builder, initial->getType());
+  builder.CreateStore(initial, variable);
+  return variable;
+}
+
+Value* load_variable(llvm::IRBuilder<>& builder, llvm::AllocaInst* variable) {
+  return builder.CreateLoad(variable->getAllocatedType(), variable);
+}
+
+void emit_if(llvm::IRBuilder<>& builder, Value* condition, EmitBody then) {
+  emit_branch(builder, condition, then, nullptr);
+}
+
+void emit_if_unlikely(llvm::IRBuilder<>& builder, Value* condition, EmitBody then) {
+  emit_branch(builder, condition, then,
+              llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+}
+
+void emit_if_else(llvm::IRBuilder<>& builder, Value* condition, EmitBody then, EmitBody otherwise) {
+  BasicBlock* yes = new_block(builder);
+  BasicBlock* no = new_block(builder);
+  BasicBlock* after = new_block(builder);
+  builder.CreateCondBr(condition, yes, no);
+  fill(builder, yes, then, after);
+  fill(builder, no, otherwise, after);
+}
+
+void emit_for(llvm::IRBuilder<>& builder, Value* end, Value* step,
+              llvm::function_ref<void(Value*)> body) {
+  BasicBlock* before = builder.GetInsertBlock();
+  emit_do_while(builder, [&] {
+    llvm::PHINode* index = builder.CreatePHI(builder.getInt64Ty(), 2);
+    body(index);
+    Value* next = builder.CreateNSWAdd(index, step);
+    index->addIncoming(builder.getInt64(0), before);
+    index->addIncoming(next, builder.GetInsertBlock());
+    return builder.CreateICmpSLT(next, end);
+  });
+}
+
+void emit_do_while(llvm::IRBuilder<>& builder, llvm::function_ref<Value*()> body) {
+  BasicBlock* top = new_block(builder);
+  builder.CreateBr(top);
+  builder.SetInsertPoint(top);
+  Value* again = body();
+  BasicBlock* after = new_block(builder);
+  builder.CreateCondBr(again, top, after);
+  builder.SetInsertPoint(after);
+}
+
+}  // namespace pliant::codegen
