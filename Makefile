@@ -15,7 +15,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 TOOLCHAIN := -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
              $(foreach kind,EXE SHARED MODULE,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld-22)
 CONFIGURE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPLIANT_TESTS=ON \
-             -DCMAKE_C_COMPILER=clang-22 $(TOOLCHAIN)
+             -DCMAKE_C_COMPILER=clang-22 -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python $(TOOLCHAIN)
 MEMORY_CHECKS := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all
 configure_sanitized = $(CONFIGURE) -B $(1) -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
                       -DCMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG $(2)"
@@ -107,12 +107,12 @@ check-slow: build-all runtime-aarch64
 	$(BIN)/$(PYTEST) -m slow
 	$(BIN)/$(PYTEST) -m slow tests/python/plugin
 
-check-sanitizers: packages
+check-sanitizers: .venv/ready
 	$(call configure_sanitized,build-sanitized,$(MEMORY_CHECKS))
 	ninja -C build-sanitized
 	$(CTEST) build-sanitized
 
-check-threads: packages
+check-threads: .venv/ready
 	$(call configure_sanitized,build-threads,-fsanitize=thread)
 	ninja -C build-threads threads_test
 	build-threads/tests/threads_test
@@ -184,7 +184,7 @@ $(BIN)/pliant: | .venv/ready
 	ln -sf ../../build/pliant $@
 
 build/build.ninja: | .venv/ready
-	$(CONFIGURE) -B build -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+	$(CONFIGURE) -B build
 
 build/emulator/build.ninja: .venv/ready
 	$(BIN)/python tools/requirements.py emulator | $(BIN)/pip install --quiet -r /dev/stdin

@@ -1,5 +1,12 @@
 pliant_layer(codegen USES kernel PRECOMPILE llvm/IR/IRBuilder.h)
 
+# A GPU's kernels take their f64 maths from libdevice, which NVIDIA ships in the wheel nvidia-nvvm.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia.cu13 as cuda; print(*cuda.__path__, sep=';')"
+                OUTPUT_VARIABLE cuda_wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_file(PLIANT_LIBDEVICE libdevice.10.bc HINTS ${cuda_wheels} PATH_SUFFIXES nvvm/libdevice REQUIRED NO_CACHE)
+pliant_embed(pliant_codegen pliant_libdevice ${PLIANT_LIBDEVICE})
+
 # LLVM's own CMake package would also link Z3, libxml2 and libedit, none of which is needed.
 find_program(LLVM_CONFIG llvm-config-22 REQUIRED)
 function(ask_llvm_config variable)

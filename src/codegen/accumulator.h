@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "codegen/ops/elementwise.h"
+#include "kernel/kernel.h"
 
 namespace pliant::codegen {
 
@@ -57,5 +58,9 @@ struct Monoid {
   /// Combines all lanes into a scalar, which is a horizontal reduction.
   llvm::Value* reduce(llvm::Value* vector) const;
 };
+
+/// The accumulator must have a monoid.
+Monoid monoid_of(const Emission& emission, const kernel::Graph& graph, const kernel::Accumulator& state);
+bool sums_floats(const kernel::Graph& graph, const kernel::Accumulator& state);
 
 }  // namespace pliant::codegen

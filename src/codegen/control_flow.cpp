@@ -23,10 +23,31 @@ void emit_branch(llvm::IRBuilder<>& builder, Value* condition, EmitBody then,
   fill(builder, yes, then, after);
 }
 
+void emit_nonempty_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
+              llvm::function_ref<void(Value*)> body) {
+  BasicBlock* before = builder.GetInsertBlock();
+  emit_do_while(builder, [&] {
+    llvm::PHINode* index = builder.CreatePHI(begin->getType(), 2);
+    body(index);
+    Value* next = builder.CreateNSWAdd(index, step);
+    index->addIncoming(begin, before);
+    index->addIncoming(next, builder.GetInsertBlock());
+    return builder.CreateICmpSLT(next, end);
+  });
+}
+
 }  // namespace
 
 BasicBlock* new_block(llvm::IRBuilder<>& builder, const char* name) {
   return BasicBlock::Create(builder.getContext(), name, builder.GetInsertBlock()->getParent());
+}
+
+BasicBlock* close_preheader(llvm::IRBuilder<>& builder) {
+  BasicBlock* preheader = builder.GetInsertBlock();
+  BasicBlock* next = new_block(builder);
+  builder.CreateBr(next);
+  builder.SetInsertPoint(next);
+  return preheader;
 }
 
 llvm::AllocaInst* new_variable(llvm::IRBuilder<>& builder, llvm::Type* type) {
@@ -64,15 +85,12 @@ void emit_if_else(llvm::IRBuilder<>& builder, Value* condition, EmitBody then, E
 
 void emit_for(llvm::IRBuilder<>& builder, Value* end, Value* step,
               llvm::function_ref<void(Value*)> body) {
-  BasicBlock* before = builder.GetInsertBlock();
-  emit_do_while(builder, [&] {
-    llvm::PHINode* index = builder.CreatePHI(builder.getInt64Ty(), 2);
-    body(index);
-    Value* next = builder.CreateNSWAdd(index, step);
-    index->addIncoming(builder.getInt64(0), before);
-    index->addIncoming(next, builder.GetInsertBlock());
-    return builder.CreateICmpSLT(next, end);
-  });
+  emit_nonempty_range(builder, builder.getInt64(0), end, step, body);
+}
+
+void emit_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
+              llvm::function_ref<void(Value*)> body) {
+  emit_if(builder, builder.CreateICmpSLT(begin, end), [&] { emit_nonempty_range(builder, begin, end, step, body); });
 }
 
 void emit_do_while(llvm::IRBuilder<>& builder, llvm::function_ref<Value*()> body) {

@@ -12,6 +12,9 @@ using EmitBody = llvm::function_ref<void()>;
 /// Appends an empty block to the function that the builder is in.
 llvm::BasicBlock* new_block(llvm::IRBuilder<>& builder, const char* name = "");
 
+/// Ends the current block and gives it. Code that is hoisted out of the next loop goes there.
+llvm::BasicBlock* close_preheader(llvm::IRBuilder<>& builder);
+
 /// Declares a variable in the entry block, as LLVM promotes only those.
 llvm::AllocaInst* new_variable(llvm::IRBuilder<>& builder, llvm::Type* type);
 /// Declares a variable that holds `initial` from here on.
@@ -26,6 +29,9 @@ void emit_if_else(llvm::IRBuilder<>& builder, llvm::Value* condition, EmitBody t
 
 /// Runs `body` for 0, `step`, `2 * step` and so on below `end`, which must be positive.
 void emit_for(llvm::IRBuilder<>& builder, llvm::Value* end, llvm::Value* step,
+              llvm::function_ref<void(llvm::Value* index)> body);
+/// Runs `body` for `begin`, `begin + step` and so on below `end`, which may be never.
+void emit_range(llvm::IRBuilder<>& builder, llvm::Value* begin, llvm::Value* end, llvm::Value* step,
               llvm::function_ref<void(llvm::Value* index)> body);
 /// Runs `body` until the `i1` that it gives is false.
 void emit_do_while(llvm::IRBuilder<>& builder, llvm::function_ref<llvm::Value*()> body);

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "codegen/control_flow.h"
-#include "kernel/kernel.h"
+#include "codegen/accumulator.h"
+#include "codegen/ops/lanes.h"
 
 namespace pliant::codegen {
 namespace {
@@ -15,10 +16,6 @@ using kernel::NodeId;
 using llvm::Value;
 
 bool is_vector(const Value* value) { return value != nullptr && value->getType()->isVectorTy(); }
-
-llvm::Align alignment(const llvm::Type* type) {
-  return llvm::Align(type->getScalarSizeInBits() / 8);
-}
 
 template <class Element>
 auto generate(unsigned count, const Element& element) {
@@ -48,6 +45,20 @@ void NodeEmitter::emit(NodeId id) {
     values[id] = compute(node);
     if (node.kind == Node::Kind::Index) indices_.bind(kernel::data_symbol(id), values[id]);
   }
+}
+
+Value* NodeEmitter::next_state(const kernel::Accumulator& state, Value* before) const {
+  const auto value_of = [&](NodeId id) { return splat(values[id]); };
+  if (!state.monoid) return value_of(state.next);
+  // Only a product that is summed becomes an FMA. If any product might, then a value that two
+  // kernels both compute could come out differently in each.
+  const Node& term = graph_[state.next];
+  if (sums_floats(graph_, state) && term.kind == Node::Kind::Apply && term.op == ir::OpCode::Mul) {
+    const Lanes sum(emission_, before);
+    return fma(sum.with(value_of(term.operands[0])), sum.with(value_of(term.operands[1])), sum)
+        .value();
+  }
+  return monoid_of(emission_, graph_, state).combine(before, value_of(state.next));
 }
 
 Value* NodeEmitter::splat(Value* value) const {
@@ -161,10 +172,19 @@ Value* NodeEmitter::addresses_of_lanes(const Node& node) const {
                             indices_.vector(node.size, lanes.count, builder_.getInt64Ty()));
 }
 
+llvm::Align NodeEmitter::alignment(const llvm::Type* type) const {
+  return llvm::Align((lanes.is_aligned ? type->getPrimitiveSizeInBits() : type->getScalarSizeInBits()) / 8);
+}
+
 Value* NodeEmitter::read(llvm::Type* type, Value* pointer, Value* mask) {
   llvm::Constant* zeros = llvm::Constant::getNullValue(type);
   if (is_vector(mask))
     return builder_.CreateMaskedLoad(type, pointer, alignment(type), mask, zeros);
+  if (mask != nullptr && emission_.target.features().has_predication) {
+    llvm::AllocaInst* loaded = new_variable(builder_, zeros);
+    emit_if(builder_, mask, [&] { builder_.CreateStore(read(type, pointer, nullptr), loaded); });
+    return load_variable(builder_, loaded);
+  }
   if (mask != nullptr) {
     // If the guard fails, this reads a constant instead, which needs neither a branch nor a masked
     // load. The constant is an array of bytes, since LLVM would align a vector to its whole length.

@@ -6,7 +6,7 @@
 
 #include "codegen/index_emitter.h"
 #include "codegen/ops/elementwise.h"
-#include "kernel/graph.h"
+#include "kernel/kernel.h"
 
 namespace pliant::codegen {
 
@@ -23,14 +23,17 @@ class NodeEmitter {
   /// The body of a vectorized loop that is being emitted. The default stands for scalar code.
   struct VectorBody {
     unsigned count = 1;
-    llvm::Value* live = nullptr;  ///< the mask of lanes within the loop, or null for all
+    llvm::Value* live = nullptr;  ///< the mask of the lanes that count, or null for all
     std::span<const kernel::NodeId> assumed;  ///< guards that are known to hold
+    bool is_aligned = false;  ///< whether each whole vector in memory is aligned to its length
   };
 
   NodeEmitter(const Emission& emission, IndexEmitter& indices, const kernel::Graph& graph,
               std::vector<llvm::Value*> buffers, llvm::Value* scratch);
 
   void emit(kernel::NodeId id);
+  /// Gives an accumulator's state after the iteration whose nodes have just been emitted.
+  llvm::Value* next_state(const kernel::Accumulator& state, llvm::Value* before) const;
   /// Broadcasts a scalar to all lanes, and leaves a vector as it is.
   llvm::Value* splat(llvm::Value* value) const;
   /// Gives the mask of the first `count` lanes, for an i64 that fits in 32 bits.
@@ -53,6 +56,7 @@ class NodeEmitter {
   llvm::Value* buffer(const kernel::Node& node) const;
   llvm::Value* address(const kernel::Node& node, const shape::Size& offset) const;
   llvm::Value* addresses_of_lanes(const kernel::Node& node) const;
+  llvm::Align alignment(const llvm::Type* type) const;
   llvm::Value* read(llvm::Type* type, llvm::Value* pointer, llvm::Value* mask);
   void write(llvm::Value* value, llvm::Value* pointer, llvm::Value* mask);
 

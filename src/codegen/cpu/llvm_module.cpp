@@ -1,78 +1,25 @@
 #include "codegen/cpu/llvm_module.h"
 
-#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/Verifier.h>
-#include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
-#include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
-#include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <tuple>
 #include <utility>
 
 #include "codegen/cpu/link.h"
 #include "codegen/cpu/masks.h"
+#include "codegen/llvm_target.h"
 #include "support/error.h"
 
 namespace pliant::codegen::cpu {
 namespace {
-
-/// What PLIANT_DEBUG_LLVM asks for.
-enum class Debugging : uint8_t { None, Verify, Print };
-
-Debugging debugging() {
-  const char* value = std::getenv("PLIANT_DEBUG_LLVM");
-  if (value == nullptr || *value == '\0') return Debugging::None;
-  return std::string_view(value) == "print" ? Debugging::Print : Debugging::Verify;
-}
-
-void register_x86() {
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-}
-
-void register_arm() {
-  LLVMInitializeAArch64TargetInfo();
-  LLVMInitializeAArch64Target();
-  LLVMInitializeAArch64TargetMC();
-  LLVMInitializeAArch64AsmPrinter();
-}
-
-std::unique_ptr<llvm::TargetMachine> make_machine(const IsaFeatures& features, int level) {
-  // Only the architectures in use are registered, so that the code of the others is never paged in.
-  // LLVM's registry has no lock of its own.
-  static std::mutex registry;
-  static std::array<bool, 2> is_registered{};
-  const llvm::Triple triple{llvm::StringRef(features.llvm_triple)};
-  const bool arm = triple.isAArch64();
-  const std::scoped_lock lock(registry);
-  if (!std::exchange(is_registered[arm ? 1 : 0], true)) (arm ? register_arm : register_x86)();
-
-  std::string error;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
-  internal_check(target != nullptr, error);
-
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  // AArch64's small code model addresses constants by page, so code could not move within a page.
-  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, features.llvm_cpu, features.llvm_features, options, llvm::Reloc::PIC_,
-      arm ? llvm::CodeModel::Tiny : llvm::CodeModel::Small,
-      static_cast<llvm::CodeGenOptLevel>(level)));
-}
 
 /// A pass manager that can leave out loop strength reduction. LLVM's own switch for that is global.
 class Passes : public llvm::legacy::PassManager {
@@ -96,13 +43,9 @@ class Passes : public llvm::legacy::PassManager {
 class Pipeline {
  public:
   Pipeline(const Target& target, Addresses addresses, llvm::CodeGenFileType output)
-      : machine_(make_machine(target.features(), target.optimization_level)),
+      : machine_(make_machine(target)),
         passes_(addresses == Addresses::Any || !target.features().has_indexed_addressing) {
-    passes_.add(llvm::createTargetTransformInfoWrapperPass(machine_->getTargetIRAnalysis()));
-    passes_.add(llvm::createSROAPass());
-    passes_.add(llvm::createEarlyCSEPass());
-    passes_.add(llvm::createCFGSimplificationPass());
-    passes_.add(llvm::createLICMPass());
+    add_cleanup_passes(passes_, *machine_);
     const bool failed = machine_->addPassesToEmitFile(passes_, stream_, nullptr, output);
     internal_check(!failed, "LLVM cannot emit code for this target");
     // At level 0, the call above turns FastISel on. That folds the load of one float into a blend
@@ -142,18 +85,6 @@ llvm::Function& declare_entry(llvm::Module& module, llvm::FunctionType* type) {
   return function;
 }
 
-void verify(const llvm::Module& module) {
-  std::string problems;
-  llvm::raw_string_ostream stream(problems);
-  if (llvm::verifyModule(module, &stream)) internal_error(problems);
-}
-
-void print(const llvm::Module& module) {
-  std::string text;
-  llvm::raw_string_ostream(text) << module;
-  std::fputs(text.c_str(), stderr);
-}
-
 void print_assembly(const llvm::Module& module, const Target& target, Addresses addresses) {
   const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(module);
   std::fputs(Pipeline(target, addresses, llvm::CodeGenFileType::AssemblyFile).run(*copy).c_str(),
@@ -182,8 +113,7 @@ std::string compile_function(
     table.setAlignment(llvm::Align(kCodeAlignment));
   }
 
-  if (debug == Debugging::Print) print(module);
-  if (debug != Debugging::None) verify(module);
+  inspect(module, debug);
   lower_masked_accesses(function, target.features());
   if (debug == Debugging::Print) print_assembly(module, target, addresses);
   return link_object(pipeline.run(module));

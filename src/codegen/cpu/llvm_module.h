@@ -27,9 +27,6 @@ enum class Addresses : uint8_t {
 ///
 /// The code may be loaded at any multiple of 64 bytes. It may call nothing by name, so `emit` must
 /// avoid what LLVM turns into library calls: `frem`, `half`, `i128` division, a long `memcpy`.
-///
-/// `PLIANT_DEBUG_LLVM=verify` in the environment checks each function's IR, and `=print` also
-/// writes the IR and the assembly to stderr.
 std::string compile_function(
     const Target& target, const std::function<llvm::FunctionType*(llvm::LLVMContext&)>& signature,
     const std::function<void(llvm::IRBuilder<>&, llvm::Function&)>& emit,

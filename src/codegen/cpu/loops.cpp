@@ -10,14 +10,12 @@
 #include "codegen/index_emitter.h"
 #include "codegen/node_emitter.h"
 #include "codegen/ops/elementwise.h"
-#include "codegen/ops/lanes.h"
 
 namespace pliant::codegen::cpu {
 namespace {
 
 using kernel::Accumulator;
 using kernel::Loop;
-using kernel::Node;
 using llvm::AllocaInst;
 using llvm::BasicBlock;
 using llvm::Value;
@@ -147,7 +145,7 @@ class LoopEmitter {
     if (is_vector) nodes_.lanes = {.count = static_cast<unsigned>(stride)};
     const States states = start_states(loop, stride);
     for (int64_t step = 0; step < steps; ++step) {
-      emit_iteration(loop, builder_.getInt64(step * stride), states, close_preheader(), is_vector);
+      emit_iteration(loop, builder_.getInt64(step * stride), states, close_preheader(builder_), is_vector);
     }
     if (is_vector) nodes_.lanes = {};
     for (size_t i = 0; i < states.size(); ++i) {
@@ -176,19 +174,10 @@ class LoopEmitter {
     builder_.SetInsertPoint(after);
   }
 
-  /// Ends the current block, which is then where code goes that is hoisted out of the next loop.
-  BasicBlock* close_preheader() {
-    BasicBlock* preheader = builder_.GetInsertBlock();
-    BasicBlock* next = new_block(builder_);
-    builder_.CreateBr(next);
-    builder_.SetInsertPoint(next);
-    return preheader;
-  }
-
   void emit_scalar_loop(const Loop& loop, Value* begin, Value* end) {
     const States states = start_states(loop, 1);
     AllocaInst* counter = new_variable(builder_, begin);
-    BasicBlock* preheader = close_preheader();
+    BasicBlock* preheader = close_preheader(builder_);
     const auto iteration = [&](Value* index) {
       emit_iteration(loop, index, states, preheader, false);
       end_blocks(states, index, 1);
@@ -220,7 +209,7 @@ class LoopEmitter {
     Value* fast_begin = indices_.scalar(vector.interior_begin);
     Value* fast_last = plus(smaller(end, indices_.scalar(vector.interior_end)), -vector.step());
     AllocaInst* counter = new_variable(builder_, begin);
-    BasicBlock* preheader = close_preheader();
+    BasicBlock* preheader = close_preheader(builder_);
 
     const auto run_fast = [&](Value* last) {
       nodes_.lanes = fast;
@@ -276,13 +265,7 @@ class LoopEmitter {
     }
   }
 
-  Monoid monoid(const Accumulator& state) const {
-    return {emission_, *state.monoid, graph_[state.next].dtype};
-  }
-
-  bool sums_floats(const Accumulator& state) const {
-    return state.monoid == ir::OpCode::Add && is_float(graph_[state.next].dtype);
-  }
+  Monoid monoid(const Accumulator& state) const { return monoid_of(emission_, graph_, state); }
 
   /// Starts the accumulators of a body that takes `stride` iterations at once. A sum is blocked if
   /// that body may run often enough, which it never does if it serves only the tail.
@@ -292,7 +275,7 @@ class LoopEmitter {
     States states;
     for (const Accumulator& state : loop.accumulators) {
       states.emplace_back(emission_, nodes_.splat(nodes_.values[state.init]),
-                          is_long && sums_floats(state));
+                          is_long && sums_floats(graph_, state));
     }
     return states;
   }
@@ -322,27 +305,13 @@ class LoopEmitter {
     emit(loop.body);
     for (size_t i = 0; i < states.size(); ++i) {
       Value* before = states[i].current();
-      Value* after = next_state(loop.accumulators[i], before);
+      Value* after = nodes_.next_state(loop.accumulators[i], before);
       if (is_vector && nodes_.lanes.live != nullptr) {
         after = builder_.CreateSelect(nodes_.lanes.live, after, before);
       }
       states[i].set_current(after);
     }
     indices_.leave();
-  }
-
-  Value* next_state(const Accumulator& state, Value* before) {
-    const auto value_of = [&](kernel::NodeId id) { return nodes_.splat(nodes_.values[id]); };
-    if (!state.monoid) return value_of(state.next);
-    // Only a product that is summed becomes an FMA. If any product might, then a value that two
-    // kernels both compute could come out differently in each.
-    const Node& term = graph_[state.next];
-    if (sums_floats(state) && term.kind == Node::Kind::Apply && term.op == ir::OpCode::Mul) {
-      const Lanes sum(emission_, before);
-      return fma(sum.with(value_of(term.operands[0])), sum.with(value_of(term.operands[1])), sum)
-          .value();
-    }
-    return monoid(state).combine(before, value_of(state.next));
   }
 
   const kernel::Kernel& kernel_;

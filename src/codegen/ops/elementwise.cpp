@@ -97,18 +97,8 @@ std::optional<Lanes> exact_float_op(OpCode code, Lanes a, Lanes b) {
   }
 }
 
-Lanes rounding_float_op(OpCode code, Lanes a, Lanes b) {
+Lanes math_function(OpCode code, Lanes a, Lanes b) {
   switch (code) {
-    case OpCode::Add:
-      return a + b;
-    case OpCode::Sub:
-      return a - b;
-    case OpCode::Mul:
-      return a * b;
-    case OpCode::Div:
-      return a / b;
-    case OpCode::Sqrt:
-      return intrinsic(llvm::Intrinsic::sqrt, a);
     case OpCode::Rsqrt:
       return math::rsqrt(a);
     case OpCode::Cbrt:
@@ -141,6 +131,30 @@ Lanes rounding_float_op(OpCode code, Lanes a, Lanes b) {
       return math::atan2(a, b);
     default:
       internal_error("not an elementwise op on floats");
+  }
+}
+
+/// The formulas in math.cpp count on denormals being flushed, in their arguments and their results.
+Lanes flushed(Lanes x) {
+  if (x.bits() != 64 || !x.features().keeps_f64_denormals) return x;
+  return select(abs(x) < std::numeric_limits<double>::min(), x * 0, x);
+}
+
+Lanes rounding_float_op(OpCode code, Lanes a, Lanes b) {
+  switch (code) {
+    case OpCode::Add:
+      return a + b;
+    case OpCode::Sub:
+      return a - b;
+    case OpCode::Mul:
+      return a * b;
+    case OpCode::Div:
+      return a / b;
+    case OpCode::Sqrt:
+      return intrinsic(llvm::Intrinsic::sqrt, a);
+    default:
+      a = flushed(a);
+      return flushed(math_function(code, a, flushed(b)));
   }
 }
 

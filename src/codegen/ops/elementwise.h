@@ -19,7 +19,7 @@ namespace pliant::codegen {
 struct Emission {
   llvm::IRBuilder<>& builder;
   const Target& target;
-  llvm::Value* imports;  ///< the runtime's import table
+  llvm::Value* imports;  ///< the CPU's import table, or null on a GPU
 };
 
 llvm::Type* register_type(llvm::LLVMContext& context, DType dtype);

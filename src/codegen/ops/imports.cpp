@@ -1,11 +1,42 @@
 #include "codegen/ops/imports.h"
 
+#include <llvm/IR/Module.h>
+
+#include <array>
+
 #include "codegen/control_flow.h"
 
 namespace pliant::codegen {
+namespace {
+
+/// The lanes are few, and a loop over them would need memory.
+Lanes call_libdevice(Import function, std::initializer_list<Lanes> operands) {
+  // In the order of Import.
+  constexpr std::array kNames = {"__nv_sin", "__nv_cos", "__nv_tan", "__nv_cbrt", "__nv_pow", "__nv_atan2", "__nv_fmod", "__nv_erf"};
+  const Lanes model = *operands.begin();
+  llvm::IRBuilder<>& builder = model.builder();
+  const llvm::SmallVector<llvm::Type*> parameters(operands.size(), builder.getDoubleTy());
+  const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      kNames[static_cast<size_t>(function)], llvm::FunctionType::get(builder.getDoubleTy(), parameters, false));
+  const bool is_vector = model.type()->isVectorTy();
+  llvm::Value* results = llvm::PoisonValue::get(model.floats(64));
+  for (int lane = 0; lane < model.count(); ++lane) {
+    llvm::SmallVector<llvm::Value*> arguments;
+    for (const Lanes& operand : operands) {
+      llvm::Value* wide = operand.to_float(64).value();
+      arguments.push_back(is_vector ? builder.CreateExtractElement(wide, lane) : wide);
+    }
+    llvm::Value* result = builder.CreateCall(callee, arguments);
+    results = is_vector ? builder.CreateInsertElement(results, result, lane) : result;
+  }
+  return model.with(results).to_float(model.bits());
+}
+
+}  // namespace
 
 Lanes call_import(Import function, std::initializer_list<Lanes> operands) {
   const Lanes model = *operands.begin();
+  if (model.emission().imports == nullptr) return call_libdevice(function, operands);
   llvm::IRBuilder<>& builder = model.builder();
   llvm::Type* element = model.type()->getScalarType();
   llvm::Value* slot = builder.CreateConstGEP1_32(builder.getPtrTy(), model.emission().imports,

@@ -5,7 +5,8 @@
 #include "codegen/ops/lanes.h"
 #include "support/math_imports.h"
 
-/// Calls from generated code to the C library, which go through the runtime's import table.
+/// Calls from generated code to a maths library. A CPU calls the C library through the runtime's
+/// import table, and a GPU calls libdevice by name.
 namespace pliant::codegen {
 
 /// Calls the function on each lane of floats, in a loop.
