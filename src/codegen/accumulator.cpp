@@ -16,8 +16,10 @@ AccumulatorState::AccumulatorState(const Emission& emission, llvm::Value* start,
 }
 
 llvm::Value* AccumulatorState::get(llvm::AllocaInst* variable) const {
-  // A volatile load keeps these two out of a CPU's few registers, where they would slow the compile.
-  const bool stays_in_memory = (variable == total_ || variable == lost_) && emission_->target.device() == DeviceKind::Cpu;
+  // A volatile load keeps these two out of a CPU's few registers, where they would slow the
+  // compile.
+  const bool stays_in_memory =
+      (variable == total_ || variable == lost_) && emission_->target.device() == DeviceKind::Cpu;
   return emission_->builder.CreateLoad(variable->getAllocatedType(), variable, stays_in_memory);
 }
 
@@ -80,7 +82,8 @@ llvm::Value* Monoid::reduce(llvm::Value* vector) const {
   return emission.builder.CreateExtractElement(vector, uint64_t{0});
 }
 
-Monoid monoid_of(const Emission& emission, const kernel::Graph& graph, const kernel::Accumulator& state) {
+Monoid monoid_of(const Emission& emission, const kernel::Graph& graph,
+                 const kernel::Accumulator& state) {
   return {emission, *state.monoid, graph[state.next].dtype};
 }
 

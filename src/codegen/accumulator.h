@@ -60,7 +60,8 @@ struct Monoid {
 };
 
 /// The accumulator must have a monoid.
-Monoid monoid_of(const Emission& emission, const kernel::Graph& graph, const kernel::Accumulator& state);
+Monoid monoid_of(const Emission& emission, const kernel::Graph& graph,
+                 const kernel::Accumulator& state);
 bool sums_floats(const kernel::Graph& graph, const kernel::Accumulator& state);
 
 }  // namespace pliant::codegen

@@ -24,7 +24,7 @@ void emit_branch(llvm::IRBuilder<>& builder, Value* condition, EmitBody then,
 }
 
 void emit_nonempty_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
-              llvm::function_ref<void(Value*)> body) {
+                         llvm::function_ref<void(Value*)> body) {
   BasicBlock* before = builder.GetInsertBlock();
   emit_do_while(builder, [&] {
     llvm::PHINode* index = builder.CreatePHI(begin->getType(), 2);
@@ -89,8 +89,9 @@ void emit_for(llvm::IRBuilder<>& builder, Value* end, Value* step,
 }
 
 void emit_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
-              llvm::function_ref<void(Value*)> body) {
-  emit_if(builder, builder.CreateICmpSLT(begin, end), [&] { emit_nonempty_range(builder, begin, end, step, body); });
+                llvm::function_ref<void(Value*)> body) {
+  emit_if(builder, builder.CreateICmpSLT(begin, end),
+          [&] { emit_nonempty_range(builder, begin, end, step, body); });
 }
 
 void emit_do_while(llvm::IRBuilder<>& builder, llvm::function_ref<Value*()> body) {

@@ -32,7 +32,7 @@ void emit_for(llvm::IRBuilder<>& builder, llvm::Value* end, llvm::Value* step,
               llvm::function_ref<void(llvm::Value* index)> body);
 /// Runs `body` for `begin`, `begin + step` and so on below `end`, which may be never.
 void emit_range(llvm::IRBuilder<>& builder, llvm::Value* begin, llvm::Value* end, llvm::Value* step,
-              llvm::function_ref<void(llvm::Value* index)> body);
+                llvm::function_ref<void(llvm::Value* index)> body);
 /// Runs `body` until the `i1` that it gives is false.
 void emit_do_while(llvm::IRBuilder<>& builder, llvm::function_ref<llvm::Value*()> body);
 

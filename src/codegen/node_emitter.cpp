@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "codegen/control_flow.h"
 #include "codegen/accumulator.h"
+#include "codegen/control_flow.h"
 #include "codegen/ops/lanes.h"
 
 namespace pliant::codegen {
@@ -173,7 +173,8 @@ Value* NodeEmitter::addresses_of_lanes(const Node& node) const {
 }
 
 llvm::Align NodeEmitter::alignment(const llvm::Type* type) const {
-  return llvm::Align((lanes.is_aligned ? type->getPrimitiveSizeInBits() : type->getScalarSizeInBits()) / 8);
+  return llvm::Align(
+      (lanes.is_aligned ? type->getPrimitiveSizeInBits() : type->getScalarSizeInBits()) / 8);
 }
 
 Value* NodeEmitter::read(llvm::Type* type, Value* pointer, Value* mask) {

@@ -23,7 +23,7 @@ class NodeEmitter {
   /// The body of a vectorized loop that is being emitted. The default stands for scalar code.
   struct VectorBody {
     unsigned count = 1;
-    llvm::Value* live = nullptr;  ///< the mask of the lanes that count, or null for all
+    llvm::Value* live = nullptr;              ///< the mask of the lanes that count, or null for all
     std::span<const kernel::NodeId> assumed;  ///< guards that are known to hold
     bool is_aligned = false;  ///< whether each whole vector in memory is aligned to its length
   };

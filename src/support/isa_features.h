@@ -17,7 +17,7 @@ struct IsaFeatures {
   bool has_f16_conversion = false;         ///< to and from f32
   bool has_ieee_min_max = false;           ///< IEEE's `minimum` and `maximum`, which propagate NaN
   bool has_saturating_conversion = false;  ///< from a float to an integer of the same width
-  bool keeps_f64_denormals = false;  ///< whether there is no way to have them flushed
+  bool keeps_f64_denormals = false;        ///< whether there is no way to have them flushed
 
   /// The narrowest element, in bits, of a masked load or store, a gather and a scatter. Each is 0
   /// if there is no such instruction.

@@ -145,7 +145,8 @@ class LoopEmitter {
     if (is_vector) nodes_.lanes = {.count = static_cast<unsigned>(stride)};
     const States states = start_states(loop, stride);
     for (int64_t step = 0; step < steps; ++step) {
-      emit_iteration(loop, builder_.getInt64(step * stride), states, close_preheader(builder_), is_vector);
+      emit_iteration(loop, builder_.getInt64(step * stride), states, close_preheader(builder_),
+                     is_vector);
     }
     if (is_vector) nodes_.lanes = {};
     for (size_t i = 0; i < states.size(); ++i) {

@@ -47,8 +47,9 @@ class ItemEmitter {
         team_(make_team()),
         indices_(builder_),
         nodes_(emission, indices_, graph_, invocation.buffers,
-               builder_.CreatePtrAdd(invocation.scratch,
-                                     builder_.CreateMul(wide(team_.index), invocation.scratch_bytes))) {
+               builder_.CreatePtrAdd(
+                   invocation.scratch,
+                   builder_.CreateMul(wide(team_.index), invocation.scratch_bytes))) {
     for (size_t i = 0; i < kernel_.parameters; ++i)
       indices_.bind(kernel::parameter_symbol(i), invocation.sizes[i]);
     kernel::walk_loops(kernel_.body, [&](const Loop& loop) { lanes_[loop.id] = lanes_of(loop); });
@@ -144,7 +145,8 @@ class ItemEmitter {
       emit_range(builder_, warp, rows, warps, [&](Value* row) {
         indices_.enter(preheader);
         indices_.bind(kernel::loop_symbol(of_lanes), along);
-        indices_.bind(kernel::loop_symbol(of_warps), builder_.CreateAdd(first_index_[of_warps], row));
+        indices_.bind(kernel::loop_symbol(of_warps),
+                      builder_.CreateAdd(first_index_[of_warps], row));
         body(row);
         indices_.leave();
       });
@@ -163,8 +165,8 @@ class ItemEmitter {
         const size_t tile = std::ranges::find(loads, id) - loads.begin();
         if (tile == loads.size()) return nodes_.emit(id);
         const DType dtype = graph_[id].dtype;
-        Value* stored =
-            builder_.CreateLoad(memory_type(builder_.getContext(), dtype), place(tile, lane, column));
+        Value* stored = builder_.CreateLoad(memory_type(builder_.getContext(), dtype),
+                                            place(tile, lane, column));
         nodes_.values[id] = from_memory(emission_, dtype, stored);
       });
     });
@@ -263,7 +265,8 @@ class ItemEmitter {
     nodes_.lanes = outside;
     if (is_shared) is_in_shared_loop_ = false;
 
-    for (size_t i = 0; i < states.size(); ++i) finish(loop, loop.accumulators[i], states[i].result());
+    for (size_t i = 0; i < states.size(); ++i)
+      finish(loop, loop.accumulators[i], states[i].result());
   }
 
   void emit_iteration(const Loop& loop, Value* index, const States& states, BasicBlock* preheader) {
@@ -292,7 +295,8 @@ class ItemEmitter {
     };
     return state.result && term.kind == Node::Kind::Reduce && term.op == state.monoid &&
            kernel_.dependence.varies(state.next, graph_[*state.result].loop) &&
-           reads_term(graph_[*state.result]) && std::ranges::count_if(graph_.nodes, reads_term) == 1;
+           reads_term(graph_[*state.result]) &&
+           std::ranges::count_if(graph_.nodes, reads_term) == 1;
   }
 
   void finish(const Loop& loop, const Accumulator& state, Value* value) {

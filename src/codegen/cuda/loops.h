@@ -39,9 +39,9 @@ struct Invocation {
   std::span<llvm::Value* const> sizes;
   llvm::Value* items = nullptr;
   llvm::Value* team_size = nullptr;
-  llvm::Value* block = nullptr;   ///< this block's position among those that share the items
-  llvm::Value* blocks = nullptr;  ///< their number
-  llvm::Value* scratch = nullptr;  ///< of this block
+  llvm::Value* block = nullptr;          ///< this block's position among those that share the items
+  llvm::Value* blocks = nullptr;         ///< their number
+  llvm::Value* scratch = nullptr;        ///< of this block
   llvm::Value* scratch_bytes = nullptr;  ///< for each team
 };
 

@@ -81,7 +81,8 @@ llvm::Value* special_register(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID id
 }  // namespace
 
 std::string compile_module(const Target& target, size_t addresses, size_t numbers,
-                           const std::function<void(const Entry&)>& emit, std::string_view bitcode) {
+                           const std::function<void(const Entry&)>& emit,
+                           std::string_view bitcode) {
   const Debugging debug = debugging();
   const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
   llvm::LLVMContext context;
@@ -119,7 +120,8 @@ llvm::Value* block_count(llvm::IRBuilder<>& builder) {
 }
 
 void emit_barrier(llvm::IRBuilder<>& builder) {
-  builder.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {builder.getInt32(0)});
+  builder.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all,
+                          {builder.getInt32(0)});
 }
 
 llvm::Value* shared_array(llvm::IRBuilder<>& builder, const std::string& name, int64_t bytes) {

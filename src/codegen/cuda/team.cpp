@@ -86,7 +86,8 @@ Value* shuffle(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID how, Value* value
   Value* end = builder.getInt32(how == llvm::Intrinsic::nvvm_shfl_sync_up_i32 ? 0 : kWarpSize - 1);
   const auto word = [&](Value* from) {
     Value* moved = builder.CreateIntrinsic(
-        how, {builder.getInt32(~0U), builder.CreateZExtOrTrunc(from, builder.getInt32Ty()), lane, end});
+        how,
+        {builder.getInt32(~0U), builder.CreateZExtOrTrunc(from, builder.getInt32Ty()), lane, end});
     return builder.CreateZExtOrTrunc(moved, integer);
   };
   Value* result = word(bits);

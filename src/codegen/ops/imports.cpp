@@ -12,12 +12,14 @@ namespace {
 /// The lanes are few, and a loop over them would need memory.
 Lanes call_libdevice(Import function, std::initializer_list<Lanes> operands) {
   // In the order of Import.
-  constexpr std::array kNames = {"__nv_sin", "__nv_cos", "__nv_tan", "__nv_cbrt", "__nv_pow", "__nv_atan2", "__nv_fmod", "__nv_erf"};
+  constexpr std::array kNames = {"__nv_sin", "__nv_cos",   "__nv_tan",  "__nv_cbrt",
+                                 "__nv_pow", "__nv_atan2", "__nv_fmod", "__nv_erf"};
   const Lanes model = *operands.begin();
   llvm::IRBuilder<>& builder = model.builder();
   const llvm::SmallVector<llvm::Type*> parameters(operands.size(), builder.getDoubleTy());
   const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-      kNames[static_cast<size_t>(function)], llvm::FunctionType::get(builder.getDoubleTy(), parameters, false));
+      kNames[static_cast<size_t>(function)],
+      llvm::FunctionType::get(builder.getDoubleTy(), parameters, false));
   const bool is_vector = model.type()->isVectorTy();
   llvm::Value* results = llvm::PoisonValue::get(model.floats(64));
   for (int lane = 0; lane < model.count(); ++lane) {

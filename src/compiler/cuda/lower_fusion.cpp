@@ -37,14 +37,16 @@ program::LaunchSchedule request(const ScheduledCall& call, const Planning& plann
           .teams = teams_of(call, tables)};
 }
 
-program::Schedules<program::LaunchSchedule> schedules_of(const ScheduledCall& call, const Task& fusion,
+program::Schedules<program::LaunchSchedule> schedules_of(const ScheduledCall& call,
+                                                         const Task& fusion,
                                                          const Planning& planning) {
   std::optional<kernel::cuda::WideVariant> wide;
   if (planning.target.optimization_level >= 2) wide = kernel::cuda::widen(call);
   if (!wide) return {request(call, planning)};
 
   ir::Sizes remainders;
-  for (const ir::Size& size : wide->remainders) remainders.push_back(size.substitute(call.parameters()));
+  for (const ir::Size& size : wide->remainders)
+    remainders.push_back(size.substitute(call.parameters()));
   for (const ir::Value* value : call.buffers)
     remainders.push_back(mod(fusion.place_of(value).byte_offset, kernel::cuda::kWideAccessBytes));
   for (ir::Size& remainder : remainders) remainder = planning.facts.simplify(remainder);
@@ -56,8 +58,10 @@ program::Schedules<program::LaunchSchedule> schedules_of(const ScheduledCall& ca
     return {request(call, planning)};
 
   std::vector<program::SizeRange> where;
-  for (const ir::Size& remainder : remainders) where.push_back({planning.tables.size(remainder), 0, 0});
-  return {request(call, planning), {{std::move(where), request(wide->call, planning), "wide accesses"}}};
+  for (const ir::Size& remainder : remainders)
+    where.push_back({planning.tables.size(remainder), 0, 0});
+  return {request(call, planning),
+          {{std::move(where), request(wide->call, planning), "wide accesses"}}};
 }
 
 }  // namespace
@@ -65,7 +69,8 @@ program::Schedules<program::LaunchSchedule> schedules_of(const ScheduledCall& ca
 program::Steps lower_fusion(const Task& fusion, const Planning& planning) {
   ProgramTables& tables = planning.tables;
   program::Steps steps;
-  for (kernel::Call& lowered : kernel::lower(*fusion.op, planning.facts, planning.scheduling.generalizer)) {
+  for (kernel::Call& lowered :
+       kernel::lower(*fusion.op, planning.facts, planning.scheduling.generalizer)) {
     const ScheduledCall call = kernel::cuda::schedule(std::move(lowered));
     program::Launch launch{.schedules = schedules_of(call, fusion, planning),
                            .sizes = tables.sizes(call.sizes),

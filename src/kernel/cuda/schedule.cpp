@@ -41,7 +41,8 @@ class Scheduler {
   Schedule choose() && {
     if (loops_.empty()) {
       try_tiles();
-    } else if (!std::ranges::any_of(loops_, [&](const Loop* loop) { return stores_in_order(*loop); })) {
+    } else if (!std::ranges::any_of(loops_,
+                                    [&](const Loop* loop) { return stores_in_order(*loop); })) {
       choose_teams();
     }
     return std::move(schedule_);
@@ -118,8 +119,9 @@ class Scheduler {
     Sharing inside;
     for (const Statement& statement : loop.body) {
       const auto* inner = std::get_if<Loop>(&statement.action);
-      inside.add(inner != nullptr ? share_along(*inner, width)
-                                  : Sharing{.cost = cost(std::get<NodeId>(statement.action), kNoLoop)},
+      inside.add(inner != nullptr
+                     ? share_along(*inner, width)
+                     : Sharing{.cost = cost(std::get<NodeId>(statement.action), kNoLoop)},
                  extent(loop.id));
     }
     return inside.loops.empty() || here.cost <= inside.cost ? here : inside;
@@ -142,8 +144,8 @@ class Scheduler {
     walk_loops(kernel_.body, [&](const Loop& loop) {
       if (loop.kind == Loop::Kind::Unordered) longest = std::max(longest, extent(loop.id));
     });
-    const auto width =
-        static_cast<double>(std::bit_ceil(static_cast<uint64_t>(std::min<double>(longest, kWarpSize))));
+    const auto width = static_cast<double>(
+        std::bit_ceil(static_cast<uint64_t>(std::min<double>(longest, kWarpSize))));
 
     Sharing along, across;
     const LoopId last_row = schedule_.rows.empty() ? kNoLoop : schedule_.rows.back();
@@ -157,7 +159,8 @@ class Scheduler {
       if (loop->kind == Loop::Kind::Unordered) across.loops.push_back(share_across(*loop));
     }
     if (along.loops.empty()) return;
-    // A warp of the first kind has `kWarpSize / width` items, and one of the second has `kWarpSize`.
+    // A warp of the first kind has `kWarpSize / width` items, and one of the second has
+    // `kWarpSize`.
     if (last_row == kNoLoop || along.cost * width < across.cost) {
       schedule_.mapping = Mapping::Along;
       schedule_.shared = std::move(along.loops);
@@ -173,8 +176,9 @@ class Scheduler {
     for (const LoopId outer : std::span(rows).first(rows.size() - 1)) {
       if (extent(outer) < kTileSize / 2.0) continue;
       for (const NodeId id : nodes_) {
-        const bool is_transposed = graph_[id].kind == Node::Kind::Load && graph_.inputs(id).empty() &&
-                                   stride(id, outer) == 1 && cost(id, rows.back()) > 2;
+        const bool is_transposed = graph_[id].kind == Node::Kind::Load &&
+                                   graph_.inputs(id).empty() && stride(id, outer) == 1 &&
+                                   cost(id, rows.back()) > 2;
         if (is_transposed && schedule_.transposed.size() < kMostTransposedLoads)
           schedule_.transposed.push_back(id);
       }
@@ -246,7 +250,8 @@ void widen_loop(Loop& loop, const Kernel& kernel, ir::Sizes& remainders) {
     if (stride == Size(0) && node.kind == Node::Kind::Load) continue;
     if (stride != Size(1)) return;
     widest = std::max(widest, byte_width(node.dtype));
-    std::ranges::copy(coefficients_of(node.size - loop_index(loop.id)), std::back_inserter(aligned));
+    std::ranges::copy(coefficients_of(node.size - loop_index(loop.id)),
+                      std::back_inserter(aligned));
   }
   if (widest == 0) return;
   const int lanes = std::min(kWideAccessBytes / widest, kMostLanes);
@@ -262,7 +267,8 @@ void widen_loop(Loop& loop, const Kernel& kernel, ir::Sizes& remainders) {
 }  // namespace
 
 std::string ScheduledCall::print() const {
-  constexpr std::array kMappings = {"a thread for each item", "teams along", "teams across", "tiles"};
+  constexpr std::array kMappings = {"a thread for each item", "teams along", "teams across",
+                                    "tiles"};
   std::string text = kMappings[static_cast<size_t>(schedule.mapping)];
   for (const LoopId loop : schedule.shared) text += " " + loop_symbol(loop);
   if (schedule.mapping == Mapping::Tiles) {
@@ -283,7 +289,8 @@ std::optional<WideVariant> widen(ScheduledCall call) {
   const Schedule& schedule = call.schedule;
   std::vector<LoopId> candidates;
   if (schedule.mapping == Mapping::Along) candidates = schedule.shared;
-  if (schedule.mapping == Mapping::Thread && !schedule.rows.empty()) candidates = {schedule.rows.back()};
+  if (schedule.mapping == Mapping::Thread && !schedule.rows.empty())
+    candidates = {schedule.rows.back()};
   ir::Sizes remainders;
   bool is_wide = false;
   walk_loops(call.kernel.body, [&](Loop& loop) {

@@ -8,8 +8,8 @@
 
 #include "kernel/lower.h"
 
-/// Scheduling for a GPU decides which loop neighbouring threads count along, since a warp's accesses
-/// are coalesced only if those threads touch neighbouring elements.
+/// Scheduling for a GPU decides which loop neighbouring threads count along, since a warp's
+/// accesses are coalesced only if those threads touch neighbouring elements.
 ///
 /// All loops over rows become one flat range of work items, and a *team* of threads takes each. The
 /// launch chooses the team's size, so one kernel serves all sizes. For `x: f32[n, m]`:
@@ -30,8 +30,8 @@ inline constexpr int kTileSize = kWarpSize;
 struct Schedule {
   Mapping mapping = Mapping::Thread;
   std::vector<LoopId> rows;  ///< the loops that the work items count through, outermost first
-  /// The loops whose iterations a team shares. None lies within another, and all members of the team
-  /// run the rest of the item.
+  /// The loops whose iterations a team shares. None lies within another, and all members of the
+  /// team run the rest of the item.
   std::vector<LoopId> shared;
   /// With Tiles, the loop over rows along which `transposed` are contiguous. It and the last loop
   /// span the tile.

@@ -14,7 +14,8 @@ constexpr int kLargestBlock = 512;
 constexpr int64_t kFullDevice = 1 << 18;
 /// A block beyond this many takes several turns instead.
 constexpr int64_t kMostBlocks = 1 << 16;
-/// A member of a team that is wider than a warp has at least so many iterations, whose loads overlap.
+/// A member of a team that is wider than a warp has at least so many iterations, whose loads
+/// overlap.
 constexpr int64_t kIterationsOfMember = 4;
 /// With more dynamic shared memory than this, few blocks would fit on a multiprocessor.
 constexpr int64_t kMostSharedBytes = 32 << 10;
@@ -26,7 +27,8 @@ int64_t ceil_divide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// The next power of two, but at least 1 and at most `most`.
 int power_of_two(int64_t wanted, int most) {
-  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))));
+  return static_cast<int>(
+      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))));
 }
 
 }  // namespace
@@ -69,8 +71,8 @@ void run(const Launch& launch, Queue& queue) {
   const int64_t of_block = scratch_bytes * shape.teams;
   std::shared_ptr<std::byte> scratch;
   if (of_block > kMostSharedBytes) {
-    shape.blocks = std::min(shape.blocks,
-                            std::clamp<int64_t>(kMostScratchBytes / of_block, 1, kBlocksWithScratch));
+    shape.blocks = std::min(
+        shape.blocks, std::clamp<int64_t>(kMostScratchBytes / of_block, 1, kBlocksWithScratch));
     scratch = queue.temporary(shape.blocks * of_block);
   }
 
@@ -79,7 +81,8 @@ void run(const Launch& launch, Queue& queue) {
   const auto add = [&](const std::byte* base, int64_t offset) {
     values.push_back(static_cast<int64_t>(reinterpret_cast<uintptr_t>(base) + offset));
   };
-  for (const auto& [buffer, offset] : launch.buffers) add(frame.buffers[buffer], frame.sizes[offset]);
+  for (const auto& [buffer, offset] : launch.buffers)
+    add(frame.buffers[buffer], frame.sizes[offset]);
   add(scratch.get(), 0);
   for (const SizeId size : launch.sizes) values.push_back(frame.sizes[size]);
   values.insert(values.end(), {items, shape.team_size, scratch_bytes});
