@@ -78,7 +78,7 @@ test: test-cpp test-python test-plugin
 test-cpp: build-all
 	$(CTEST) build
 
-test-python: build-all
+test-python: build-all gpu-emulator
 	$(BIN)/$(PYTEST) $(QUICK)
 
 test-plugin: build
