@@ -47,7 +47,7 @@ SLOW_CHECKS := check-slow check-sanitizers check-threads check-fuzz check-tidy c
 build: build/build.ninja $(BIN)/pliant
 	ninja -C build pliant_cli pliant_python
 
-build-all: build/build.ninja $(BIN)/pliant
+build-all: build/build.ninja $(BIN)/pliant gpu-emulator
 	ninja -C build
 
 demo: build
@@ -107,7 +107,7 @@ check-slow: build-all runtime-aarch64
 	$(BIN)/$(PYTEST) -m slow
 	$(BIN)/$(PYTEST) -m slow tests/python/plugin
 
-check-sanitizers: .venv/ready
+check-sanitizers: gpu-emulator
 	$(call configure_sanitized,build-sanitized,$(MEMORY_CHECKS))
 	ninja -C build-sanitized
 	$(CTEST) build-sanitized

@@ -28,6 +28,15 @@ foreach(layer support shape runtime library capi ir import passes kernel codegen
 endforeach()
 pliant_test(threads tune)
 
+# The Makefile builds the emulator once for all build folders, and installs cuda.h with it.
+pliant_test(cuda compiler)
+file(GLOB cuda_headers CONFIGURE_DEPENDS
+     ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/cu13/include)
+target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
+set_source_files_properties(
+  cuda/harness.cpp PROPERTIES
+  COMPILE_DEFINITIONS EMULATOR="${PROJECT_SOURCE_DIR}/build/emulator/libcuda.so.1")
+
 add_subdirectory(codegen/machine)
 target_link_libraries(codegen_test PRIVATE pliant_llvm_headers test_machine)
 

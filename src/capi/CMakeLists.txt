@@ -20,12 +20,12 @@ foreach(kind static shared)
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
 # A project in C alone links with the C compiler, which does not bring these.
-target_link_libraries(runtime_static INTERFACE stdc++ m pthread)
+target_link_libraries(runtime_static INTERFACE stdc++ m pthread ${CMAKE_DL_LIBS})
 set(exports ${PROJECT_SOURCE_DIR}/cmake/libpliant_runtime.map)
 # It is never unloaded, as its threads are never joined.
 target_link_options(runtime_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections
                     LINKER:--as-needed LINKER:-z,nodelete)
-target_link_libraries(runtime_shared PRIVATE Threads::Threads)
+target_link_libraries(runtime_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(runtime_shared PROPERTIES EXPORT_NAME runtime LINK_DEPENDS ${exports}
                       VERSION ${PROJECT_VERSION} SOVERSION 0)
 add_library(pliant::runtime ALIAS runtime_shared)

@@ -77,6 +77,21 @@ Call::Call(const PreparedProgram& prepared, const LoadedProgram& loaded,
   if (prepared.program.memory_limit > 0) memory_.charge(bytes_at_start());
 }
 
+Call::Call(const Call& original, std::span<const Tensor> arguments, MemorySource& source,
+           const CallContext& context)
+    : prepared(original.prepared),
+      arguments(arguments),
+      results(original.results),
+      context(context),
+      memory_(prepared.program, prepared.device, prepared.solver, arguments, source),
+      solved_(original.solved_, memory_.tables()),
+      sizes_(solved_.data(), prepared.program.sizes.size()),
+      constants_(original.constants_),
+      addresses_(memory_.tables()),
+      taken_(memory_.tables()) {
+  if (prepared.program.memory_limit > 0) memory_.charge(bytes_at_start());
+}
+
 template <class Visit>
 void Call::for_each_new_result(const Visit& visit) const {
   for (size_t i = 0, position = sizes_.size(); i < results.size(); ++i, ++position) {

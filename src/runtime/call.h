@@ -47,6 +47,9 @@ class Call {
   Call(const PreparedProgram& prepared, const LoadedProgram& loaded,
        std::span<const Tensor> arguments, std::span<Tensor> results, MemorySource& source,
        const CallContext& context);
+  /// The same call in other memory, for a device that has its own. It has not been allocated yet.
+  Call(const Call& original, std::span<const Tensor> arguments, MemorySource& source,
+       const CallContext& context);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 

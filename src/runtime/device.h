@@ -23,7 +23,7 @@
 /// is a template argument, since a launch may take only a few nanoseconds.
 ///
 /// On this side of the seam, the address of an array is only ever added to and handed on. The one
-/// exception is a scalar argument whose value is a size, which must be in the host's memory.
+/// exception is a scalar argument whose value is a size. Reading one from a GPU costs a wait.
 namespace pliant::runtime {
 
 class Call;

@@ -1,6 +1,7 @@
 // The list of devices: the one file of the runtime that includes a header from a device's folder.
 
 #include "runtime/cpu/device.h"
+#include "runtime/cuda/device.h"
 #include "runtime/device.h"
 #include "support/error.h"
 
@@ -11,7 +12,7 @@ const Device& device_for(DeviceKind kind) {
     case DeviceKind::Cpu:
       return cpu::device();
     case DeviceKind::Cuda:
-      break;
+      return cuda::device();
   }
   internal_error("a target has no device");
 }

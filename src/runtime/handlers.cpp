@@ -24,12 +24,12 @@ const Handler& HostCall::handler(const CustomCall& call) const {
   return handler_;
 }
 
-void HostCall::run(const Frame& frame, MemorySource& memory) const {
+std::span<Tensor> HostCall::arrays(const Frame& frame, MemorySource& memory) const {
   const auto& call = std::get<CustomCall>(step_.action);
   const std::span<Tensor> all = memory.views(call.operands.size() + call.results.size());
   auto view = all.begin();
-  for (const auto* arrays : {&call.operands, &call.results}) {
-    for (const auto& [dtype, sizes, address] : *arrays) {
+  for (const auto* list : {&call.operands, &call.results}) {
+    for (const auto& [dtype, sizes, address] : *list) {
       view->dtype = dtype;
       view->dims.resize(sizes.size());
       for (size_t i = 0; i < sizes.size(); ++i) view->dims[i] = frame.sizes[sizes[i]];
@@ -37,8 +37,13 @@ void HostCall::run(const Frame& frame, MemorySource& memory) const {
       ++view;
     }
   }
+  return all;
+}
+
+void HostCall::run(std::span<const Tensor> arrays, MemorySource& memory) const {
+  const auto& call = std::get<CustomCall>(step_.action);
   try {
-    handler(call)(all.first(call.operands.size()), all.last(call.results.size()), memory);
+    handler(call)(arrays.first(call.operands.size()), arrays.last(call.results.size()), memory);
   } catch (const UserError& error) {
     throw CallError(fmt::format("custom call `{}`{}{}: {}", call.target,
                                 step_.location.empty() ? "" : " at ", step_.location, error.what()),

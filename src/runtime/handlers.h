@@ -30,7 +30,11 @@ class HostCall {
   /// The step must outlive this.
   explicit HostCall(const Step& step) : step_(step) {}
 
-  void run(const Frame& frame, MemorySource& memory) const;
+  /// The operands and then the results, at their addresses in the frame, as `memory.views`.
+  std::span<Tensor> arrays(const Frame& frame, MemorySource& memory) const;
+  size_t operand_count() const { return std::get<CustomCall>(step_.action).operands.size(); }
+  /// Calls the handler on such arrays, which must be in the host's memory.
+  void run(std::span<const Tensor> arrays, MemorySource& memory) const;
 
  private:
   const Handler& handler(const CustomCall& call) const;

@@ -39,6 +39,8 @@ concept DeviceExecutor =
       executor.copy(address, address, bytes);
       /// Copies a scalar from the device to the host.
       executor.read(host, address, bytes);
+      /// Runs a custom call, with its arrays in the host's memory.
+      executor.call_host(*node.handler);
       /// For an observed step that has just been started, fills in when it ended and how it ran.
       executor.finish(timing);
     };
@@ -53,7 +55,7 @@ void check_size(const CheckSize& check, const Program& program, std::span<const 
 /// Interprets a program's control steps (program/control.h) on the host, and hands its dispatches
 /// to a device's executor. It never touches the memory of an array, so all devices share it.
 ///
-/// A While that the executor does not take as a whole, for example, runs as
+/// A While with no trip count that the executor does not take as a whole, for example, runs as
 ///
 ///     run the condition
 ///     while executor.read(predicate):
@@ -128,7 +130,12 @@ class StepRunner {
     const std::span<std::byte*> buffers = frame().buffers;
     bool is_swapped = false;
     Interrupts::Pace pace(interrupts_);
-    for (run(condition); read<uint8_t>(loop.predicate) != 0; run(condition)) {
+    const auto goes_on = [&](int64_t trips) {
+      if (loop.trip_count) return trips < frame().sizes[*loop.trip_count];
+      run(condition);
+      return read<uint8_t>(loop.predicate) != 0;
+    };
+    for (int64_t trips = 0; goes_on(trips); ++trips) {
       run(body);
       for (const auto& [current, next] : loop.double_buffers)
         std::swap(buffers[current], buffers[next]);
@@ -182,7 +189,7 @@ class StepRunner {
   }
 
   void run(const CustomCall& /*call*/, const Node& node) {
-    node.handler->run(frame(), call_.memory().source());
+    executor_.call_host(*node.handler);
     interrupts_.poll();
   }
 

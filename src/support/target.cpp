@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <set>
 #include <sstream>
+#include <tuple>
 
 #include "support/device_traits.h"
 #include "support/error.h"
@@ -213,7 +214,14 @@ Isa host_isa() {
 Isa default_isa(DeviceKind device) { return device == DeviceKind::Cuda ? Isa::Sm80 : host_isa(); }
 
 size_t best_for_host(std::span<const Isa> isas) {
-  const auto rank = [](Isa isa) { return host_supports(isa) ? static_cast<int>(isa) : -1; };
+  // Only a driver can say whether a GPU runs its code. So that code ranks below all that this CPU
+  // runs, unless PLIANT_DEVICE asks for it, and above all that the CPU does not.
+  const DeviceKind wanted = default_device();
+  const auto rank = [&](Isa isa) {
+    const DeviceKind device = row_of(isa).device;
+    const bool may_run = device != DeviceKind::Cpu || host_supports(isa);
+    return may_run ? std::tuple(true, device == wanted, isa) : std::tuple(false, false, Isa{});
+  };
   return std::ranges::max_element(isas, {}, rank) - isas.begin();
 }
 

@@ -48,6 +48,7 @@ struct DistantExecutor {
   static void read(void* to, const std::byte* from, int64_t bytes) {
     std::memcpy(to, flipped(from), bytes);
   }
+  static void call_host(const HostCall& /*call*/) { FAIL(); }
   static void finish(Observer::Timing& /*timing*/) {}
 
   Frame call_frame;

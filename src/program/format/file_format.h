@@ -47,7 +47,10 @@ class SavedFile {
   std::span<const Isa> targets() const { return targets_; }
   /// For one of the `targets`.
   Program program(Isa isa) const;
-  /// The best that this CPU runs, or else the first.
+  /// The best for this kind of device. Throws a UserError if the file has no code for it.
+  Program program(DeviceKind device) const;
+  /// The same for the device that `PLIANT_DEVICE` names, or else the CPU. If the file has no code
+  /// that this can run, it is the other device's, or else the first.
   Program program() const { return program(targets_[best_for_host(targets_)]); }
 
  private:

@@ -143,6 +143,17 @@ void SavedFile::set_weights(std::shared_ptr<Weights> weights) {
 
 void SavedFile::check_weights() const { weights_->check(); }
 
+Program SavedFile::program(DeviceKind device) const {
+  std::vector<Isa> own = targets_;
+  std::erase_if(own, [&](Isa isa) { return Target::native(isa).device() != device; });
+  if (own.empty()) {
+    fail(ErrorKind::Unsupported,
+         "the saved program has code for {}, but none for the device {}: compile it for {}",
+         names_of(targets_), name(device), name(default_isa(device)));
+  }
+  return program(own[best_for_host(own)]);
+}
+
 Program SavedFile::program(Isa isa) const {
   const auto found = std::ranges::find(targets_, isa);
   if (found == targets_.end())

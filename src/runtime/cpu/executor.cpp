@@ -117,6 +117,11 @@ class Executor {
 
   static void read(void* to, const std::byte* from, int64_t bytes) { std::memcpy(to, from, bytes); }
 
+  void call_host(const HostCall& call) const {
+    MemorySource& memory = call_.memory().source();
+    call.run(call.arrays(frame_, memory), memory);
+  }
+
   void finish(Observer::Timing& timing) const {
     timing.end = Observer::Clock::now();
     timing.thread = frame_.thread;

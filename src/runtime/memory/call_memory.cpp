@@ -57,22 +57,34 @@ int64_t place_in_block(std::span<int64_t> sizes) {
   return end;
 }
 
-Table<std::shared_ptr<std::byte>> CallMemory::take_arguments(const CallContext& context) const {
+Table<std::shared_ptr<std::byte>> CallMemory::claim_arguments(const CallContext& context) const {
   const std::span<const shape::Parameter> parameters = program_.signature.parameters;
   check_donations(parameters, arguments_, context, tables());
-  Table<std::shared_ptr<std::byte>> taken(parameters.size(), tables());
-  if (context.claim) std::ranges::move(context.claim(), taken.begin());
+  Table<std::shared_ptr<std::byte>> claimed(parameters.size(), tables());
+  if (context.claim) std::ranges::move(context.claim(), claimed.begin());
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!parameters[i].holds_result() || taken[i] != nullptr) continue;
-    const Tensor& argument = arguments_[i];
+    if (!parameters[i].holds_result() || claimed[i] != nullptr) continue;
+    const std::shared_ptr<std::byte>& memory = arguments_[i].data;
     // Borrowed memory has no owner that a shared result could keep alive.
-    if (parameters[i].is_overwritten() ? is_donated(context, i) : argument.data.use_count() > 0) {
-      taken[i] = argument.data;
-    } else {
-      taken[i] = result(parameters[i].result, argument.byte_count());
-      if (taken[i] != argument.data && argument.byte_count() > 0)
-        device_.copy(taken[i].get(), argument.data.get(), argument.byte_count());
+    if (parameters[i].is_overwritten() ? is_donated(context, i) : memory.use_count() > 0)
+      claimed[i] = memory;
+  }
+  return claimed;
+}
+
+Table<std::shared_ptr<std::byte>> CallMemory::take_arguments(const CallContext& context) const {
+  const std::span<const shape::Parameter> parameters = program_.signature.parameters;
+  Table<std::shared_ptr<std::byte>> taken = claim_arguments(context);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    // An empty array that is updated in place may have no address, and has no result to go to.
+    if (!parameters[i].holds_result() || taken[i] != nullptr ||
+        parameters[i].aliasing == shape::Aliasing::Updated) {
+      continue;
     }
+    const Tensor& argument = arguments_[i];
+    taken[i] = result(parameters[i].result, argument.byte_count());
+    if (taken[i] != argument.data && argument.byte_count() > 0)
+      device_.copy(taken[i].get(), argument.data.get(), argument.byte_count());
   }
   return taken;
 }

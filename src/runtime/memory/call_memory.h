@@ -40,8 +40,10 @@ class CallMemory {
   MemorySource& source() const { return source_; }
   std::pmr::memory_resource* tables() const { return tables_; }
 
-  /// The memory of each argument that is to hold a result: its own if the caller allows that, and
-  /// else a copy.
+  /// The memory of each argument that is to hold a result, if the caller allows that, and else
+  /// null.
+  Table<std::shared_ptr<std::byte>> claim_arguments(const CallContext& context) const;
+  /// The same, with a copy of each such argument that the caller keeps.
   Table<std::shared_ptr<std::byte>> take_arguments(const CallContext& context) const;
   /// Sets `parts` to memory of these sizes, which lives until the arena is divided again. It
   /// overwrites `sizes`.

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/device.h"
 #include "shape/arithmetic.h"
 #include "support/error.h"
 
@@ -20,6 +21,10 @@ std::string tuple_text(const std::vector<T>& sizes) {
 
 std::string spec(const shape::Parameter& parameter) {
   return fmt::format("`{}: {}`", parameter.name, tuple_text(parameter.type.shape));
+}
+
+[[gnu::noinline]] int64_t read_from_device(const Tensor& scalar) {
+  return read_integer(scalar.dtype, device_for(scalar.device).to_host(scalar).data.get());
 }
 
 }  // namespace
@@ -248,8 +253,10 @@ void SizeSolver::fail_requirement(const shape::Requirement& requirement,
 
 int64_t SizeSolver::read(const Given& given, std::span<const Tensor> arguments) {
   const Tensor& argument = arguments[given.parameter];
-  return given.axis ? argument.dims[*given.axis]
-                    : read_integer(argument.dtype, argument.data.get());
+  if (given.axis) return argument.dims[*given.axis];
+  if (argument.device != DeviceKind::Cpu) [[unlikely]]
+    return read_from_device(argument);
+  return read_integer(argument.dtype, argument.data.get());
 }
 
 std::string SizeSolver::describe(const Given& given, std::span<const Tensor> arguments) const {

@@ -1,0 +1,41 @@
+#include "runtime/cuda/driver/event.h"
+
+#include "runtime/cuda/driver/gpu.h"
+
+namespace pliant::runtime::cuda {
+
+StreamEvent::StreamEvent(bool is_timed) {
+  const Gpu gpu;
+  api::Event event = nullptr;
+  gpu.check(gpu->create_event(&event, is_timed ? 0 : api::kEventWithoutTiming), "make an event");
+  event_.reset(event);
+  gpu.check(gpu->record_event(event, gpu.stream()), "record an event");
+}
+
+bool StreamEvent::is_done() const {
+  const Gpu gpu;
+  const api::Result result = gpu->query_event(event_.get());
+  if (result == api::Result::NotReady) return false;
+  gpu.check(result, "finish its work");
+  return true;
+}
+
+void StreamEvent::wait() const {
+  const Gpu gpu;
+  gpu.check(gpu->wait_for_event(event_.get()), "finish its work");
+}
+
+std::chrono::nanoseconds StreamEvent::time_since(const StreamEvent& start) const {
+  const Gpu gpu;
+  float milliseconds = 0;
+  gpu.check(gpu->milliseconds_between(&milliseconds, start.event_.get(), event_.get()),
+            "time its work");
+  return std::chrono::round<std::chrono::nanoseconds>(
+      std::chrono::duration<double, std::milli>(milliseconds));
+}
+
+void StreamEvent::Destroy::operator()(api::Event event) const {
+  Gpu::release([&](const Gpu& gpu) { gpu->destroy_event(event); });
+}
+
+}  // namespace pliant::runtime::cuda

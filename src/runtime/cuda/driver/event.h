@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+
+#include "runtime/cuda/driver/api.h"
+#include "runtime/device.h"
+
+namespace pliant::runtime::cuda {
+
+/// The end of all that the stream holds as this is made.
+class StreamEvent final : public Event {
+ public:
+  /// A timed one costs the GPU a little more.
+  explicit StreamEvent(bool is_timed = false);
+
+  bool is_done() const override;
+  void wait() const override;
+  /// By the GPU's clock. Both must be timed and done.
+  std::chrono::nanoseconds time_since(const StreamEvent& start) const;
+
+ private:
+  struct Destroy {
+    void operator()(api::Event event) const;
+  };
+
+  std::unique_ptr<api::OpaqueEvent, Destroy> event_;
+};
+
+}  // namespace pliant::runtime::cuda
