@@ -10,3 +10,13 @@ add_custom_command(OUTPUT prebuilt_entries.inc COMMAND pliant_write_entries preb
                    DEPENDS pliant_write_entries)
 target_sources(pliant_compiler PRIVATE prebuilt_entries.inc)
 target_include_directories(pliant_compiler SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src)
+
+foreach(kernel sort_tiles merge_runs)
+  foreach(bits 32 64)
+    pliant_prebuild_ptx(pliant_compiler pliant_${kernel}_${bits} cuda/prebuilt/${kernel}.cu
+                        -DWORD=uint${bits}_t)
+  endforeach()
+  pliant_prebuild_ptx(pliant_compiler pliant_${kernel}_bitcode cuda/prebuilt/${kernel}.cu
+                      -DWORD=uint64_t -DHAS_COMPARATOR -emit-llvm)
+endforeach()
+pliant_prebuild_ptx(pliant_compiler pliant_compact cuda/prebuilt/compact.cu)

@@ -6,6 +6,7 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/Support/NVPTXAddrSpace.h>
 #include <llvm/Support/raw_ostream.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 #include <cstdio>
 
@@ -74,6 +75,20 @@ std::string print_ptx(llvm::Module& module, llvm::TargetMachine& machine) {
   return std::string(text);
 }
 
+std::string finish(llvm::Module& module, llvm::TargetMachine& machine) {
+  link_missing(module, libdevice());
+  std::string ptx = print_ptx(module, machine);
+  if (debugging() == Debugging::Print) std::fputs(ptx.c_str(), stderr);
+  return ptx;
+}
+
+Entry entry_of(llvm::Function& function, llvm::IRBuilder<>& builder, const Target& target) {
+  Entry entry{{builder, target, nullptr}};
+  for (llvm::Argument& argument : function.args())
+    (argument.getType()->isPointerTy() ? entry.addresses : entry.numbers).push_back(&argument);
+  return entry;
+}
+
 llvm::Value* special_register(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID id) {
   return builder.CreateIntrinsic(id, {});
 }
@@ -83,7 +98,6 @@ llvm::Value* special_register(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID id
 std::string compile_module(const Target& target, size_t addresses, size_t numbers,
                            const std::function<void(const Entry&)>& emit,
                            std::string_view bitcode) {
-  const Debugging debug = debugging();
   const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
   llvm::LLVMContext context;
   llvm::Module module("pliant", context);
@@ -92,18 +106,31 @@ std::string compile_module(const Target& target, size_t addresses, size_t number
   llvm::Function& function = declare_entry(module, addresses, numbers);
 
   llvm::IRBuilder<> builder(llvm::BasicBlock::Create(context, "entry", &function));
-  Entry entry{{builder, target, nullptr}};
-  for (llvm::Argument& argument : function.args())
-    (argument.getType()->isPointerTy() ? entry.addresses : entry.numbers).push_back(&argument);
-  emit(entry);
+  emit(entry_of(function, builder, target));
   builder.CreateRetVoid();
-  inspect(module, debug);
+  inspect(module, debugging());
 
   link_missing(module, bitcode);
-  link_missing(module, libdevice());
-  std::string ptx = print_ptx(module, *machine);
-  if (debug == Debugging::Print) std::fputs(ptx.c_str(), stderr);
-  return ptx;
+  return finish(module, *machine);
+}
+
+std::string complete_module(const Target& target, std::string_view bitcode, std::string_view name,
+                            const std::function<llvm::Value*(const Entry&)>& emit) {
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> module =
+      llvm::cantFail(llvm::parseBitcodeFile(llvm::MemoryBufferRef(bitcode, ""), context));
+  llvm::Function& function = *module->getFunction(name);
+  llvm::IRBuilder<> builder(llvm::BasicBlock::Create(context, "entry", &function));
+  builder.CreateRet(emit(entry_of(function, builder, target)));
+  while (!function.use_empty()) {
+    llvm::InlineFunctionInfo info;
+    const llvm::InlineResult result =
+        llvm::InlineFunction(*llvm::cast<llvm::CallBase>(function.user_back()), info);
+    internal_check(result.isSuccess(), "a function of a prebuilt kernel cannot be inlined");
+  }
+  function.eraseFromParent();
+  inspect(*module, debugging());
+  return finish(*module, *make_machine(target));
 }
 
 llvm::Value* thread_index(llvm::IRBuilder<>& builder) {

@@ -31,6 +31,11 @@ std::string compile_module(const Target& target, size_t addresses, size_t number
                            const std::function<void(const Entry&)>& emit,
                            std::string_view bitcode = {});
 
+/// Gives PTX for the prebuilt kernels in `bitcode`, which call a function `name` that they only
+/// declare. `emit` fills in its body and gives its result, and each call is inlined.
+std::string complete_module(const Target& target, std::string_view bitcode, std::string_view name,
+                            const std::function<llvm::Value*(const Entry&)>& emit);
+
 /// These read the special registers, as i32s. Blocks and grids have one dimension.
 llvm::Value* thread_index(llvm::IRBuilder<>& builder);
 llvm::Value* thread_count(llvm::IRBuilder<>& builder);

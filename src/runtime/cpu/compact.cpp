@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <limits>
 
-#include "runtime/call_error.h"
+#include "runtime/index_limits.h"
 
 namespace pliant::runtime::cpu {
 namespace {
@@ -30,10 +29,7 @@ uint64_t bits_of(const std::byte* mask) {
 
 void run(const Compact& compact, const Frame& frame) {
   const int64_t length = frame.sizes[compact.length];
-  if (length > std::numeric_limits<int32_t>::max()) {
-    throw CallError(fmt::format("a mask of {} elements is too long for 32-bit indices", length),
-                    ErrorKind::Unsupported);
-  }
+  check_mask_length(length);
   const std::byte* mask = frame.at(compact.mask);
   auto* next = reinterpret_cast<int32_t*>(frame.at(compact.indices));
   int32_t* const end = next + frame.sizes[compact.count];

@@ -9,6 +9,7 @@
 #include "runtime/cpu/abi.h"
 #include "runtime/cpu/sort/radix_sort.h"
 #include "runtime/cpu/sort/sort_pieces.h"
+#include "runtime/index_limits.h"
 #include "runtime/memory/memory.h"
 #include "runtime/threads/thread_pool.h"
 #include "support/error.h"
@@ -39,11 +40,7 @@ struct Plan {
   Plan(const ArgSort& sort, std::span<const int64_t> sizes, int threads)
       : rows(sizes[sort.rows]), length(sizes[sort.length]), count(sizes[sort.count]) {
     if (rows <= 0 || length <= 0 || count <= 0) rows = length = count = 0;
-    internal_check(count <= length, "a sort gives more indices than a row has");
-    if (length > std::numeric_limits<int32_t>::max()) {
-      fail(ErrorKind::Unsupported, "cannot sort rows of {} elements: their indices have 32 bits",
-           length);
-    }
+    check_sort_sizes(length, count);
     const bool searches = !sort.comparator && search_columns(length, count) > 0;
     const double cycles_per_key = sort.comparator ? 200 : searches ? 1 : 16;
     row_threads = threads_for(cycles_per_key * rows * length, std::min<int64_t>(threads, rows));
