@@ -26,11 +26,16 @@ struct Less {
   __device__ bool operator()(Word a, Word b) const { return goes_before(arguments.values, a, b); }
   ComparatorArguments arguments;
 };
+
+/// Unless it is told that one block on each multiprocessor is enough, ptxas spills to fit more.
+#define SORT_KERNEL extern "C" __global__ __launch_bounds__(kThreads, 1)
 #else
 struct Less {
   static constexpr bool kIsConsistent = true;
   __device__ bool operator()(Word a, Word b) const { return a < b; }
 };
+
+#define SORT_KERNEL extern "C" __global__ __launch_bounds__(kThreads)
 #endif
 
 #define INLINE __device__ inline __attribute__((always_inline))

@@ -7,8 +7,7 @@
 /// More probes would shorten the search, but each reads two sectors of memory for two words.
 constexpr int kProbes = 15;
 
-extern "C" __global__ __launch_bounds__(kThreads) void kernel(const MergeRuns pass,
-                                                              const Less less) {
+SORT_KERNEL void kernel(const MergeRuns pass, const Less less) {
   __shared__ Tile tile;
   __shared__ Runs<int64_t> bounds[2];
   const int64_t row = blockIdx.x / pass.tiles_per_row;

@@ -86,8 +86,7 @@ INLINE void sort_items(Items& items, const Less& less) {
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(kThreads) void kernel(const SortTiles sort,
-                                                              const Less less) {
+SORT_KERNEL void kernel(const SortTiles sort, const Less less) {
   __shared__ Tile tile;
   const Work work = work_of_block(sort);
   read_in(sort, work, tile);
