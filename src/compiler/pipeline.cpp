@@ -12,6 +12,7 @@
 #include "passes/shrink_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "passes/types/expand_types.h"
+#include "support/device_traits.h"
 
 namespace pliant::compiler {
 namespace {
@@ -21,13 +22,19 @@ void donate(ir::Function& function, const Options& options) {
                             .share_passthroughs = options.alias_passthrough_params});
 }
 
+/// The loops that this pass makes have no trip count, which would cost a GPU far more than it
+/// saves.
+void batch_matmuls(ir::Function& function, const Options& options) {
+  if (!options.target().traits().is_asynchronous) passes::batch_matmuls(function);
+}
+
 /// These leave a simple function of few kinds of op, whatever the target.
 constexpr std::array kFirstPasses = {
     Pass{"donate", donate},
     Pass{"expand_types", plain<passes::expand_types>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"simplify_loops", plain<passes::simplify_loops>, kOptional},
-    Pass{"batch_products", plain<passes::batch_matmuls>, kOptional},
+    Pass{"batch_products", batch_matmuls, kOptional},
     Pass{"shrink_products", plain<passes::shrink_matmuls>, kOptional},
     Pass{"decompose", plain<passes::decompose>},
     Pass{"simplify", plain<passes::simplify>, kOptional},

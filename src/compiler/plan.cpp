@@ -9,6 +9,8 @@
 #include "compiler/memory/lifetimes.h"
 #include "compiler/memory/slots.h"
 #include "ir/data_sizes.h"
+#include "passes/loops/trip_count.h"
+#include "support/device_traits.h"
 #include "support/error.h"
 
 namespace pliant::compiler {
@@ -22,7 +24,9 @@ using program::Steps;
 class StepWriter {
  public:
   StepWriter(const BufferAssignment& assignment, const Planning& planning)
-      : storages_(planning.storages),
+      : is_asynchronous_(planning.target.traits().is_asynchronous),
+        facts_(planning.facts),
+        storages_(planning.storages),
         tables_(planning.tables),
         lowering_(backend_for(planning.target).start_lowering(planning)) {
     const std::vector<Lifetime> epochs = find_epoch_lifetimes(assignment);
@@ -124,7 +128,11 @@ class StepWriter {
       loop.condition.push_back({*std::move(launch), task.source_lines()});
       loop.predicate = tables_.address(task.operands[0]);
     } else {
-      loop.condition = write(task.regions[0]);
+      if (const std::optional<ir::Size> trips = trip_count(task)) {
+        loop.trip_count = tables_.size(*trips);
+      } else {
+        loop.condition = write(task.regions[0]);
+      }
       loop.predicate = tables_.address(task.operands[0]);
       loop.body = write(task.regions[1]);
       for (const auto [target, back] : task.double_buffers)
@@ -136,12 +144,19 @@ class StepWriter {
     return loop;
   }
 
+  /// A device that reads a predicate for free is left to run the condition.
+  std::optional<ir::Size> trip_count(const Task& loop) const {
+    return is_asynchronous_ ? passes::trip_count(*loop.op, facts_) : std::nullopt;
+  }
+
   program::Case choice(const Task& task) {
     program::Case choice = {.index = tables_.address(task.operands[0])};
     for (const Tasks& branch : task.regions) choice.branches.push_back(write(branch));
     return choice;
   }
 
+  bool is_asynchronous_;
+  const shape::Facts& facts_;
   std::span<const Storage> storages_;
   ProgramTables& tables_;
   std::unique_ptr<Lowering> lowering_;

@@ -7,6 +7,9 @@ namespace pliant {
 /// What the passes need to know of a kind of device. It is the same for all its instruction sets,
 /// so a file for several of them runs the passes once, and sums in one order on all.
 struct DeviceTraits {
+  /// Whether the host only queues the work, so that it must wait to read a loop's predicate.
+  bool is_asynchronous = false;
+
   /// For `fuse`: the most instructions that are worth spending on an element again, to save
   /// storing and loading it. The value has several readers, or has one reader that meets each
   /// element many times, or is a scalar.
@@ -41,11 +44,16 @@ inline constexpr DeviceTraits kCpuTraits = {
 };
 
 inline constexpr DeviceTraits kCudaTraits = {
+    .is_asynchronous = true,
     // A GPU does some 50 operations in the time that it takes to store and load one f32.
-    .cheap_for_each_reader = 24, .cheap_for_each_repeat = 2,
-    .cheap_scalar = 32,          .gather_cost = 8,
-    .longest_nested_row = 4096,  .part_elements = 1 << 14,
-    .enough_work_items = 128,    .part_lanes = 128,
+    .cheap_for_each_reader = 24,
+    .cheap_for_each_repeat = 2,
+    .cheap_scalar = 32,
+    .gather_cost = 8,
+    .longest_nested_row = 4096,
+    .part_elements = 1 << 14,
+    .enough_work_items = 128,
+    .part_lanes = 128,
 };
 
 }  // namespace pliant
