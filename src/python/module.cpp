@@ -24,6 +24,7 @@
 #include "python/tuning.h"
 #include "python/xla_call.h"
 #include "runtime/call_error.h"
+#include "runtime/device.h"
 #include "runtime/threads/thread_pool.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -81,12 +82,15 @@ void translate(const std::exception_ptr& thrown, void* broken_guard_type) {
 
 std::shared_ptr<Executable> compile(const nb::bytes& source,
                                     const importer::Declarations& declarations,
-                                    const compiler::Options& options,
+                                    compiler::Options& options,
                                     const std::optional<std::string>& name) {
   const std::string_view module(source.c_str(), source.size());
   if (program::is_serialized_program(module)) {
     fail("{} is compiled already: read it with pliant.load", declarations.source_name);
   }
+  // All programs of one function share these options. So they are all for one device, whatever
+  // becomes of `PLIANT_DEVICE` after the first.
+  if (!options.device) options.device = options.target().device();
   const Unlocked unlocked;
   ir::Function function = importer::import_module(module, declarations);
   if (name) function.name = importer::printable(*name);
@@ -136,7 +140,8 @@ std::map<std::string, int64_t> stats() {
   return {{"compiles", stats.compiles},
           {"kernels_generated", stats.kernels_generated},
           {"memory_cache_hits", stats.memory_cache_hits},
-          {"disk_cache_hits", stats.disk_cache_hits}};
+          {"disk_cache_hits", stats.disk_cache_hits},
+          {"gpu_launches", runtime::device_for(DeviceKind::Cuda).queued_launches()}};
 }
 
 void bind(nb::module_& module) {

@@ -21,10 +21,11 @@ class Stats(TypedDict):
     kernels_generated: int
     memory_cache_hits: int
     disk_cache_hits: int
+    gpu_launches: int
 
 
 def stats() -> Stats:
-    """Counts traces, compiles, kernels that LLVM generated, and kernels found in either cache."""
+    """Counts traces, compiles, generated and cached kernels, and the launches on a GPU."""
     return cast(Stats, {"traces": trace_count(), **_native.stats()})
 
 
