@@ -77,6 +77,15 @@ class Device {
   /// The kernels that it has queued since the process started. It never loads a driver.
   virtual int64_t queued_launches() const { return 0; }
 
+  // These let another library of the process, such as XLA, share arrays with a GPU's programs.
+
+  /// The driver's handle of the one stream into which all calls queue their work.
+  virtual void* stream() const { return nullptr; }
+  /// Makes what `then` is given from now on wait for all that `first` holds. The host goes on.
+  virtual void order_streams(void* /*first*/, void* /*then*/) const {}
+  /// Makes the host wait for all that the process has queued, in any stream.
+  virtual void wait_for_all_streams() const {}
+
  protected:
   ~Device() = default;
 };

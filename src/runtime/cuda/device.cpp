@@ -144,6 +144,19 @@ class Cuda final : public Device {
   }
 
   int64_t queued_launches() const override { return launch_count(); }
+
+  void* stream() const override { return Gpu().stream(); }
+
+  void order_streams(void* first, void* then) const override {
+    if (first == then) return;
+    StreamEvent(/*is_timed=*/false, static_cast<api::Stream>(first))
+        .hold_back(static_cast<api::Stream>(then));
+  }
+
+  void wait_for_all_streams() const override {
+    const Gpu gpu;
+    gpu.check(gpu->wait_for_context(), "finish its work");
+  }
 };
 
 }  // namespace

@@ -58,9 +58,11 @@ struct PoolProperties {
   F(retain_primary_context, cuDevicePrimaryCtxRetain, Context*, int)                              \
   F(push_context, cuCtxPushCurrent_v2, Context)                                                   \
   F(pop_context, cuCtxPopCurrent_v2, Context*)                                                    \
+  F(wait_for_context, cuCtxSynchronize, void)                                                     \
   F(create_stream, cuStreamCreate, Stream*, unsigned)                                             \
   F(query_stream, cuStreamQuery, Stream)                                                          \
   F(wait_for_stream, cuStreamSynchronize, Stream)                                                 \
+  F(hold_back_stream, cuStreamWaitEvent, Stream, Event, unsigned)                                 \
   F(create_event, cuEventCreate, Event*, unsigned)                                                \
   F(destroy_event, cuEventDestroy_v2, Event)                                                      \
   F(record_event, cuEventRecord, Event, Stream)                                                   \

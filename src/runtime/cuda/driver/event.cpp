@@ -4,12 +4,12 @@
 
 namespace pliant::runtime::cuda {
 
-StreamEvent::StreamEvent(bool is_timed) {
+StreamEvent::StreamEvent(bool is_timed, api::Stream stream) {
   const Gpu gpu;
   api::Event event = nullptr;
   gpu.check(gpu->create_event(&event, is_timed ? 0 : api::kEventWithoutTiming), "make an event");
   event_.reset(event);
-  gpu.check(gpu->record_event(event, gpu.stream()), "record an event");
+  gpu.check(gpu->record_event(event, stream != nullptr ? stream : gpu.stream()), "record an event");
 }
 
 bool StreamEvent::is_done() const {
@@ -23,6 +23,11 @@ bool StreamEvent::is_done() const {
 void StreamEvent::wait() const {
   const Gpu gpu;
   gpu.check(gpu->wait_for_event(event_.get()), "finish its work");
+}
+
+void StreamEvent::hold_back(api::Stream stream) const {
+  const Gpu gpu;
+  gpu.check(gpu->hold_back_stream(stream, event_.get(), 0), "order two streams");
 }
 
 std::chrono::nanoseconds StreamEvent::time_since(const StreamEvent& start) const {

@@ -10,11 +10,13 @@ namespace pliant::runtime::cuda {
 /// The end of all that the stream holds as this is made.
 class StreamEvent final : public Event {
  public:
-  /// A timed one costs the GPU a little more.
-  explicit StreamEvent(bool is_timed = false);
+  /// A timed one costs the GPU a little more. A null stream stands for Pliant's own.
+  explicit StreamEvent(bool is_timed = false, api::Stream stream = nullptr);
 
   bool is_done() const override;
   void wait() const override;
+  /// Makes the later work of a stream wait for this, even if this is destroyed first.
+  void hold_back(api::Stream stream) const;
   /// By the GPU's clock. Both must be timed and done.
   std::chrono::nanoseconds time_since(const StreamEvent& start) const;
 
