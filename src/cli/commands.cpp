@@ -52,14 +52,15 @@ program::Program load_or_compile(const Request& request, std::string* targets = 
   if (!program::is_serialized_program(bytes)) {
     return tune::generate({read_function(bytes, request), options_with_profile(request)});
   }
-  if (request.has_named_options)
+  if (request.has_compiler_options)
     fail("{} is compiled already, so --option does not apply", request.source);
   if (request.options.vector_bits)
     fail("{} is compiled already, so --vector-bits does not apply", request.source);
   return naming_the_file(request.source, [&] {
     const program::SavedFile file = program::SavedFile::copy_of(bytes);
     if (targets != nullptr && file.targets().size() > 1) *targets = names_of(file.targets());
-    return request.options.isa ? file.program(*request.options.isa) : file.program();
+    if (request.options.isa) return file.program(request.options.target().isa);
+    return request.options.device ? file.program(*request.options.device) : file.program();
   });
 }
 
@@ -78,6 +79,12 @@ shape::Bindings sizes_to_bench(const shape::Signature& signature, const Request&
   return sizes;
 }
 
+void add_names(std::span<const compiler::Pass> passes, std::vector<std::string>& names) {
+  for (const compiler::Pass& pass : passes) {
+    if (std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
+  }
+}
+
 std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names,
                                           const compiler::Options& options) {
   const std::vector<compiler::Pass> pipeline = compiler::pipeline(options);
@@ -92,7 +99,9 @@ std::vector<compiler::Pass> select_passes(const std::vector<std::string>& names,
     } else if (pass != pipeline.end()) {
       passes.push_back(*pass);
     } else {
-      fail("unknown pass {:?}; the passes are {}", name, fmt::join(pass_names(), ", "));
+      std::vector<std::string> known;
+      add_names(pipeline, known);
+      fail("unknown pass {:?}; the passes are {}", name, fmt::join(known, ", "));
     }
   }
   return passes;
@@ -140,7 +149,7 @@ void bench(const Request& request) {
                              : read_arguments(request.inputs, signature.parameters);
   const profile::Profile measured =
       profile::measure(executable, arguments, request.seconds.value_or(1));
-  fmt::print("{}", profile::to_table(measured, profile::machine_peaks()));
+  fmt::print("{}", profile::to_table(measured));
   if (!request.trace.empty()) write_file(request.trace, profile::to_trace(measured));
 }
 
@@ -162,9 +171,8 @@ void optimize(const Request& request) {
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
-  for (const compiler::Pass& pass : compiler::pipeline()) {
-    if (std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
-  }
+  for (const DeviceKind device : {DeviceKind::Cpu, DeviceKind::Cuda})
+    add_names(compiler::pipeline({.device = device}), names);
   return names;
 }
 

@@ -18,8 +18,9 @@ struct Request {
   std::vector<std::string> inputs;
   std::vector<std::string> passes;
   compiler::Options options;
-  bool has_named_options = false;
-  std::vector<Isa> targets;        ///< `options.isa` is the one of them that suits this CPU best
+  /// Whether `--option` has set any but `device`, which also chooses among the targets of a file.
+  bool has_compiler_options = false;
+  std::vector<Isa> targets;  ///< `options.isa` is the one of them that suits this machine best
   std::vector<std::string> sizes;  ///< as `name=value`
   std::string trace, profile, plot;
   std::optional<double> seconds;
@@ -39,7 +40,7 @@ void import_tunings(const Request& request);
 void explain(const Request& request);
 void optimize(const Request& request);
 
-/// The names that `Request::passes` may hold besides "all", in the pipeline's order.
+/// The names that `Request::passes` may hold besides "all", for any kind of device.
 std::vector<std::string> pass_names();
 
 }  // namespace pliant::cli

@@ -26,8 +26,8 @@ void add_named_options(CLI::App* command, Request& request) {
       const size_t equals = setting.find('=');
       if (equals == setting.npos) fail("--option takes name=value, not {:?}", setting);
       request.options.set(setting.substr(0, equals), setting.substr(equals + 1));
+      request.has_compiler_options |= !setting.starts_with("device=");
     }
-    request.has_named_options = true;
   };
   command
       ->add_option_function<std::vector<std::string>>(
@@ -58,8 +58,8 @@ void add_target_options(CLI::App* command, Request& request) {
   command
       ->add_option_function<std::vector<std::string>>(
           "--target,--isa", set_targets,
-          "x86-64 (which is sse2, avx2 and avx512), aarch64 or host, with commas between several "
-          "(default: host)")
+          "x86-64 (which is sse2, avx2 and avx512), aarch64, host or cuda, with commas between "
+          "several (default: host, or cuda with PLIANT_DEVICE=cuda)")
       ->allow_extra_args(false);
   command->add_option_function<std::string>(
       "--vector-bits", [&](const std::string& value) { options.set("vector_bits", value); },
@@ -152,6 +152,7 @@ void parse_and_run(int argc, char** argv) {
       ->delimiter(',')
       ->allow_extra_args(false);
   command->add_option("-o,--output", request.output, "The file to write, instead of printing");
+  add_target_options(command, request);
 
   try {
     app.parse(argc, argv);

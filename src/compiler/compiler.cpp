@@ -72,6 +72,7 @@ void check_call_targets(const ir::Function& function) {
 
 Options retargeted(Options options, Isa isa) {
   options.isa = isa;
+  options.device.reset();
   options.searches = options.searches && host_supports(isa);
   return options;
 }
@@ -110,6 +111,12 @@ Compilation::Compilation(ir::Function function, Options options)
   run_phase("verify", debug, [&] { ir::verify(function_); });
   check_call_targets(function_);
   run_phase("batch_symbol", debug, [&] { batch_symbol_ = passes::batch_symbol(function_); });
+  run_phase("keep_source", debug, [&] { source_ = ir::clone(function_); });
+  run_passes();
+}
+
+void Compilation::run_passes() {
+  const Debug debug = debug_level();
   if (debug >= Debug::Ir) fmt::print(stderr, "{}\n", ir::print(function_));
   const auto text = [&] { return ir::print(function_); };
   dump_.write("before_optimizations", text);
@@ -131,7 +138,10 @@ Compilation::Compilation(const Compilation& other, Isa isa)
       batch_symbol_(other.batch_symbol_),
       dump_(options_.dump, other.function_.name) {
   const std::scoped_lock lock(other.mutex_);
-  function_ = ir::clone(other.function_);
+  const bool is_same_device = target_.device() == other.target_.device();
+  source_ = ir::clone(other.source_);
+  function_ = ir::clone(is_same_device ? other.function_ : source_);
+  if (!is_same_device) run_passes();
 }
 
 ResultKey Compilation::key_of(const TunableStep& tunable) const {

@@ -25,8 +25,8 @@ class Compilation {
  public:
   Compilation(ir::Function function, Options options);
 
-  /// The same function for another instruction set of the same kind of device. The passes would
-  /// give the same for that, so they do not run again.
+  /// The same function for another instruction set. The passes run again only if that is for
+  /// another kind of device, since they would otherwise give the same.
   Compilation(const Compilation& other, Isa isa);
 
   const Options& options() const { return options_; }
@@ -45,11 +45,13 @@ class Compilation {
   program::Program generate_trial(const Chooser& chooser) const;
 
  private:
+  void run_passes();
   program::Program generate(const Chooser& chooser, const std::filesystem::path& cache) const;
 
   const Options options_;
   const Target target_;
   ir::Function function_;
+  ir::Function source_;  ///< as it was before the passes, and with the same memory for constants
   std::string batch_symbol_;
   const Dump dump_;
   mutable std::mutex mutex_;  ///< The function's facts remember what they have proved.

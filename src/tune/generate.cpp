@@ -71,6 +71,7 @@ bool needs_search(const Compilation& compilation, const compiler::Chooser& cache
 
 program::Program generate(const Compilation& compilation) {
   const compiler::Options& options = compilation.options();
+  if (options.target().device() != DeviceKind::Cpu) return compilation.generate({});
   const bool has_profile = !options.fdo_profile.empty();
   const Workload workload = has_profile ? read_profile(compilation) : Workload(1);
   const auto choices = [&] {

@@ -437,8 +437,15 @@ Outcome tune(const compiler::Compilation& compilation, const Workload& workload,
              const Budget& budget) {
   if (!std::isfinite(budget.seconds) || budget.seconds <= 0)
     fail("the seconds to tune for must be a number above 0, not {}", budget.seconds);
-  if (const Isa isa = compilation.options().target().isa; !host_supports(isa)) {
-    fail(ErrorKind::Unsupported, "tuning runs the program, and this CPU cannot run {}", name(isa));
+  const Target target = compilation.options().target();
+  if (target.device() != DeviceKind::Cpu) {
+    fail(ErrorKind::Unsupported,
+         "only programs for the device cpu can be tuned, and this is for {}",
+         name(target.device()));
+  }
+  if (!host_supports(target.isa)) {
+    fail(ErrorKind::Unsupported, "tuning runs the program, and this CPU cannot run {}",
+         name(target.isa));
   }
   return Tuner(compilation, workload, budget).run();
 }
