@@ -6,6 +6,7 @@
 
 #include "compiler/report/analysis.h"
 #include "compiler/report/explain.h"
+#include "runtime/device.h"
 #include "runtime/observer.h"
 #include "runtime/sizes/size_solver.h"
 
@@ -60,18 +61,36 @@ class Recorder : public runtime::Observer {
   shape::Bindings symbols_;
 };
 
+/// The arguments in the device's memory, so that no call is charged for copying them there. Those
+/// that are sizes stay on the host, which reads them.
+std::vector<Tensor> placed_on(const runtime::Device& device, const shape::Signature& signature,
+                              std::span<const Tensor> arguments) {
+  std::vector<Tensor> placed;
+  for (const Tensor& argument : arguments) {
+    const bool is_size = signature.parameters[placed.size()].value.has_value();
+    placed.push_back(is_size ? argument : device.to_device(argument));
+  }
+  return placed;
+}
+
 }  // namespace
 
 Profile measure(const runtime::Executable& executable, std::span<const Tensor> arguments,
                 double seconds, void (*check_interrupt)()) {
   const program::Program& program = executable.program();
   const shape::Bindings symbols = runtime::symbols_of_call(program.signature, arguments);
+  const runtime::Device& device = runtime::device_for(program.target.device());
+  const std::vector<Tensor> placed = placed_on(device, program.signature, arguments);
   Recorder recorder(program, symbols);
   Clock::time_point start;
   const auto call = [&](runtime::Observer* observer) {
     if (check_interrupt != nullptr) check_interrupt();
     start = Clock::now();
-    executable.run(arguments, {}, {.check_interrupt = check_interrupt, .observer = observer});
+    executable.run(placed, {},
+                   {.check_interrupt = check_interrupt,
+                    .observer = observer,
+                    .keeps_results_on_device = true});
+    if (const auto end = device.record()) end->wait();
     return seconds_between(start, Clock::now());
   };
   call(nullptr);
@@ -87,6 +106,7 @@ Profile measure(const runtime::Executable& executable, std::span<const Tensor> a
   std::ranges::sort(times);
 
   Profile profile{program.name, static_cast<int>(times.size()), times[times.size() / 2]};
+  profile.device = program.target.device();
   std::unordered_map<const Step*, size_t> positions;
   const auto position_of = [&](const Step* step) {
     const auto [entry, is_new] = positions.try_emplace(step, profile.steps.size());

@@ -31,13 +31,15 @@ struct Profile {
   double seconds = 0;             ///< of the median call, while nothing is timed within it
   std::vector<StepTotals> steps;  ///< in the order of their first runs
   std::vector<Event> events;      ///< of one call, up to `kMostEvents` for each thread
+  DeviceKind device = DeviceKind::Cpu;
 };
 
 inline constexpr size_t kMostEvents = 200'000;
 
 /// Calls the program repeatedly for about `seconds`, and at least four times. Observed calls
 /// alternate with plain ones, so the time of a whole call has none of the observer's overhead.
-/// Nothing is donated.
+/// Nothing is donated. On a GPU, a call starts with its arguments there, and ends when its results
+/// are complete there.
 Profile measure(const runtime::Executable& executable, std::span<const Tensor> arguments,
                 double seconds, void (*check_interrupt)() = nullptr);
 

@@ -29,26 +29,41 @@ std::vector<StepTotals> merged(const std::vector<StepTotals>& steps) {
 
 }  // namespace
 
-std::string to_table(const Profile& profile, const Peaks& peaks) {
+std::string to_table(const Profile& profile, const std::optional<Peaks>& peaks) {
   const std::vector<StepTotals> rows = merged(profile.steps);
   double total = 0;
   for (const StepTotals& row : rows) total += row.seconds;
-  std::string text = fmt::format(
-      "{}: {:.3f} ms a call, the median of {}\n"
-      "peaks on {} thread{}: {:.0f} GFLOP/s in f32, {:.0f} GB/s from the cache, {:.0f} GB/s from "
-      "memory\n\n{:>9} {:>6} {:>7} {:>8} {:>5} {:>7} {:>7}  step\n",
-      profile.name, 1e3 * profile.seconds, profile.calls, peaks.threads,
-      peaks.threads == 1 ? "" : "s", 1e-9 * peaks.flops, 1e-9 * peaks.cache_bytes,
-      1e-9 * peaks.memory_bytes, "ms", "share", "runs", "GFLOP/s", "peak", "GB/s", "memory");
+  std::string text = fmt::format("{}: {:.3f} ms a call, the median of {}\n", profile.name,
+                                 1e3 * profile.seconds, profile.calls);
+  if (peaks) {
+    text += fmt::format(
+        "peaks on {} thread{}: {:.0f} GFLOP/s in f32, {:.0f} GB/s from the cache, {:.0f} GB/s from "
+        "memory\n",
+        peaks->threads, peaks->threads == 1 ? "" : "s", 1e-9 * peaks->flops,
+        1e-9 * peaks->cache_bytes, 1e-9 * peaks->memory_bytes);
+  } else {
+    text += fmt::format(
+        "on {}, whose memory holds the arguments and results; its peaks are not measured\n",
+        name(profile.device));
+  }
+  text += fmt::format("\n{:>9} {:>6} {:>7} {:>8}{} {:>7}{}  step\n", "ms", "share", "runs",
+                      "GFLOP/s", peaks ? "  peak" : "", "GB/s", peaks ? "  memory" : "");
   for (const StepTotals& row : rows) {
     const double seconds = std::max(row.seconds, 1e-9);
-    text += fmt::format("{:9.3f} {:5.1f}% {:7.0f} {:8.1f} {:4.0f}% {:7.1f} {:6.0f}%  {}{}{}\n",
-                        1e3 * seconds, 100 * seconds / std::max(total, seconds), row.runs,
-                        1e-9 * row.flops / seconds, 100 * row.flops / seconds / peaks.flops,
-                        1e-9 * row.bytes / seconds, 100 * row.bytes / seconds / peaks.memory_bytes,
-                        row.name, row.location.empty() ? "" : "  # ", row.location);
+    const double flops = row.flops / seconds, bytes = row.bytes / seconds;
+    text +=
+        fmt::format("{:9.3f} {:5.1f}% {:7.0f} {:8.1f}{} {:7.1f}{}  {}{}{}\n", 1e3 * seconds,
+                    100 * seconds / std::max(total, seconds), row.runs, 1e-9 * flops,
+                    peaks ? fmt::format(" {:4.0f}%", 100 * flops / peaks->flops) : "", 1e-9 * bytes,
+                    peaks ? fmt::format(" {:6.0f}%", 100 * bytes / peaks->memory_bytes) : "",
+                    row.name, row.location.empty() ? "" : "  # ", row.location);
   }
   return text;
+}
+
+std::string to_table(const Profile& profile) {
+  if (profile.device != DeviceKind::Cpu) return to_table(profile, std::nullopt);
+  return to_table(profile, machine_peaks());
 }
 
 std::string to_trace(const Profile& profile) {

@@ -158,10 +158,7 @@ void bind(nb::module_& module) {
 
   nb::class_<profile::Profile>(module, "Profile")
       .def_ro("seconds", &profile::Profile::seconds)
-      .def("table",
-           [](const profile::Profile& self) {
-             return to_text(profile::to_table(self, profile::machine_peaks()));
-           })
+      .def("table", [](const profile::Profile& self) { return to_text(profile::to_table(self)); })
       .def("trace", profile::to_trace);
 
   nb::class_<Executable>(module, "Executable")

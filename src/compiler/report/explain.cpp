@@ -69,16 +69,31 @@ std::string matmul_shapes(const program::Matmul& matmul, const SizeOf& size) {
                      name(matmul.dtype), extent(matmul.rows), k, k, size(matmul.columns.extent));
 }
 
+/// Such as "mod(n, 4) == 0, 1 <= m <= 30".
+std::string conditions(std::span<const program::SizeRange> ranges, const Program& program) {
+  if (ranges.empty()) return "always";
+  return listed(ranges, [&](const program::SizeRange& range) {
+    const Size& size = program.sizes[range.size];
+    if (range.low == range.high) return fmt::format("{} == {}", size, range.low);
+    return fmt::format("{} <= {} <= {}", range.low, size, range.high);
+  });
+}
+
 class Report {
  public:
   explicit Report(const Program& program) : program_(program) {
-    line("{}, for {} with {}-bit vectors", program.name, name(program.target.isa),
-         program.target.vector_bits);
+    if (is_for_gpu()) {
+      line("{}, for cuda, as PTX for {} and later", program.name, name(program.target.isa));
+    } else {
+      line("{}, for {} with {}-bit vectors", program.name, name(program.target.isa),
+           program.target.vector_bits);
+    }
     write_signature();
     heading("Steps");
     write(program.steps);
+    if (is_for_gpu()) write_waits();
     write_kernels();
-    write_variants();
+    if (!is_for_gpu()) write_tuned_variants();
     write_work();
     write_memory();
   }
@@ -97,6 +112,14 @@ class Report {
     indent_ = 0;
     line("\n{}", title);
     indent_ = 1;
+  }
+
+  bool is_for_gpu() const { return program_.target.device() == DeviceKind::Cuda; }
+
+  /// Marks a step for which the host needs a value from the device, and counts it.
+  std::string_view wait() {
+    ++waits_;
+    return is_for_gpu() ? "; waits for the GPU" : "";
   }
 
   const Size& size(program::SizeId id) const { return program_.sizes[id]; }
@@ -125,6 +148,33 @@ class Report {
   }
 
   std::string kernel(program::KernelId id) const { return kernel_title(id, program_); }
+
+  /// The prebuilt kernels that carry out a step on a GPU.
+  std::string by_modules(std::span<const program::KernelId> modules) const {
+    if (modules.empty()) return "";
+    return "; with " +
+           listed(modules, [](program::KernelId id) { return fmt::format("kernel{}", id); });
+  }
+
+  std::string work_items(const program::LaunchSchedule& schedule) const {
+    const Size& items = size(schedule.items);
+    if (!schedule.teams) return items == 1 ? "" : fmt::format("; {} items", items);
+    const std::string start =
+        items == 1 ? "; 1 item, for " : fmt::format("; {} items, each for ", items);
+    const Size& length = size(schedule.teams->length);
+    switch (schedule.teams->layout) {
+      case program::Teams::Layout::Along:
+        return fmt::format("{}a team of adjacent threads that share {} iterations", start, length);
+      case program::Teams::Layout::Across:
+        return fmt::format("{}a team of interleaved threads that share {} iterations", start,
+                           length);
+      case program::Teams::Layout::Block:
+        return start + "a block";
+      case program::Teams::Layout::Thread:
+        break;
+    }
+    return start + "a thread";
+  }
 
   void write_signature() {
     const shape::Signature& signature = program_.signature;
@@ -158,12 +208,19 @@ class Report {
   }
 
   void write(const program::Launch& launch, const std::string& where) {
-    const Size& items = size(launch.schedules.usual.items);
     const Size& scratch = size(launch.scratch_bytes);
     line("{} on {}{}{}{}", kernel(launch.schedules.usual.kernel),
          listed(launch.buffers, [&](const Address& at) { return address(at); }),
-         items == 1 ? "" : fmt::format("; {} items", items),
-         scratch == 0 ? "" : fmt::format("; {} bytes of scratch a thread", scratch), where);
+         work_items(launch.schedules.usual),
+         scratch == 0
+             ? ""
+             : fmt::format("; {} bytes of scratch a {}", scratch, is_for_gpu() ? "team" : "thread"),
+         where);
+    if (!is_for_gpu()) return;
+    for (const auto& [ranges, schedule, name] : launch.schedules.variants) {
+      line("  or kernel{} with {}, where {}{}", schedule.kernel, name, conditions(ranges, program_),
+           work_items(schedule));
+    }
   }
 
   void write(const program::Copy& copy, const std::string& where) {
@@ -172,17 +229,17 @@ class Report {
   }
 
   void write(const program::Matmul& matmul, const std::string& where) {
-    line("product of {} and {} to {}; {}{}",
+    line("product of {} and {} to {}; {}{}{}{}",
          address(matmul.a) + (matmul.borders.empty() ? "" : " within zeros"), address(matmul.b),
          address(matmul.c), matmul_shapes(matmul, [&](program::SizeId id) { return size(id); }),
-         where);
+         matmul.may_use_tf32 ? ", which may round to tf32" : "", by_modules(matmul.modules), where);
   }
 
   void write(const program::ArgSort& sort, const std::string& where) {
-    line("sort {} to {}{}; the first {} in each row of [{}, {}]{}",
+    line("sort {} to {}{}; the first {} in each row of [{}, {}]{}{}",
          listed(sort.keys, [&](const program::ArgSort::Key& key) { return address(key.address); }),
          address(sort.indices), sort.comparator ? " by " + kernel(*sort.comparator) : "",
-         size(sort.count), size(sort.rows), size(sort.length), where);
+         size(sort.count), size(sort.rows), size(sort.length), by_modules(sort.modules), where);
   }
 
   void write(const program::CustomCall& call, const std::string& where) {
@@ -194,11 +251,13 @@ class Report {
       line("{}{}", describe_exchange(call, program_), where);
       return;
     }
-    line("call {} on {} to {}{}", call.target, arrays(call.operands), arrays(call.results), where);
+    line("call {} on {} to {}{}{}{}", call.target, arrays(call.operands), arrays(call.results),
+         wait(), is_for_gpu() ? ", and runs on the host with copies of its arrays" : "", where);
   }
 
   void write(const program::DefineSize& definition, const std::string& where) {
-    line("the size {} is {}{}", size(definition.symbol), address(definition.count), where);
+    line("the size {} is {}{}{}", size(definition.symbol), address(definition.count), wait(),
+         where);
   }
 
   void write(const program::CheckSize& check, const std::string& /*where*/) {
@@ -208,12 +267,14 @@ class Report {
   }
 
   void write(const program::Assert& assertion, const std::string& where) {
-    line("stop unless {}: {}{}", address(assertion.operands[0]), assertion.message, where);
+    line("stop unless {}: {}{}{}", address(assertion.operands[0]), assertion.message, wait(),
+         where);
   }
 
   void write(const program::Compact& compact, const std::string& where) {
-    line("find the first {} of {} that are set in {}, to {}{}", size(compact.count),
-         size(compact.length), address(compact.mask), address(compact.indices), where);
+    line("find the first {} of {} that are set in {}, to {}{}{}", size(compact.count),
+         size(compact.length), address(compact.mask), address(compact.indices),
+         by_modules(compact.modules), where);
   }
 
   void write(const program::Put& put, const std::string& where) {
@@ -233,12 +294,16 @@ class Report {
   }
 
   void write(const program::While& loop, const std::string& where) {
-    line("loop{}{}", loop.counter ? " whose steps threads share" : "", where);
+    line("loop{}{}{}",
+         loop.trip_count ? fmt::format(" of {} iterations", size(*loop.trip_count)) : "",
+         loop.counter ? " whose steps threads share" : "", where);
     ++indent_;
     if (const auto& cost = loop.estimate)
       line("estimated at {} flops and {} bytes", cost->flops, cost->bytes_accessed);
-    if (!loop.condition.empty()) write(loop.condition);
-    line("leave unless {}", address(loop.predicate));
+    if (!loop.trip_count) {
+      if (!loop.condition.empty()) write(loop.condition);
+      line("leave unless {}{}", address(loop.predicate), wait());
+    }
     if (!loop.body.empty()) write(loop.body);
     if (!loop.double_buffers.empty()) {
       line("swap {}", listed(loop.double_buffers, [&](const program::While::DoubleBuffer& swap) {
@@ -249,7 +314,7 @@ class Report {
   }
 
   void write(const program::Case& choice, const std::string& where) {
-    line("choose by {}{}", address(choice.index), where);
+    line("choose by {}{}{}", address(choice.index), wait(), where);
     ++indent_;
     for (size_t i = 0; i < choice.branches.size(); ++i) {
       line("{}:", i + 1 == choice.branches.size() ? "otherwise" : std::to_string(i));
@@ -258,14 +323,21 @@ class Report {
     --indent_;
   }
 
+  void write_waits() {
+    heading("Waits for the GPU");
+    line("at {}, and at the end of a call whose results go to the host",
+         waits_ == 0 ? "no step" : counted(waits_, "step"));
+  }
+
   void write_kernels() {
     if (!program_.kernels.empty()) heading("Kernels");
     for (program::KernelId id = 0; id < program_.kernels.size(); ++id) {
-      line("{}: {} of code", kernel(id), counted(program_.kernels[id].code.size(), "byte"));
+      line("{}: {} of {}", kernel(id), counted(program_.kernels[id].code.size(), "byte"),
+           is_for_gpu() ? "PTX" : "code");
     }
   }
 
-  void write_variants() {
+  void write_tuned_variants() {
     const std::string variants = explain_variants(program_);
     if (variants.empty()) return;
     heading("Tuned variants");
@@ -302,7 +374,8 @@ class Report {
          use.aliased == 0 ? "" : fmt::format(", of which {} in arguments", use.aliased));
     line("constants: {}", use.constants);
     if (program_.memory_limit > 0) line("limit: {}", program_.memory_limit);
-    if (!program_.batch_symbol.empty()) line("a large {} may run in slices", program_.batch_symbol);
+    if (!program_.batch_symbol.empty() && !is_for_gpu())
+      line("a large {} may run in slices", program_.batch_symbol);
     line("arena: {}, in {}", use.arena, counted(slots.size(), "slot"));
     ++indent_;
     for (const auto& [index, bytes] : slots) line("slot{}: {}", index, bytes);
@@ -311,6 +384,7 @@ class Report {
   const Program& program_;
   std::string text_;
   size_t indent_ = 0;
+  size_t waits_ = 0;
 };
 
 }  // namespace
@@ -329,11 +403,6 @@ std::string describe_exchange(const program::CustomCall& call, const Program& pr
 std::string explain(const program::Program& program) { return Report(program).take(); }
 
 std::string explain_variants(const Program& program) {
-  const auto condition = [&](const program::SizeRange& range) {
-    const Size& size = program.sizes[range.size];
-    if (range.low == range.high) return fmt::format("{} == {}", size, range.low);
-    return fmt::format("{} <= {} <= {}", range.low, size, range.high);
-  };
   std::vector<std::string> parts;
   walk(program.steps, [&](const program::Step& step) {
     std::string text;
@@ -341,10 +410,7 @@ std::string explain_variants(const Program& program) {
         [&](const auto& action) {
           if constexpr (requires { action.schedules; }) {
             for (const auto& variant : action.schedules.variants) {
-              text +=
-                  fmt::format("    {}: {}\n",
-                              variant.where.empty() ? "always" : listed(variant.where, condition),
-                              variant.name);
+              text += fmt::format("    {}: {}\n", conditions(variant.where, program), variant.name);
             }
           }
         },
