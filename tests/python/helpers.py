@@ -1,5 +1,7 @@
 import contextlib
+import importlib
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -87,6 +89,15 @@ def counting(**expected):
     yield
     after = pliant.stats()
     assert {key: after[key] - before[key] for key in expected} == expected
+
+
+def installed_library(source, folder, monkeypatch):
+    """Imports the source as a module of `site-packages`, which is not the user's own code."""
+    name = "library_" + re.sub(r"\W", "_", folder.name)
+    (packages := folder / "site-packages").mkdir()
+    (packages / f"{name}.py").write_text(textwrap.dedent(source))
+    monkeypatch.syspath_prepend(packages)
+    return importlib.import_module(name)
 
 
 def line_after(lines=1):

@@ -1,12 +1,13 @@
 """Python's `if` on sizes that depend on data."""
 
 import itertools
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same
+from helpers import assert_same, counting, installed_library
 from jax.experimental import checkify
 
 import pliant
@@ -95,9 +96,26 @@ def matched_in_a_container(x):
     return x
 
 
+def of_floats(x):
+    return flip(x, x[x > 0].size / x.size > 0.5)
+
+
+def of_two_comparisons(x):
+    return -x if (x[x > 0].size > 1) is (x[x < 0].size > 0) else x
+
+
 @pytest.mark.parametrize(
     "fun",
-    [is_false, is_not_true_later, passed, combined_and_passed, returned, matched_in_a_container],
+    [
+        is_false,
+        is_not_true_later,
+        passed,
+        combined_and_passed,
+        returned,
+        matched_in_a_container,
+        of_floats,
+        of_two_comparisons,
+    ],
 )
 def test_a_comparison_that_is_tested_by_identity_is_a_guess(fun):
     ours = pliant.jit(fun)
@@ -134,3 +152,85 @@ def test_another_test_by_identity_makes_no_guess():
     ours = pliant.jit(f)
     ours(INPUTS[0])
     assert "guard" not in pliant.explain(ours)
+
+
+# Each is the source of a library whose `is_off` says whether its argument is `False`.
+LIBRARIES = {
+    "argument": "def is_off(flag): return flag is False",
+    "reversed": "def is_off(flag): return False is [flag][0]",
+    "match": """
+        def is_off(flag):
+            match flag:
+                case False:
+                    return True
+            return False""",
+    "attribute": """
+        class Switch:
+            def __init__(self, flag): self.flag = flag
+            def is_off(self): return self.flag is not True
+        def is_off(flag): return Switch(flag).is_off()""",
+    "global": "OFF = False\ndef is_off(flag): return flag is OFF",
+    "variable": "def is_off(flag, off=False): return flag is off",
+    "operator": "import operator\ndef is_off(flag): return operator.is_(flag, False)",
+    "eval": "def is_off(flag): return eval('flag is False', {'flag': flag})",
+    "combined": "def test(flag): return flag is False\ndef is_off(flag): return test(flag & flag)",
+}
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_comparison_that_a_library_tests_is_a_guess(name, tmp_path, monkeypatch):
+    library = installed_library(LIBRARIES[name], tmp_path, monkeypatch)
+    ours = pliant.jit(lambda x: -x if library.is_off(x[x > 0].size > 1) else x)
+    for x in (INPUTS[0], INPUTS[-1]):
+        assert_same(ours(x), passed(jnp.asarray(x)))
+    assert sys.getprofile() is None
+
+
+def test_so_is_one_that_a_library_makes_itself(tmp_path, monkeypatch):
+    source = """
+        def is_many(x): return x[x > 0].size > 1
+        def flip(x): return -x if is_many(x) is False else x"""
+    ours = pliant.jit(installed_library(source, tmp_path, monkeypatch).flip)
+    for x in (INPUTS[0], INPUTS[-1]):
+        assert_same(ours(x), passed(jnp.asarray(x)))
+
+
+def test_a_test_that_runs_while_no_comparison_is_alive_makes_no_guess():
+    def choose(is_many, x):
+        return jax.lax.cond(is_many, jnp.sin, jnp.cos, x)
+
+    def f(x):
+        y = choose(x[x > 0].size > 1, x)
+        y = jax.lax.while_loop(lambda y: y[y < 9].size > 0, lambda y: flip(y, True) + 4, y)
+        return flip(y, True), x[x > 0].size > 2
+
+    ours = pliant.jit(f)
+    with counting(traces=1):
+        for x in INPUTS:
+            assert ours(x)[0].min() >= 9
+    assert "guard" not in pliant.explain(ours)
+    assert sys.getprofile() is None
+
+
+def test_a_profiler_keeps_its_place():
+    def profile(*_):
+        pass
+
+    ours = pliant.jit(passed)
+    sys.setprofile(profile)
+    try:
+        assert_same(ours(INPUTS[-1]), -INPUTS[-1])
+        assert sys.getprofile() is profile
+    finally:
+        sys.setprofile(None)
+
+
+def test_a_comparison_of_floats_is_a_bool_too():
+    def f(x):
+        share = x[x > 0].size / x.size
+        kinds = isinstance(share > 0.5, bool), type(np.sqrt(share) > 0.5) is np.bool_
+        return x if share > 0.5 else -x, (share > 0.2) + (share > 0.4), kinds
+
+    ours = pliant.jit(f)
+    for x in INPUTS[:4]:
+        assert_same(ours(x), jax.tree.map(jnp.asarray, f(jnp.asarray(x))))

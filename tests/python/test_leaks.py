@@ -5,6 +5,7 @@ import builtins
 import contextlib
 import copy
 import functools
+import importlib.util
 import io
 import json
 import numbers
@@ -16,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same, counting, line_after, normal
+from helpers import assert_same, counting, installed_library, line_after, normal
 from like_jax import matches_jax
 
 import pliant
@@ -50,6 +51,12 @@ def printed(value):
     return text.getvalue()
 
 
+def redirected(value):
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        print(value)
+    return text.getvalue()
+
+
 def by_exec(source, n, **namespace):
     exec(source, namespace)
     return namespace["check"](n)
@@ -72,6 +79,8 @@ WITHOUT_A_PIN = {
         f"exec({IS_INT!r}, g := {{}}); globals().update(g)", x.size
     ),
     "type_in_eval": lambda x: eval("type(n) is int", {"n": x.size}) + eval("type(x.size) is int"),
+    "alias_of_type": lambda x, kind_of=type: kind_of(x.size) is int,
+    "type_of_builtins": lambda x: builtins.type(x.size) is int,
     "attributes": lambda x: hasattr(x.size, "dtype") + 2 * hasattr(x.size, "astype"),
     "avals": lambda x: jax.typeof(x) == jax.typeof(jnp.zeros(3)),
     "unequal_avals": lambda x: jax.typeof(x) != jax.typeof(jnp.zeros(3)),
@@ -88,12 +97,11 @@ PINNED = {
     "spec_as_text": lambda x: "(3,)" in repr(spec(x)),
     "tracer_as_text": lambda x: "[3]" in repr(x),
     "printed_to_a_file": lambda x: printed(x.shape) == "(3,)\n",
+    "redirected": lambda x: redirected(x.shape) == "(3,)\n",
     "json": lambda x: json.dumps(x.shape) == "[3]",
     "pickle": lambda x: pickle.loads(pickle.dumps(x.size)),
     "aval_as_key": lambda x: {jax.typeof(jnp.zeros(3)): 2}.get(jax.typeof(x), 1),
     "spec_as_key": lambda x: spec(x) in {spec(np.ones(3, "f"))},
-    "alias_of_type": lambda x, kind_of=type: kind_of(x.size) is int,
-    "type_of_builtins": lambda x: builtins.type(x.size) is int,
     "method": lambda x: x.size.bit_count() + x.size.numerator,
 }
 
@@ -106,6 +114,78 @@ def test_python_gets_the_numbers_answer(name):
 @pytest.mark.parametrize("name", PINNED)
 def test_python_gets_the_number(name):
     assert "pin:" in matches_jax(PINNED[name], sizes=SIZES)
+
+
+# Each is the source of a library whose `check` says whether its argument is an `int`.
+LIBRARIES = {
+    "eval": "def check(n): return eval('type(n) is int', {'n': n})",
+    "exec": f"def check(n): exec({IS_INT!r}, space := {{}}); return space['check'](n)",
+    "exec_of_builtins": f"""
+        import builtins
+        def check(n):
+            builtins.exec(compile({IS_INT!r}, "made", "exec"), space := {{}})
+            return space["check"](n)""",
+    "sandbox": """
+        ALLOWED = {"type": type, "int": int}
+        def check(n): return eval("type(n) is int", {"__builtins__": ALLOWED}, {"n": n})""",
+    "sandbox_with_globals": """
+        ALLOWED = {"type": type, "int": int, "__builtins__": {}}
+        def check(n): return eval("type(n) is int", ALLOWED, {"n": n})""",
+    "made_on_import": f"exec({IS_INT!r}, space := {{}}); check = space['check']",
+    "made_on_first_use": f"""
+        MADE = {{}}
+        def check(n):
+            if not MADE:
+                exec({IS_INT!r}, MADE)
+            return MADE["check"](n)""",
+    "made_and_cached": f"""
+        import functools
+        @functools.cache
+        def make():
+            exec({IS_INT!r}, space := {{}})
+            return space["check"]
+        def check(n): return make()(n)""",
+    "made_as_a_method": f"""
+        exec({IS_INT!r}, space := {{}})
+        class Checker:
+            run = staticmethod(space.pop("check"))
+        def check(n): return Checker.run(n)""",
+    "global_alias": "kind_of = type\ndef check(n): return kind_of(n) is int",
+    "imported": "from builtins import type\ndef check(n): return type(n) is int",
+    "default": "def check(n, type=type): return type(n) is int",
+    "keyword_default": "def check(n, *, type=type): return type(n) is int",
+    "closure": "check = (lambda kind_of: lambda n: kind_of(n) is int)(type)",
+    "table": "KNOWN = {'kind': type}\ndef check(n): return KNOWN['kind'](n) is int",
+    "attribute_of_a_class": """
+        class Rules:
+            kind_of = type
+        def check(n): return Rules.kind_of(n) is int""",
+    "attribute": """
+        class Rules:
+            def __init__(self): self.kind_of = type
+        RULES = Rules()
+        def check(n): return RULES.kind_of(n) is int""",
+    "builtins": "def check(n): import builtins; return builtins.type(n) is int",
+}
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_library_gets_the_type_of_the_number(name, tmp_path, monkeypatch):
+    library = installed_library(LIBRARIES[name], tmp_path, monkeypatch)
+    assert "pin:" not in matches_jax(lambda x: library.check(x.size), sizes=SIZES[:2])
+    assert pliant.jit(lambda x: library.check(x[x > 0].size))(normal(3))
+
+
+def test_a_trace_takes_its_shadows_back():
+    alias, before = type, dict(vars(builtins))
+
+    def f(x, first=type, *, second=type):
+        return [kind_of(x.size) is int for kind_of in (alias, first, second)]
+
+    assert all(pliant.jit(f, "n", strict=True)(normal(3)))
+    assert all(x is type for x in (alias, *f.__defaults__, *f.__kwdefaults__.values()))
+    assert vars(builtins) == before
+    assert type(builtins) is types.ModuleType
 
 
 def test_printing_a_shape_pins_nothing(capsys):
@@ -147,7 +227,7 @@ def test_exec_does_all_else_that_the_built_in_does():
         return x
 
     pliant.jit(f, "n", strict=True)(normal(3))
-    assert "exec" not in globals()
+    assert isinstance(exec, types.BuiltinFunctionType)
 
 
 FAILING = {
@@ -211,6 +291,20 @@ def test_the_refusal_of_a_size_from_data_is_not_lost_to_a_handler(use):
 
     with pytest.raises(TypeError, match="depends on data"):
         pliant.jit(f)(np.ones(3))
+
+
+@pytest.mark.parametrize("use", ["len(y)", "jax.scipy.linalg.hilbert(y.size)"])
+def test_nor_is_it_lost_to_a_handler_in_a_library(use, tmp_path, monkeypatch):
+    source = f"""
+        import jax
+        def measure(y):
+            try:
+                return {use}
+            except Exception:
+                return 0"""
+    library = installed_library(source, tmp_path, monkeypatch)
+    with pytest.raises(TypeError, match="depends on data"):
+        pliant.jit(lambda x: library.measure(x[x > 0]))(np.ones(3))
 
 
 class Opaque:
@@ -306,3 +400,16 @@ def test_type_in_a_module_that_the_trace_imports(tmp_path, monkeypatch):
 
     assert pliant.jit(f, "n", strict=True)(normal(3))
     assert "type" not in vars(sys.modules.pop("imported_in_a_trace"))
+
+
+def test_type_in_a_file_that_the_trace_loads(tmp_path):
+    (tmp_path / "loaded.py").write_text(f"kept = type\n{IS_INT}")
+    found = importlib.util.spec_from_file_location("loaded", tmp_path / "loaded.py")
+    module = importlib.util.module_from_spec(found)
+
+    def f(x):
+        found.loader.exec_module(module)
+        return module.check(x.size)
+
+    assert pliant.jit(f, "n", strict=True)(normal(3))
+    assert module.kept is type

@@ -74,7 +74,7 @@ def requirements_of(
 class Function:
     """A function to compile, whatever the types of its arguments.
 
-    The methods that take a session return None if it has pinned a size, which voids the trace.
+    The methods that take a session return None if the trace is void, as it is after a pin.
     """
 
     name: str
@@ -93,12 +93,12 @@ class Function:
             if (trace := self._trace(session, signature)) is None:
                 return None
             module = lower(trace.staged)  # Lowering too may add guards and pins.
-        return None if session.pins else (trace, self._compile(trace, module, session))
+        return None if session.is_void else (trace, self._compile(trace, module, session))
 
     def compile_trace(self, session: Session, trace: Trace) -> Compiled | None:
         """Compiles an earlier trace, without running the function again."""
         module = self.lower_again(session, trace)
-        return None if session.pins else self._compile(trace, module, session)
+        return None if session.is_void else self._compile(trace, module, session)
 
     def lower_again(self, session: Session, trace: Trace) -> Module:
         resume(session, trace.session)
@@ -141,11 +141,10 @@ class Function:
 
     def _trace(self, session: Session, signature: Signature) -> Trace | None:
         avals = signature.avals_in(session.scope)
-        sizes = [size for aval in avals for size in aval.shape]
-        with leaks.watching(session, self.stage, sizes, self.tree):
+        with leaks.watching(session, self.stage, self.tree):
             staged = self._stage(avals)
         leaks.pin_sizes_in_structure(session, staged.out_tree)
-        return None if session.pins else Trace(staged, signature, session)
+        return None if session.is_void else Trace(staged, signature, session)
 
     def _stage(self, avals: Sequence[Aval]) -> jax.stages.Traced:
         global _count

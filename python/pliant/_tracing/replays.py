@@ -70,7 +70,7 @@ class KeptJaxpr:
                 dims = [symbol(size) if isinstance(size, str) else size for size in new_sizes]
                 derived, layout = transform(jaxpr, *with_sizes(dims, replacements))
             kept = [KeptJaxpr(name, jaxpr, session, symbols, self.is_strict) for jaxpr in derived]
-            return None if session.pins else (kept, layout)
+            return None if session.is_void else (kept, layout)
 
         symbols = _with_symbols(self.symbols, [x for x in new_sizes if isinstance(x, str)])
         return self._attempts(name, symbols, sizes, answers).run(job, self.is_strict)
@@ -92,7 +92,7 @@ class KeptJaxpr:
                 jitted = jax.jit(lambda *args: jaxprs.run(jaxpr, *args[:count]), keep_unused=True)
                 staged = jitted.trace(*avals)
                 module = lower(staged)
-            if session.pins:
+            if session.is_void:
                 return None
             names = tuple(f"args[{place}]" for place in range(len(avals)))
             function = Function(self.name, jitted.trace, jax.tree.structure((names, {})), options)

@@ -37,7 +37,7 @@ from pliant._tracing.shapes import Signature
 _REPORT = "if the function ought to work at every size, please report this"
 
 Result = TypeVar("Result")
-# One attempt, which runs the session. It returns None if the session has pinned a size.
+# One attempt, which runs the session. It returns None if the session's trace is void.
 Job = Callable[[Session, Signature], Result | None]
 
 
@@ -73,7 +73,10 @@ class Attempts:
         while True:
             session = Session(self._signature.rules, self._values, self._hints)
             result, error = self._attempt(job, session)
-            if session.pins:
+            if session.tested_lines:  # The pins may be those of a wrong branch.
+                lines = self._hints.tested_lines | session.tested_lines
+                self._hints = dataclasses.replace(self._hints, tested_lines=lines)
+            elif session.pins:
                 self.pin(session.pins)
             elif error is not None:
                 self._leave_less_open(error, session)
@@ -97,7 +100,7 @@ class Attempts:
             raise
         except Exception as error:
             compatibility.check(error)
-            if has_symbols and not session.pins and compatibility.is_fault(error):
+            if has_symbols and not session.is_void and compatibility.is_fault(error):
                 error.add_note(f"This error began in Pliant's own code: {_REPORT}.")
                 raise
             return None, error

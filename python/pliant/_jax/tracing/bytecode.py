@@ -1,20 +1,15 @@
 """Reads the user's bytecode, to learn what a running function does with a size.
 
-`is False` calls no method, so a symbolic `bool` cannot answer it. Where that test may be coming, a
-comparison of data-dependent sizes must give a real `bool` instead, which costs a guess:
-
-    def flip(x, is_many):
-        return -x if is_many is False else x
-
-    flip(x, kept.size > 3)              # The result is passed on, so it is a guess.
-    jnp.where(kept.size > 3, x, -x)     # Only JAX sees the result, so it stays symbolic.
-
-In a program that has no such test, every comparison stays symbolic.
+jnp.where(kept.size > 3, x, -x)     # Only JAX sees the result of the comparison.
+flip(x, kept.size > 3)              # The result is passed on.
+-x if is_many is False else x       # This tests a `bool` by its identity.
 """
 
+import bisect
 import dis
 import functools
-from collections.abc import Iterable, Sequence
+import inspect
+from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -26,6 +21,9 @@ Instructions = Sequence[dis.Instruction]
 _TAKING_ARRAYS = ("jax.numpy", "jax.lax", "jax._src.numpy", "jax._src.lax")
 # These instructions prepare a call, and have the same place in the source as the call.
 _BEFORE_A_CALL = ("PRECALL", "KW_NAMES", "LOAD_CONST")
+# These only ask whether a value is true.
+_BRANCHES = ("POP_JUMP", "TO_BOOL", "UNARY_NOT")
+_VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
 
 
 def is_calling_a_cache(frame: FrameType) -> bool:
@@ -33,32 +31,62 @@ def is_calling_a_cache(frame: FrameType) -> bool:
     return type(_callee(frame, *_running(frame))) is CACHE
 
 
-def may_be_tested_by_identity(frame: FrameType, program: Iterable[CodeType]) -> bool:
-    """Whether the result of the frame's current operation may reach `is True` or `is False`."""
-    has_test = any(map(_has_identity_test, (frame.f_code, *program)))
-    return has_test and _is_passed_on(frame, *_running(frame))
+def is_passed_on(frame: FrameType) -> bool:
+    """Whether the result of the frame's current operation may reach code that is not JAX's."""
+    return _is_passed_on(frame, *_running(frame))
 
 
-@functools.lru_cache(1024)
-def _has_identity_test(code: CodeType) -> bool:
-    """Finds `x is False`, `False is x` and `case False`, in nested functions too."""
-    steps = [*dis.get_instructions(code)] if dis.opmap["IS_OP"] in code.co_code[::2] else []
-    operands = (x for i, op in enumerate(steps) if op.opname == "IS_OP" for x in steps[i - 2 : i])
-    nested = (constant for constant in code.co_consts if type(constant) is CodeType)
-    return any(type(x.argval) is bool for x in operands) or any(map(_has_identity_test, nested))
+def has_identity_test(frame: FrameType) -> bool:
+    """Finds `x is False`, `False is x`, `case False`, and `x is name` if that name has a `bool`."""
+    return any(
+        operand is None or type(_value_of(frame, *operand)) is bool
+        for operand in _operands_of_is(frame.f_code)
+    )
+
+
+@functools.lru_cache(4096)
+def _operands_of_is(code: CodeType) -> list[list[str] | None]:
+    """For each `is`, None if an operand is surely a `bool`, or the dotted name on its right."""
+
+    def operands(steps: Instructions, place: int) -> Iterator[list[str] | None]:
+        left = (step for step in steps[:place] if _span(step)[0] == _span(steps[place])[0])
+        constants = (x.argval for x in (*left, *steps[place - 2 : place]) if "CONST" in x.opname)
+        if bool in map(type, constants) or steps[place - 1].opname == "COMPARE_OP":
+            yield None
+        first = next(i for i in reversed(range(place)) if steps[i].opname != "LOAD_ATTR")
+        if steps[first].opname.startswith(_VARIABLES):
+            yield [_names(step)[-1] for step in steps[first:place]]
+
+    steps = _instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else []
+    return [x for i, step in enumerate(steps) if step.opname == "IS_OP" for x in operands(steps, i)]
+
+
+def _value_of(frame: FrameType, variable: str, *attributes: str) -> object:
+    """What a dotted name holds now, found without running any property."""
+    value = frame.f_locals.get(variable, frame.f_globals.get(variable))
+    for name in attributes:
+        value = inspect.getattr_static(value, name, None)
+    return value
+
+
+@functools.lru_cache(256)
+def _instructions(code: CodeType) -> Instructions:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _running(frame: FrameType) -> tuple[Instructions, int]:
     """Returns the frame's instructions, and the place of the current one."""
-    steps = [*dis.get_instructions(frame.f_code)]
-    return steps, sum(step.offset <= frame.f_lasti for step in steps) - 1
+    steps = _instructions(frame.f_code)
+    return steps, bisect.bisect(steps, frame.f_lasti, key=lambda step: step.offset) - 1
 
 
 def _is_passed_on(frame: FrameType, steps: Instructions, place: int) -> bool:
-    """False only if the result of this instruction surely ends in `~` or in a call of JAX.
+    """False only if the result of this instruction surely ends in a branch, `~` or a call of JAX.
 
     On the way there, it may go through local variables and operators such as `&`.
     """
+    if steps[place + 1].opname.startswith(_BRANCHES) and len(_names(steps[place])) == 1:
+        return False
     if (store := steps[place + 1]).opname == "STORE_FAST" and "LOAD" not in steps[place].opname:
         return any(
             i < place or _names(step)[0] != store.argval or _is_passed_on(frame, steps, i)

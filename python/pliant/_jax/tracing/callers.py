@@ -45,7 +45,6 @@ _FORWARDERS = (
     "reprlib",
     "typing",
 )
-NOT_USERS = frozenset((*_JAX, *_FORWARDERS))
 # So do these methods of the array types in these modules.
 _PROTOCOLS = ("__eq__", "__ne__", "__hash__")
 _TYPE_MODULES = ("jax._src.core", "pliant._jax.tracing.numbers.avals")
@@ -78,11 +77,16 @@ def is_users(module: str) -> bool:
 
 
 @functools.cache
+def is_watched(module: str) -> bool:
+    """Whether the module is part of the user's program or of a library, and not of Python."""
+    return is_users(module) and module.partition(".")[0] not in sys.stdlib_module_names
+
+
+@functools.cache
 def is_own(module: str) -> bool:
     """Whether the module is part of the user's program, and not of Python or a library."""
     path = str(getattr(sys.modules.get(module), "__file__", ""))
-    is_installed = "-packages" in path or module.partition(".")[0] in sys.stdlib_module_names
-    return is_users(module) and not is_installed
+    return is_watched(module) and "-packages" not in path
 
 
 def find_caller() -> tuple[Caller, FrameType]:

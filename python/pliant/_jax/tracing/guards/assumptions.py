@@ -108,6 +108,8 @@ class RetryHints:
     equal: frozenset[str] = frozenset()
     # At these locations it is told that data-dependent sizes are equal, and the program checks.
     equal_at: frozenset[Location] = frozenset()
+    # On these lines, a comparison of data-dependent sizes gives a real `bool`, which is a guess.
+    tested_lines: frozenset[str] = frozenset()
     guard_extrema: bool = False  # whether to guard `min` and `max` rather than keep them symbolic
     allow_zero: bool = False  # whether the symbols may be 0, for a program that cannot trace again
     answers: tuple[tuple[str, bool], ...] = ()  # to questions about data-dependent sizes

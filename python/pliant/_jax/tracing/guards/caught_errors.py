@@ -19,7 +19,7 @@ from typing import Any
 from jax._src import core
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.callers import entry_of, is_own, module_of
+from pliant._jax.tracing.callers import entry_of, is_watched, module_of
 from pliant._jax.tracing.expressions import Dim, depends_on_data
 from pliant._jax.tracing.guards.session import OpenCall, Session, current
 
@@ -61,16 +61,16 @@ def note_unequal(session: Session, frame: FrameType, a: Dim, b: Dim) -> None:
 
 def pin_for_caught_errors(session: Session) -> None:
     """Call this once the function has returned, when every error must have been caught."""
-    # A library may ask for a number, and handle a traced value correctly if it gets none. A handler
-    # in the user's own code would give its fallback where eager JAX gives a result, so that raises.
+    # A handler would give its fallback where eager JAX gives a result, so a refusal is raised
+    # again. Only Python's own modules, such as `logging`, may catch it.
     for refusal, asker in session.refusals:
         caught_in = refusal.__traceback__  # C code that catches it leaves none.
-        if is_own(asker) or (caught_in and is_own(module_of(caught_in.tb_frame))):
+        if is_watched(asker) or (caught_in and is_watched(module_of(caught_in.tb_frame))):
             raise TypeError(*refusal.args)
     _forget_returned(session)
     for entry, call in [*session.open_calls.items()]:
-        is_own_call = entry.f_back is not None and is_own(module_of(entry.f_back))
-        is_refused = is_own_call and not any(depends_on_data(a - b) for a, b in call.unequal)
+        is_watched_call = entry.f_back is not None and is_watched(module_of(entry.f_back))
+        is_refused = is_watched_call and not any(depends_on_data(a - b) for a, b in call.unequal)
         for a, b in call.unequal:
             if depends_on_data(a - b):
                 session.guard_unequal(a, b, call.line)

@@ -15,7 +15,7 @@ import dataclasses
 import itertools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from types import CodeType, FrameType, MappingProxyType
+from types import FrameType, MappingProxyType
 from typing import Any
 
 import jax
@@ -116,7 +116,8 @@ class Session:
         self.open_calls: dict[FrameType, OpenCall] = {}
         # The errors raised for pins of data-dependent sizes, each with the module that asked.
         self.refusals: list[tuple[TypeError, str]] = []
-        self.own_code: list[CodeType] = []  # of the user's functions that the trace may run
+        # The lines whose symbolic `bool`s may have met `is True` or `is False`.
+        self.tested_lines: set[str] = set()
         self.notes: dict[object, Any] = {}  # Hooks keep their own state here.
         self._contexts = contextlib.ExitStack()
 
@@ -135,6 +136,11 @@ class Session:
             self.notes.clear()
             self.open_calls.clear()
             self.refusals.clear()
+
+    @property
+    def is_void(self) -> bool:
+        """Whether the trace must be thrown away, and the function traced again."""
+        return bool(self.pins or self.tested_lines)
 
     def forget_traces(self) -> None:
         """Makes JAX's caches miss on every function that it has traced so far."""

@@ -6,14 +6,13 @@ except TypeError:    `guards.caught_errors` pins the sizes that may have caused 
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 from jax.experimental import io_callback
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.expressions import Dim, is_symbolic
 from pliant._jax.tracing.guards import caught_errors
 from pliant._jax.tracing.guards.session import Session, current
 from pliant._jax.tracing.leaks import shadowing, stored_sizes
@@ -22,20 +21,12 @@ _CALLBACKS = "the functions that the program will call"
 
 
 @contextlib.contextmanager
-def watching(
-    session: Session, function: object, sizes: Sequence[Dim] = (), arguments: Any = None
-) -> Iterator[None]:
-    """Wraps the tracing of `function`, given the sizes and the `PyTreeDef` of its arguments."""
-    functions = stored_sizes.own_functions(function)
-    if arguments is not None:  # They may bring functions, and classes with methods.
-        functions += stored_sizes.own_functions([*_nodes_of(arguments)])
-    session.own_code = [x.__code__ for x in functions]
-    for code in (x.__code__ for x in functions if shadowing.has_alias_of_type(x)):
-        line = f"{code.co_filename}:{code.co_firstlineno}"
-        for size in filter(is_symbolic, sizes):
-            session.pin(size, "`type` has another name", "use `isinstance`", line)
+def watching(session: Session, function: object, arguments: Any = None) -> Iterator[None]:
+    """Wraps the tracing of `function`, given the `PyTreeDef` of its arguments."""
+    # The arguments may bring functions, and classes with methods.
+    nodes = () if arguments is None else _nodes_of(arguments)
     try:
-        with shadowing.installed(functions):
+        with shadowing.installed(function, *nodes):
             yield
         caught_errors.pin_for_caught_errors(session)
         callbacks = session.notes.pop(_CALLBACKS, [])

@@ -1,9 +1,16 @@
-"""Shadows a few built-ins with globals of the user's modules during a trace.
+"""Shadows `type` and `print` during a trace.
 
 `type(x.shape[0]) is int` calls no method of the size, so only `type` itself can see the question.
 `print(x.shape)` shows `(n,)` without a pin, but text that is printed to a file can be read again,
-so only `print` can tell whether a pin is needed. `eval` and `exec` are shadowed to pass these
-two on to the code that they run.
+so only `print` can tell whether a pin is needed.
+
+`print` is replaced in the table of built-ins. JAX and Python's own modules must keep the real
+`type`, which they call very often. So that shadow goes to each place where other code finds it:
+
+    type(n)                     the globals of each module, and of the functions that are found
+    kind_of(n)                  the variables, defaults, tables and attributes that are found
+    builtins.type(n)            the attributes of the module `builtins`
+    eval("type(n)", {"n": n})   the globals that `eval` and `exec` are given
 
 For any other argument a shadow does what the built-in does, so it is safe for all threads to see.
 """
@@ -12,17 +19,20 @@ import __future__
 
 import builtins
 import contextlib
+import functools
 import gc
-import importlib
+import io
+import itertools
+import operator
 import sys
 import threading
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pliant._jax.tracing import hooks
-from pliant._jax.tracing.callers import NOT_USERS
-from pliant._jax.tracing.leaks.stored_sizes import names_in, parts_of
+from pliant._jax.tracing.callers import is_watched, module_of
+from pliant._jax.tracing.guards.session import is_tracing
+from pliant._jax.tracing.leaks.search import module_of_function, names_in, near
 from pliant._jax.tracing.numbers.proxy import Proxy
 
 
@@ -62,97 +72,183 @@ class _LikeType(type):
 _type = type.__new__(_LikeType, "type", (type,), {"__module__": "builtins"})
 
 
-def _print(*values: object, **options: Any) -> None:
-    """Prints a size as its symbol on the standard streams. For any other file it pins."""
-    is_shown = options.get("file") in (None, sys.stdout, sys.stderr)
+def _print(original: Any, /, *values: object, **options: Any) -> None:
+    """Prints a size as its symbol on the standard streams. For a file or a `StringIO` it pins."""
+    file = sys.stdout if options.get("file") is None else options["file"]
+    is_shown = file in (sys.stdout, sys.stderr) and type(file) is not io.StringIO
     with contextlib.nullcontext() if is_shown else Proxy.text_as_numbers():
-        builtins.print(*values, **options)
+        original(*values, **options)
 
 
-def _eval(source: Any, /, globals: Any = None, locals: Any = None) -> Any:
-    return builtins.eval(source, *_namespaces(sys._getframe(1), globals, locals))
+class _Builtins(types.ModuleType):
+    """The class of the module `builtins`. Python looks plain names up without asking it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        return _type if value is type and is_watched(module_of(sys._getframe(1))) else value
 
 
-def _exec(source: Any, /, globals: Any = None, locals: Any = None, **options: Any) -> None:
+def _eval(original: Any, source: Any, /, globals: Any = None, locals: Any = None) -> Any:
+    return original(source, *_namespaces(sys._getframe(1), globals, locals))
+
+
+def _exec(
+    original: Any, source: Any, /, globals: Any = None, locals: Any = None, **options: Any
+) -> None:
     caller = sys._getframe(1)
     if isinstance(source, (str, bytes)):  # Text inherits the caller's `from __future__`.
         future = caller.f_code.co_flags & __future__.annotations.compiler_flag
         source = compile(source, "<string>", "exec", future)
-    builtins.exec(source, *_namespaces(caller, globals, locals), **options)
+    original(source, *_namespaces(caller, globals, locals), **options)
+    # A new module gets the shadow once its own code has run, as that could keep it for good.
+    if "importlib" in module_of(caller) and globals:
+        _shadow_for_run(globals)
 
 
 def _namespaces(caller: types.FrameType, globals: Any, locals: Any) -> tuple[Any, Any]:
-    """Passes the shadows on to the globals of `eval` or `exec`, unless they restrict the built-ins.
+    """Completes the arguments of `eval` or `exec`, and passes the shadow of `type` on to them.
 
-    New globals get them as built-ins, since the caller may go on to list what `exec` has defined.
+    New globals get it as a built-in, since the caller may go on to list what `exec` has defined.
     """
     if globals is None:
+        own = caller.f_locals
         # From Python 3.13 on, `f_locals` writes through to the variables, which `exec` must not.
-        own = caller.f_locals if isinstance(caller.f_locals, dict) else dict(caller.f_locals)
+        if type(own).__name__ == "FrameLocalsProxy":
+            own = dict(own)
         return caller.f_globals, own if locals is None else locals
-    if globals.setdefault("__builtins__", vars(builtins) | _SHADOWS) in (builtins, vars(builtins)):
-        _shadow_in(globals)
+    if isinstance(globals, dict):
+        inherited = caller.f_builtins
+        is_shadowed = is_tracing() and is_watched(module_of(caller))
+        if "__builtins__" not in globals:
+            has_type = is_shadowed and inherited.get("type") is type
+            globals["__builtins__"] = inherited | {"type": _type} if has_type else inherited
+        if is_shadowed:
+            _shadow_for_run(globals, locals)
     return globals, locals
 
 
-_SHADOWS = {"type": _type, "print": _print, "eval": _eval, "exec": _exec}
-_UNWATCHED = sys.stdlib_module_names | NOT_USERS
+_WRAPPERS: dict[str, Any] = {"print": _print, "eval": _eval, "exec": _exec}
+_BUILTINS = vars(builtins)
+_ABSENT = object()
 # Most loaded modules are unwatched. Skipping those by one set difference halves the time to scan.
-_KNOWN_UNWATCHED = {name for name in [*sys.modules] if name.partition(".")[0] in _UNWATCHED}
-_lock = threading.Lock()
-_shadowed: list[tuple[dict[str, Any], str]] = []
+_KNOWN_UNWATCHED = {name for name in [*sys.modules] if not is_watched(name)}
+_lock = threading.RLock()
 _traces = 0
+# These record each change with its place, its new value and its old value.
+_changed_items: list[tuple[dict[str, Any], str, object, object]] = []
+_changed_attributes: list[tuple[object, str, object, object]] = []
 
 
-def has_alias_of_type(function: types.FunctionType) -> bool:
-    """Whether the function may reach the real `type`, as `builtins.type` or by another name."""
-    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
-    named = [*parts_of(function), *defaults, *gc.get_referents(*function.__closure__ or ())]
-    return {"builtins", "type"} <= {*function.__code__.co_names} or any(x is type for x in named)
+def _set_item(table: dict[str, Any], name: str, value: object) -> None:
+    _changed_items.append((table, name, value, table[name]))
+    table[name] = value
 
 
-def _shadow_in(namespace: dict[str, Any], names: Iterable[str] = ("type", "print")) -> None:
+def _set_attribute(owner: object, name: str, value: object) -> None:
+    _changed_attributes.append((owner, name, value, getattr(owner, name)))
+    setattr(owner, name, value)
+
+
+def _restore() -> None:
+    """Takes each change back, unless the traced code has put something else in its place."""
+    while _changed_items:
+        table, name, value, old = _changed_items.pop()
+        if table.get(name) is not value:
+            continue
+        if old is _ABSENT:
+            del table[name]
+        else:
+            table[name] = old
+    while _changed_attributes:
+        owner, name, value, old = _changed_attributes.pop()
+        with contextlib.suppress(ValueError):  # The variable of a cell may have been deleted.
+            if getattr(owner, name) is value:
+                setattr(owner, name, old)
+
+
+def _shadow_in(namespace: dict[str, Any]) -> None:
+    """Shadows the built-in `type` for these globals, unless a sandbox lacks or replaces it."""
+    table = namespace.get("__builtins__")
+    is_real = table is builtins or (isinstance(table, dict) and table.get("type") is type)
+    if is_real and "type" not in namespace:
+        namespace["type"] = _type
+        _changed_items.append((namespace, "type", _type, _ABSENT))
+
+
+def _shadow_aliases(table: dict[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        if table.get(name) is type and table is not _BUILTINS:
+            _set_item(table, name, _type)
+
+
+def _shadow_for_run(globals: dict[str, Any], locals: object = None) -> None:
     with _lock:
-        for name in names:
-            if _traces > 0 and name not in namespace:
-                namespace[name] = _SHADOWS[name]
-                _shadowed.append((namespace, name))
+        if _traces > 0 and is_watched(str(globals.get("__name__"))):
+            _shadow_in(globals)
+            for table in (globals, locals):
+                if isinstance(table, dict):
+                    _shadow_aliases(table, ["type"])
 
 
-def _shadow_in_module(name: str) -> None:
-    module = sys.modules.get(name)
-    is_watched = name.partition(".")[0] not in _UNWATCHED and type(module) is types.ModuleType
-    if is_watched and "__builtins__" in vars(module):
-        _shadow_in(vars(module))
+def _has_type(values: Iterable[object]) -> bool:
+    return any(map(operator.is_, values, itertools.repeat(type)))
+
+
+def _shadow_held_by(holder: Any) -> None:
+    """Puts the shadow wherever this object holds `type`, if that place can be changed."""
+    kind = type(holder)
+    if kind is types.FunctionType:
+        if is_watched(module_of_function(holder)):
+            _shadow_for_function(holder)
+    elif kind is dict:
+        _shadow_aliases(holder, _names_of_type(holder))
+    elif issubclass(kind, type):
+        # A metaclass may refuse the change, as that of an enum does.
+        if kind.__setattr__ is type.__setattr__ and is_watched(str(holder.__module__)):
+            for name in _names_of_type(vars(holder)):
+                _set_attribute(holder, name, _type)
+    elif is_watched(str(kind.__module__)) and _has_type(gc.get_referents(holder)):
+        _shadow_held_by(getattr(holder, "__dict__", None))
+
+
+def _shadow_for_function(function: types.FunctionType) -> None:
+    _shadow_in(function.__globals__)  # They are no module's, if `exec` has defined the function.
+    _shadow_aliases(function.__globals__, names_in(function.__code__))
+    _shadow_held_by(function.__kwdefaults__)
+    if _has_type(defaults := function.__defaults__ or ()):
+        _set_attribute(function, "__defaults__", tuple(_type if x is type else x for x in defaults))
+    for cell in function.__closure__ or ():
+        if _has_type(gc.get_referents(cell)):
+            _set_attribute(cell, "cell_contents", _type)
+
+
+def _names_of_type(table: Mapping[Any, object]) -> list[str]:
+    """Leaves out special names, such as the `__origin__` that `typing` compares with `type`."""
+    items = [*table.items()] if _has_type([*table.values()]) else []
+    return [name for name, x in items if x is type and type(name) is str and name[:2] != "__"]
 
 
 @contextlib.contextmanager
-def installed(functions: Iterable[types.FunctionType]) -> Iterator[None]:
-    """Shadows the built-ins in all modules but Python's and JAX's, and for these functions."""
+def installed(*roots: object) -> Iterator[None]:
+    """Shadows the built-ins in all watched modules, and in the objects that `roots` lead to."""
     global _traces
-    with _lock:
-        _traces += 1
+    holders = near(*roots)
+    modules = (sys.modules.get(x) for x in sys.modules.keys() - _KNOWN_UNWATCHED if is_watched(x))
     try:
-        for name in sys.modules.keys() - _KNOWN_UNWATCHED:
-            _shadow_in_module(name)
-        for function in functions:
-            # These may not be a module's globals, if `exec` has defined the function. Only code
-            # that names `eval` or `exec` gets them, as they could hide a package's own module.
-            runners = {"eval", "exec"}.intersection(names_in(function.__code__))
-            _shadow_in(function.__globals__, ["type", "print", *runners])
+        with _lock:
+            _traces += 1
+            if _traces == 1:
+                for name, wrapper in _WRAPPERS.items():
+                    _set_item(_BUILTINS, name, functools.partial(wrapper, _BUILTINS[name]))
+                _set_attribute(builtins, "__class__", _Builtins)
+            for module in modules:
+                if type(module) is types.ModuleType:
+                    _shadow_in(vars(module))
+            for holder in holders:
+                _shadow_held_by(holder)
         yield
     finally:
         with _lock:
             _traces -= 1
-            while _traces == 0 and _shadowed:
-                namespace, name = _shadowed.pop()
-                if namespace.get(name) is _SHADOWS[name]:
-                    del namespace[name]
-
-
-@hooks.instead_of(importlib._bootstrap._load_unlocked)  # type: ignore[attr-defined]
-def _shadow_in_new_module(original: Any, spec: Any) -> Any:
-    """Covers a module that is first imported during the trace, once its own code has run."""
-    module = original(spec)
-    _shadow_in_module(spec.name)
-    return module
+            if _traces == 0:
+                _restore()

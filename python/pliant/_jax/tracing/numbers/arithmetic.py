@@ -12,6 +12,7 @@ Where Python would raise an error or NumPy would overflow, a guard keeps those s
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ import jax
 import numpy as np
 from jax._src import core, dtypes
 
-from pliant._jax.tracing.callers import Caller, find_caller
+from pliant._jax.tracing.callers import Caller, caller_from, find_caller, outside
 from pliant._jax.tracing.expressions import (
     Dim,
     depends_on_data,
@@ -67,6 +68,7 @@ OPERATORS: dict[str, tuple[Callable[..., Any], np.ufunc]] = {
     "round": (round, np.rint),
 }
 _UFUNCS = dict(OPERATORS.values())
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 # How to compute each ufunc on sizes, by its name.
 _ON_SIZES: dict[str, Callable[..., Dim]] = {
@@ -138,7 +140,19 @@ def on_values(function: Callable[..., Any], *operands: Any) -> Any:
         array = getattr(jax.numpy, function.__name__)(*operands)
         return array if len(operands) > 1 else array.astype(int)
     _check_integers(name, operands)
-    return getattr(jax.numpy, name)(*operands)
+    result = getattr(jax.numpy, name)(*operands)
+    if name in _COMPARISONS and result.shape == ():
+        return _as_condition(result, function(*map(_example_of, operands)))
+    return result
+
+
+def _as_condition(holds: jax.Array, example: Any) -> Any:
+    """Turns a comparison of floats into one of sizes, which acts as the example's type does."""
+    caller, frame = caller_from(outside(sys._getframe(), __package__))
+    if caller is not Caller.USER:
+        return holds
+    count: Any = core.canonicalize_dim(holds.astype(int))
+    return count._compare(operator.ge, 1 if type(example) is bool else np.int64(1), caller, frame)
 
 
 def _check_integers(name: str, operands: Sequence[Any]) -> None:

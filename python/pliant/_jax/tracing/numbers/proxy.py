@@ -172,7 +172,7 @@ class Proxy:
         try:
             yield
         finally:
-            del notes[_AS_TEXT]
+            notes.pop(_AS_TEXT, None)  # The file's `write` may have printed too.
 
     def _text(self, write: Callable[[Any], str], asker: tuple[Caller, FrameType]) -> str:
         """Gives the value's text, with a pin, if the user's code may read it; else the symbols."""

@@ -22,7 +22,6 @@ from jax._src.export.shape_poly import _DimExpr
 from jax._src.numpy import einsum
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.bytecode import may_be_tested_by_identity
 from pliant._jax.tracing.callers import Caller, find_caller, module_of, user_line
 from pliant._jax.tracing.expressions import (
     Dim,
@@ -34,7 +33,7 @@ from pliant._jax.tracing.expressions import (
     symbols_of,
     text_of,
 )
-from pliant._jax.tracing.guards import caught_errors, comparisons
+from pliant._jax.tracing.guards import caught_errors, comparisons, identity_tests
 from pliant._jax.tracing.guards.bounds import TOO_LARGE, fits
 from pliant._jax.tracing.guards.comparisons import Question
 from pliant._jax.tracing.guards.session import Scope, Session, current
@@ -197,9 +196,7 @@ class Size(Arithmetic, _DimExpr):
             return NotImplemented
         is_numpys = caller is Caller.USER and (_is_numpys(self) or _is_numpys(other))
         if type(answer) is Question:
-            condition = Condition(answer, np.True_ if is_numpys else True)
-            is_guessed = not is_numpys and may_be_tested_by_identity(frame, session.own_code)
-            return bool(condition) if is_guessed else condition
+            return Condition(answer, np.True_ if is_numpys else True)._or_guess(frame)
         return np.bool_(answer) if is_numpys else answer
 
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
@@ -335,11 +332,9 @@ def _logical(name: str, test: Callable[[Dim], Question]) -> Callable[..., Any]:
         if not isinstance(other, (Condition, bool, np.bool_)):
             return getattr(Arithmetic, f"__{name}__")(self, other)
         count = self.as_int() + (other.as_int() if isinstance(other, Condition) else int(other))
-        return (
-            Condition(test(count), self._example)
-            if is_symbolic(count)
-            else self._holds(test(count))
-        )
+        if not is_symbolic(count):
+            return self._holds(test(count))
+        return Condition(test(count), self._example)._or_guess(find_caller()[1])
 
     return apply
 
@@ -347,7 +342,7 @@ def _logical(name: str, test: Callable[[Dim], Question]) -> Callable[..., Any]:
 class Condition(TypedSize):
     """The `bool` from comparing a data-dependent size. As a size it is 0 or 1."""
 
-    __slots__ = ("_question",)
+    __slots__ = ("__weakref__", "_question")
 
     def __init__(self, question: Question, example: Any) -> None:
         difference, scope = question.lhs - question.rhs, current().scope
@@ -361,6 +356,13 @@ class Condition(TypedSize):
             holds = extremum("min", extremum("max", difference + 1, 0), 1)
         super().__init__(1 - holds if question.is_negated else holds, example)
         self._question = question
+
+    def _or_guess(self, frame: FrameType) -> "Condition | bool":
+        """Gives a real `bool` if the frame's operation may lead to `is True` or `is False`."""
+        is_guessed = self._example is True and identity_tests.must_be_guessed(
+            current(), self, frame
+        )
+        return bool(self) if is_guessed else self
 
     def _holds(self, question: Question) -> Any:
         test = operator.eq if question.relation == "==" else operator.ge
