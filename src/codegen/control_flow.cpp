@@ -83,6 +83,21 @@ void emit_if_else(llvm::IRBuilder<>& builder, Value* condition, EmitBody then, E
   fill(builder, no, otherwise, after);
 }
 
+void emit_switch(llvm::IRBuilder<>& builder, Value* index, size_t count,
+                 llvm::function_ref<void(size_t)> body) {
+  BasicBlock* after = new_block(builder);
+  llvm::SwitchInst* jump = builder.CreateSwitch(index, after);
+  for (size_t i = 0; i < count; ++i) {
+    BasicBlock* branch = new_block(builder);
+    if (i + 1 == count) {
+      jump->setDefaultDest(branch);
+    } else {
+      jump->addCase(builder.getInt32(i), branch);
+    }
+    fill(builder, branch, [&] { body(i); }, after);
+  }
+}
+
 void emit_for(llvm::IRBuilder<>& builder, Value* end, Value* step,
               llvm::function_ref<void(Value*)> body) {
   emit_nonempty_range(builder, builder.getInt64(0), end, step, body);

@@ -27,6 +27,10 @@ void emit_if_unlikely(llvm::IRBuilder<>& builder, llvm::Value* condition, EmitBo
 void emit_if_else(llvm::IRBuilder<>& builder, llvm::Value* condition, EmitBody then,
                   EmitBody otherwise);
 
+/// Runs the branch that the i32 `index` picks, or the last of the `count` if it is out of range.
+void emit_switch(llvm::IRBuilder<>& builder, llvm::Value* index, size_t count,
+                 llvm::function_ref<void(size_t branch)> body);
+
 /// Runs `body` for 0, `step`, `2 * step` and so on below `end`, which must be positive.
 void emit_for(llvm::IRBuilder<>& builder, llvm::Value* end, llvm::Value* step,
               llvm::function_ref<void(llvm::Value* index)> body);

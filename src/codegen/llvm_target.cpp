@@ -40,7 +40,8 @@ void register_architecture(const llvm::Triple& triple) {
 
 }  // namespace
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target,
+                                                  const std::string& more_features) {
   // Only the architectures in use are registered, so that the code of the others is never paged in.
   // LLVM's registry has no lock of its own.
   static std::mutex registry;
@@ -58,8 +59,8 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   // AArch64's small code model addresses constants by page, so code could not move within a page.
   return std::unique_ptr<llvm::TargetMachine>(architecture->createTargetMachine(
-      triple, features.llvm_cpu, features.llvm_features, options, llvm::Reloc::PIC_,
-      triple.isAArch64() ? llvm::CodeModel::Tiny : llvm::CodeModel::Small,
+      triple, features.llvm_cpu, std::string(features.llvm_features) + more_features, options,
+      llvm::Reloc::PIC_, triple.isAArch64() ? llvm::CodeModel::Tiny : llvm::CodeModel::Small,
       static_cast<llvm::CodeGenOptLevel>(target.optimization_level)));
 }
 

@@ -15,8 +15,10 @@ class PassManager;
 /// What all back ends ask of LLVM, beside its builder.
 namespace pliant::codegen {
 
-/// It never fuses a multiply with an add that the IR keeps apart.
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target);
+/// It never fuses a multiply with an add that the IR keeps apart. `more_features` is in LLVM's
+/// form, with a comma first.
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target,
+                                                  const std::string& more_features = "");
 
 /// Adds the few passes that emitted IR needs before instruction selection. They promote variables
 /// to registers, and tidy up.

@@ -22,8 +22,8 @@ class Lowering {
 
   /// The steps for a Fusion, a Dot, a Chain, an ArgSort or a Compact.
   virtual program::Steps lower(const Task& task) = 0;
-  /// One launch that runs many iterations of a While, if that pays. It is repeated while the
-  /// loop's predicate holds.
+  /// One launch that runs many iterations of a While, if that pays. If it `is_fused_loop`, it
+  /// is repeated while the loop's predicate holds. Otherwise it runs the whole loop.
   virtual std::optional<program::Launch> fuse_loop(const Task& loop) = 0;
   /// Marks the step of a While as one whose iterations run in parallel, if they can.
   virtual void parallelize(const Task& loop, program::While& step) = 0;

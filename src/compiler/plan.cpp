@@ -19,6 +19,7 @@ namespace {
 using ir::OpCode;
 using program::Address;
 using program::Steps;
+using Action = decltype(program::Step::action);
 
 /// Turns tasks into steps.
 class StepWriter {
@@ -51,7 +52,7 @@ class StepWriter {
 
  private:
   /// For a task that is the same on every back end.
-  decltype(program::Step::action) action_of(const Task& task) {
+  Action action_of(const Task& task) {
     if (task.op == nullptr) return copy(task);
     switch (task.op->code) {
       case OpCode::While:
@@ -122,9 +123,10 @@ class StepWriter {
             .appends = task.op->integer("append") != 0};
   }
 
-  program::While loop(const Task& task) {
+  Action loop(const Task& task) {
     program::While loop;
     if (std::optional<program::Launch> launch = lowering_->fuse_loop(task)) {
+      if (!launch->is_fused_loop) return *std::move(launch);
       loop.condition.push_back({*std::move(launch), task.source_lines()});
       loop.predicate = tables_.address(task.operands[0]);
     } else {

@@ -45,12 +45,20 @@ bool divides_index(const Value* value) {
 }
 
 /// The first reduced axis that is long enough to cut, unless a kept axis comes before it. Threads
-/// can share that one already.
+/// can share that one already, but for a few rows that may be long, or any that certainly are.
 std::optional<int64_t> axis_to_split(const Op& reduce, const shape::Facts& facts,
                                      const DeviceTraits& device) {
   const Shape& shape = reduce.operands[0]->shape();
+  const bool rows_are_too_few =
+      device.few_rows > 0 &&
+      (facts.prove_at_most(element_count(reduce.result()->shape()), device.few_rows) ||
+       facts.prove_at_most(2 * kLeastParts * device.part_elements,
+                           element_count(pick(shape, reduce.axes("axes")))));
   for (const int64_t axis : long_axes(shape)) {
-    if (!contains(reduce.axes("axes"), axis)) break;
+    if (!contains(reduce.axes("axes"), axis)) {
+      if (rows_are_too_few) continue;
+      break;
+    }
     if (!facts.prove_at_most(shape[axis], device.part_lanes - 1)) return axis;
   }
   return std::nullopt;
@@ -65,7 +73,10 @@ Blocks parts_of(const Op& reduce, int64_t axis, int64_t results, const DeviceTra
   // Long parts always end in some padding. Otherwise a length that they divide would lose its Pad,
   // and so need another kernel.
   const Size covered = shape[axis] + (longest.constant() >= kLongPart ? 1 : 0);
-  const Size count = ceildiv(covered, longest);
+  Size count = ceildiv(covered, longest);
+  if (device.most_parts > 0)
+    count =
+        min(count, std::clamp<int64_t>(device.enough_work_items / results, 1, device.most_parts));
   const int64_t unit = axis == long_axes(shape).back() ? device.part_lanes : 1;
   return {count, ceildiv(covered, max(count, 1) * unit) * unit};
 }
@@ -94,7 +105,12 @@ Value* split(Builder& builder, const Op& reduce, const DeviceTraits& device) {
   Axes within = reduce.axes("axes");
   for (int64_t& other : within) other += other >= *axis ? 1 : 0;
   Value* partial = builder.reduce(*monoid, parts, identity, within);
-  const int64_t across = position(other_axes(within, parts->rank()), *axis);
+  int64_t across = position(other_axes(within, parts->rank()), *axis);
+  if (!long_axes(pick(partial->shape(), axis_range(0, across))).empty()) {
+    // If the rows came first, `fuse` would give both reductions of a row to one team again.
+    partial = builder.transpose(partial, join({across}, other_axes({across}, partial->rank())));
+    across = 0;
+  }
   Value* init = builder.convert(reduce.operands[1], dtype);
   return builder.convert(builder.reduce(*monoid, partial, init, {across}), x->dtype());
 }

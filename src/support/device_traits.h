@@ -27,6 +27,12 @@ struct DeviceTraits {
   int64_t enough_work_items = 0;
   /// A part of the last axis is a multiple of this many elements.
   int64_t part_lanes = 0;
+  /// If positive, parts grow longer rather than be more than this, or than `enough_work_items`
+  /// needs.
+  int64_t most_parts = 0;
+  /// If positive, reductions along so few rows are split too, and so are those along very long
+  /// rows.
+  int64_t few_rows = 0;
 };
 
 inline constexpr DeviceTraits kCpuTraits = {
@@ -51,9 +57,12 @@ inline constexpr DeviceTraits kCudaTraits = {
     .cheap_scalar = 32,
     .gather_cost = 8,
     .longest_nested_row = 4096,
+    // A team of up to 512 threads takes each part, and so many fill the device.
     .part_elements = 1 << 14,
-    .enough_work_items = 128,
+    .enough_work_items = 1 << 14,
     .part_lanes = 128,
+    .most_parts = 512,
+    .few_rows = 4,
 };
 
 }  // namespace pliant

@@ -86,21 +86,8 @@ class FusedLoopEmitter {
   }
 
   void emit(const FusedLoop::Choice& choice) {
-    BasicBlock* after = new_block(builder_);
-    llvm::SwitchInst* jump = builder_.CreateSwitch(
-        builder_.CreateLoad(builder_.getInt32Ty(), buffers_[choice.index]), after);
-    for (size_t i = 0; i < choice.branches.size(); ++i) {
-      BasicBlock* branch = new_block(builder_);
-      if (i + 1 == choice.branches.size()) {
-        jump->setDefaultDest(branch);
-      } else {
-        jump->addCase(builder_.getInt32(i), branch);
-      }
-      builder_.SetInsertPoint(branch);
-      emit(choice.branches[i]);
-      builder_.CreateBr(after);
-    }
-    builder_.SetInsertPoint(after);
+    emit_switch(builder_, builder_.CreateLoad(builder_.getInt32Ty(), buffers_[choice.index]),
+                choice.branches.size(), [&](size_t branch) { emit(choice.branches[branch]); });
   }
 
   const FusedLoop& fused_;

@@ -28,6 +28,26 @@ using kernel::cuda::Mapping;
 using llvm::BasicBlock;
 using llvm::Value;
 
+/// A thread must have several loads in flight to keep the memory busy, so a short loop that only
+/// reads is unrolled. In one that stores, a load could not move ahead of the last iteration's
+/// store.
+constexpr int kUnroll = 4;
+constexpr size_t kMostUnrolledNodes = 12;
+
+/// As `emit_range`, with a main loop that has `kUnroll` copies of the body.
+void emit_unrolled_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
+                         llvm::function_ref<void(Value*)> body) {
+  const auto steps = [&](int count) { return builder.CreateMul(step, builder.getInt64(count)); };
+  llvm::AllocaInst* rest = new_variable(builder, begin);
+  emit_range(builder, begin, builder.CreateSub(end, steps(kUnroll - 1)), steps(kUnroll),
+             [&](Value* first) {
+               for (int copy = 0; copy < kUnroll; ++copy)
+                 body(builder.CreateAdd(first, steps(copy)));
+               builder.CreateStore(builder.CreateAdd(first, steps(kUnroll)), rest);
+             });
+  emit_range(builder, load_variable(builder, rest), end, step, body);
+}
+
 /// What the members of a team have done to memory since their last barrier.
 struct Accesses {
   bool reads = false;
@@ -134,7 +154,7 @@ class ItemEmitter {
           shared_array(builder_, name, int64_t{kTileSize} * kPitch * byte_width(dtype)),
           builder_.CreateAdd(builder_.CreateMul(row, builder_.getInt64(kPitch)), column));
     };
-    const auto for_each_row = [&](LoopId of_lanes, LoopId of_warps, auto body) {
+    const auto for_each_row = [&](LoopId of_lanes, LoopId of_warps, auto emit_loop, auto body) {
       Value* along = builder_.CreateAdd(first_index_[of_lanes], lane);
       Value* rows = smaller(builder_.CreateSub(extent(of_warps), first_index_[of_warps]),
                             builder_.getInt64(kTileSize));
@@ -142,7 +162,7 @@ class ItemEmitter {
                                    builder_.getInt64(0));
       emit_barrier(builder_);
       BasicBlock* preheader = close_preheader(builder_);
-      emit_range(builder_, warp, rows, warps, [&](Value* row) {
+      emit_loop(builder_, warp, rows, warps, [&](Value* row) {
         indices_.enter(preheader);
         indices_.bind(kernel::loop_symbol(of_lanes), along);
         indices_.bind(kernel::loop_symbol(of_warps),
@@ -153,14 +173,14 @@ class ItemEmitter {
     };
 
     const kernel::Nodes& loads = schedule_.transposed;
-    for_each_row(outer, inner, [&](Value* row) {
+    for_each_row(outer, inner, emit_unrolled_range, [&](Value* row) {
       for (size_t i = 0; i < loads.size(); ++i) {
         nodes_.emit(loads[i]);
         builder_.CreateStore(to_memory(emission_, graph_[loads[i]].dtype, nodes_.values[loads[i]]),
                              place(i, row, lane));
       }
     });
-    for_each_row(inner, outer, [&](Value* column) {
+    for_each_row(inner, outer, emit_range, [&](Value* column) {
       kernel::walk_nodes(kernel_.body, [&](NodeId id) {
         const size_t tile = std::ranges::find(loads, id) - loads.begin();
         if (tile == loads.size()) return nodes_.emit(id);
@@ -242,13 +262,14 @@ class ItemEmitter {
     BasicBlock* preheader = close_preheader(builder_);
     const Accesses before = pending_;
     const auto run = [&](Value* from, Value* to) {
-      emit_range(builder_, from, to, step,
-                 [&](Value* index) { emit_iteration(loop, index, states, preheader); });
+      (is_worth_unrolling(loop) ? emit_unrolled_range : emit_range)(
+          builder_, from, to, step,
+          [&](Value* index) { emit_iteration(loop, index, states, preheader); });
     };
     if (std::ranges::none_of(states, &AccumulatorState::is_blocked)) {
       run(begin, end);
     } else {
-      // The inner loop has no branch, so that the driver can unroll it and overlap its loads.
+      // The inner loop has no branch, so that its loads can overlap.
       Value* block = builder_.CreateMul(step, builder_.getInt64(kernel::kSumBlockLength));
       emit_range(builder_, begin, end, block, [&](Value* first) {
         Value* last = builder_.CreateAdd(first, block);
@@ -267,6 +288,18 @@ class ItemEmitter {
 
     for (size_t i = 0; i < states.size(); ++i)
       finish(loop, loop.accumulators[i], states[i].result());
+  }
+
+  bool is_worth_unrolling(const Loop& loop) const {
+    const auto only_reads = [&](const Statement& statement) {
+      const NodeId* id = std::get_if<NodeId>(&statement.action);
+      return id != nullptr && graph_[*id].kind != Node::Kind::Store;
+    };
+    const int64_t least = kUnroll * (schedule_.shares(loop.id) ? kWarpSize : 1);
+    return emission_.target.optimization_level >= 2 && !loop.vector &&
+           loop.body.size() <= kMostUnrolledNodes &&
+           graph_.extents[loop.id].constant().value_or(least) >= least &&
+           std::ranges::all_of(loop.body, only_reads);
   }
 
   void emit_iteration(const Loop& loop, Value* index, const States& states, BasicBlock* preheader) {
@@ -338,12 +371,12 @@ void emit_items(const Emission& emission, const kernel::cuda::ScheduledCall& cal
   ItemEmitter(emission, call, invocation).emit();
 }
 
-std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target& target) {
-  const kernel::Kernel& kernel = call.kernel;
-  return compile_module(target, kernel.buffers + 1, kernel.parameters + 3, [&](const Entry& entry) {
+std::string compile_launch(const Target& target, size_t buffers, size_t sizes, bool has_scratch,
+                           const std::function<void(const Emission&, const Invocation&)>& emit) {
+  return compile_module(target, buffers + 1, sizes + 3, [&](const Entry& entry) {
     llvm::IRBuilder<>& builder = entry.emission.builder;
     const auto wide = [&](Value* x) { return builder.CreateZExt(x, builder.getInt64Ty()); };
-    const std::span<Value* const> rest = std::span(entry.numbers).subspan(kernel.parameters);
+    const std::span<Value* const> rest = std::span(entry.numbers).subspan(sizes);
     Invocation invocation{.buffers = entry.addresses,
                           .sizes = entry.numbers,
                           .items = rest[0],
@@ -352,15 +385,24 @@ std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target&
                           .blocks = wide(block_count(builder)),
                           .scratch = entry.addresses.back(),
                           .scratch_bytes = rest[2]};
-    if (std::ranges::any_of(kernel.graph.nodes, &Node::writes_scratch)) {
+    if (has_scratch) {
       Value* teams = builder.CreateUDiv(wide(thread_count(builder)), invocation.team_size);
       Value* offset = builder.CreateMul(builder.CreateMul(invocation.block, teams), rest[2]);
       invocation.scratch = builder.CreateSelect(builder.CreateIsNull(invocation.scratch),
                                                 shared_array(builder, "scratch", 0),
                                                 builder.CreatePtrAdd(invocation.scratch, offset));
     }
-    emit_items(entry.emission, call, invocation);
+    emit(entry.emission, invocation);
   });
+}
+
+std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target& target) {
+  const kernel::Kernel& kernel = call.kernel;
+  return compile_launch(target, kernel.buffers, kernel.parameters,
+                        std::ranges::any_of(kernel.graph.nodes, &Node::writes_scratch),
+                        [&](const Emission& emission, const Invocation& launch) {
+                          emit_items(emission, call, launch);
+                        });
 }
 
 }  // namespace pliant::codegen::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -28,11 +29,6 @@ struct Emission;
 /// barrier. A team past the last item therefore repeats that item, but stores nothing.
 namespace pliant::codegen::cuda {
 
-/// Gives PTX for a whole launch. Its parameters are the kernel's buffers, the address of scratch
-/// memory, the kernel's sizes, the number of items, the size of a team, and the bytes of scratch
-/// for each team. If that address is null, the scratch is the block's dynamic shared memory.
-std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target& target);
-
 /// The arguments of a kernel, and which of its items a block runs. The numbers are i64s.
 struct Invocation {
   std::vector<llvm::Value*> buffers;
@@ -48,5 +44,13 @@ struct Invocation {
 /// Emits the loop over a block's items. There is no barrier before or after it.
 void emit_items(const Emission& emission, const kernel::cuda::ScheduledCall& call,
                 const Invocation& invocation);
+
+/// Gives PTX for a `program::Launch`. Its parameters are the buffers, the address of scratch
+/// memory, the sizes, the number of items, the size of a team, and the bytes of scratch for each
+/// team. If that address is null, the scratch is the block's dynamic shared memory.
+std::string compile_launch(const Target& target, size_t buffers, size_t sizes, bool has_scratch,
+                           const std::function<void(const Emission&, const Invocation&)>& emit);
+/// The same for one loop nest.
+std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target& target);
 
 }  // namespace pliant::codegen::cuda

@@ -20,8 +20,9 @@ PLIANT_EMBEDDED(libdevice)
 
 namespace {
 
-/// A kernel's parameters may take 4 KiB.
-constexpr size_t kMostParameters = 512;
+/// A kernel's parameters may take 4 KiB. PTX 8.1 allows 32,764 bytes, but needs a driver from 2023.
+constexpr size_t kMostParametersOfOldPtx = 512;
+constexpr size_t kMostParameters = 4095;
 
 llvm::Function& declare_entry(llvm::Module& module, size_t addresses, size_t numbers) {
   if (addresses + numbers > kMostParameters) {
@@ -98,7 +99,8 @@ llvm::Value* special_register(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID id
 std::string compile_module(const Target& target, size_t addresses, size_t numbers,
                            const std::function<void(const Entry&)>& emit,
                            std::string_view bitcode) {
-  const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
+  const std::unique_ptr<llvm::TargetMachine> machine =
+      make_machine(target, addresses + numbers > kMostParametersOfOldPtx ? ",+ptx81" : "");
   llvm::LLVMContext context;
   llvm::Module module("pliant", context);
   module.setTargetTriple(machine->getTargetTriple());

@@ -5,6 +5,7 @@
 #include "compiler/cuda/lower_fusion.h"
 #include "compiler/cuda/lower_matmul.h"
 #include "compiler/cuda/lower_ordering.h"
+#include "compiler/cuda/routines.h"
 #include "passes/fusion/fuse.h"
 #include "passes/simplify/simplify.h"
 #include "passes/split_reductions.h"
@@ -31,7 +32,10 @@ class CudaLowering : public Lowering {
     return {{lower_compact(task, planning_)}};
   }
 
-  std::optional<program::Launch> fuse_loop(const Task& /*loop*/) override { return std::nullopt; }
+  std::optional<program::Launch> fuse_loop(const Task& loop) override {
+    return cuda::fuse_loop(loop, planning_);
+  }
+  /// The host queues the iterations of any other loop one after another.
   void parallelize(const Task& /*loop*/, program::While& /*step*/) override {}
 
  private:

@@ -38,9 +38,9 @@ class Scheduler {
     flatten(kernel.body);
   }
 
-  Schedule choose() && {
+  Schedule choose(Tiling tiling) && {
     if (loops_.empty()) {
-      try_tiles();
+      if (tiling != Tiling::Never) try_tiles();
     } else if (!std::ranges::any_of(loops_,
                                     [&](const Loop* loop) { return stores_in_order(*loop); })) {
       choose_teams();
@@ -278,9 +278,9 @@ std::string ScheduledCall::print() const {
   return fmt::format("{}, in a {}", text, kernel::print(kernel));
 }
 
-ScheduledCall schedule(Call call) {
+ScheduledCall schedule(Call call, Tiling tiling) {
   ScheduledCall scheduled{std::move(call)};
-  scheduled.schedule = Scheduler(scheduled.kernel).choose();
+  scheduled.schedule = Scheduler(scheduled.kernel).choose(tiling);
   count_work(scheduled);
   return scheduled;
 }

@@ -50,7 +50,10 @@ struct ScheduledCall : Call {
   std::string print() const;
 };
 
-ScheduledCall schedule(Call call);
+/// Tiles need shared memory, and a block of their own.
+enum class Tiling : uint8_t { WhereTransposed, Never };
+
+ScheduledCall schedule(Call call, Tiling tiling = Tiling::WhereTransposed);
 
 /// A variant in which a thread takes several neighbouring elements with each access, of up to 16
 /// bytes. Such an access must be aligned, so the variant runs only if these sizes are all 0, and if

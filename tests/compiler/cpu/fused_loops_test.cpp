@@ -3,34 +3,11 @@
 #include <algorithm>
 #include <string>
 
+#include "tests/compiler/loops.h"
 #include "tests/compiler/programs.h"
 
 namespace pliant::compiler::test {
 namespace {
-
-/// A loop over the `n` rows of `%xs` whose `body` makes `%next` from `%row` and `%state`. Every
-/// state is stacked.
-std::string scan(std::string_view width, std::string_view body) {
-  return fmt::format(R"(
-    func @f(%xs: i32[n + 1, {0}], %first: i32[1, {0}]) {{
-      %zero = constant i32 0
-      %one = constant i32 1
-      %steps = size_value i32 n
-      %empty = broadcast %zero [n + 1, {0}]
-      %count, %last, %all = while %zero, %first, %empty (%i, %state, %stack) {{
-        %more = lt %i, %steps
-        return %more
-      }} (%i, %state, %stack) {{
-        %row = dynamic_slice %xs, %i, %zero [1, {0}]
-        {1}
-        %stacked = dynamic_update_slice %stack, %next, %i, %zero
-        %next_i = add %i, %one
-        return %next_i, %next, %stacked
-      }}
-      return %count, %last, %all
-    }})",
-                     width, body);
-}
 
 bool is_one_kernel(const std::string& text) {
   return std::ranges::any_of(find_all<program::Launch>(compile_text(text).steps),

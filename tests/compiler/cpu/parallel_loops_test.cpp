@@ -3,38 +3,12 @@
 #include "ir/text.h"
 #include "runtime/executable.h"
 #include "support/error.h"
+#include "tests/compiler/loops.h"
 #include "tests/compiler/programs.h"
 #include "tests/testing/tensors.h"
 
 namespace pliant::compiler::test {
 namespace {
-
-/// A step for each block of 8 rows of `%x`, which is `%block` and starts at `%row`.
-std::string grid(std::string_view step) {
-  return fmt::format(R"(func @f(%x: f32[n, 300]) {{
-      %steps = size_value i32 floordiv(n + 7, 8)
-      %zero = constant i32 0
-      %fill = constant f32 0
-      %blank = empty (f32[n, 300])
-      %end, %y = while %steps, %blank independent=1 (%left, %out) {{
-        %more = lt %zero, %left
-        return %more
-      }} (%left, %out) {{
-        %i = sub %steps, %left
-        %eight = constant i32 8
-        %row = mul %i, %eight
-        %block = load %x, %fill, %row, %zero [8, 300] beyond=[0]
-        %true = constant bool true
-        %all = broadcast %true [8, 300]
-        {}
-        %one = constant i32 1
-        %next = sub %left, %one
-        return %next, %new
-      }}
-      return %y
-    }})",
-                     step);
-}
 
 bool is_shared(const std::string& text) {
   return find_all<program::While>(compile_text(text).steps).at(0).counter.has_value();

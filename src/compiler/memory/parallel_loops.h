@@ -6,7 +6,7 @@
 
 #include "compiler/memory/tasks.h"
 
-namespace pliant::compiler::cpu {
+namespace pliant::compiler {
 
 /// Decides whether threads may share the iterations of a While, as they do a Pallas kernel's grid.
 /// If so, it gives the storages that each thread needs a private copy of, as in OpenMP's
@@ -25,4 +25,4 @@ namespace pliant::compiler::cpu {
 std::optional<std::set<StorageId>> private_storages(const Task& loop,
                                                     std::span<const Storage> storages);
 
-}  // namespace pliant::compiler::cpu
+}  // namespace pliant::compiler

@@ -1,11 +1,11 @@
-#include "compiler/cpu/parallel_loops.h"
+#include "compiler/memory/parallel_loops.h"
 
 #include <algorithm>
 
 #include "ir/op_table.h"
 #include "kernel/lower.h"
 
-namespace pliant::compiler::cpu {
+namespace pliant::compiler {
 namespace {
 
 using ir::OpCode;
@@ -69,4 +69,4 @@ std::optional<std::set<StorageId>> private_storages(const Task& loop,
   return std::move(writes.others);
 }
 
-}  // namespace pliant::compiler::cpu
+}  // namespace pliant::compiler
