@@ -20,3 +20,5 @@ foreach(kernel sort_tiles merge_runs)
                       -DWORD=uint64_t -DHAS_COMPARATOR -emit-llvm)
 endforeach()
 pliant_prebuild_ptx(pliant_compiler pliant_compact cuda/prebuilt/compact.cu)
+
+include(cuda/prebuilt/matmul/Modules.cmake)

@@ -91,9 +91,13 @@ MatmulLoops::MatmulLoops(const ir::Op& dot, const shape::Facts& facts)
   // The columns are the result's last axis, which only B may vary along. If both operands do, each
   // element is a dot product of its own.
   swapped = !kept.empty() && kept.back().a != 0 && kept.back().b == 0;
-  // Only B can have a narrower type.
-  if (dot.operands[swapped ? 1 : 0]->dtype() != dtype) swapped = !swapped;
+  a_dtype = dot.operands[swapped ? 1 : 0]->dtype();
   b_dtype = dot.operands[swapped ? 0 : 1]->dtype();
+  // If one operand is narrower than the other, it must be B.
+  if (ir::widens_in_dot(a_dtype, b_dtype)) {
+    swapped = !swapped;
+    std::swap(a_dtype, b_dtype);
+  }
   if (swapped) {
     for (Axes* list : {&kept, &k}) {
       for (Axis& axis : *list) std::swap(axis.a, axis.b);
@@ -166,6 +170,7 @@ program::Matmul MatmulLoops::as_step(const Task& dot, ProgramTables& tables) con
   program::Matmul matmul;
   matmul.dtype = dtype;
   matmul.b_dtype = b_dtype;
+  if (a_dtype != dtype) matmul.a_dtype = a_dtype;
   matmul.a = tables.address(dot.operands[0]);
   matmul.b = tables.address(dot.operands[1]);
   matmul.c = tables.address(dot.results[0]);

@@ -48,7 +48,7 @@ struct MatmulLoops {
   Axis columns;
   std::vector<ir::Border> borders;  ///< where A is padded with zeros that are not in memory
   bool swapped = false;             ///< whether A is the right operand
-  DType dtype, b_dtype;
+  DType dtype, a_dtype, b_dtype;
   /// Whether a call with one column may run it as one row, which rounds differently.
   bool may_be_transposed = true;
 };

@@ -12,7 +12,8 @@ bool is_left_of_columns(const Op& dot, const shape::Facts& facts) {
   const Axes& labels = dot.axes("lhs_labels");
   const std::optional<StridedView> view = strided_view(dot.operands[0], facts);
   if (!view || result.rank() == 0 || result.shape.back() == 1 ||
-      contains(labels, result.rank() - 1) || dot.operands[0]->dtype() != result.dtype) {
+      contains(labels, result.rank() - 1) ||
+      widens_in_dot(dot.operands[0]->dtype(), dot.operands[1]->dtype())) {
     return false;
   }
   for (size_t i = 0; i < labels.size(); ++i) {

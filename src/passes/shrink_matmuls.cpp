@@ -93,7 +93,8 @@ class GatheredMatmul {
       const int64_t rank = x->rank();
       Value* terms = builder.slice(matrix, {first_term, 0}, {x->shape().back(), columns});
       return builder.apply(OpCode::Dot, {x, terms},
-                           {join(axis_range(0, rank - 1), {rank}), Axes{rank, rank - 1}, rank});
+                           {join(axis_range(0, rank - 1), {rank}), Axes{rank, rank - 1}, rank,
+                            dot_.text("precision")});
     };
 
     Value* sum = nullptr;

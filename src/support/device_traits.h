@@ -33,6 +33,14 @@ struct DeviceTraits {
   /// If positive, reductions along so few rows are split too, and so are those along very long
   /// rows.
   int64_t few_rows = 0;
+
+  /// For `select_matmuls`: a matmul of this many multiplications costs less than calling a kernel.
+  int64_t tiny_matmul = 0;
+  /// The most long axes that the matmul kernels can follow, with the batch, rows, columns and K.
+  int most_matmul_axes = 0;
+  /// Whether those kernels multiply 16-bit floats and tf32 as they are. Otherwise they multiply in
+  /// f32, and can widen one operand as they read it.
+  bool has_tensor_cores = false;
 };
 
 inline constexpr DeviceTraits kCpuTraits = {
@@ -47,6 +55,8 @@ inline constexpr DeviceTraits kCpuTraits = {
     .part_elements = 1 << 16,
     .enough_work_items = 128,
     .part_lanes = 16,
+    .tiny_matmul = 512,
+    .most_matmul_axes = INT32_MAX,
 };
 
 inline constexpr DeviceTraits kCudaTraits = {
@@ -63,6 +73,10 @@ inline constexpr DeviceTraits kCudaTraits = {
     .part_lanes = 128,
     .most_parts = 512,
     .few_rows = 4,
+    // The smallest tile would be mostly empty, and a sum that is fused saves a launch.
+    .tiny_matmul = 4096,
+    .most_matmul_axes = 16,
+    .has_tensor_cores = true,
 };
 
 }  // namespace pliant

@@ -147,6 +147,7 @@ TEST(Ops, MatmulsAndReductions) {
          %w = transpose %arg1 [2, 1, 0]
          %r = reverse %w axes=[0]
          %y = convolution %x, %r strides=[2] low=[1] filter_dilations=[3] feature_groups=2
+              precision="default"
          %0 = transpose %y [0, 2, 1]
          return %0 })"},
       {"a reducer's arguments come in pairs", R"((%x: !v, %init: !f) -> (!f, !f) {

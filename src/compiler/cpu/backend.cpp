@@ -5,8 +5,9 @@
 #include "codegen/cpu/micro_kernels.h"
 #include "compiler/cpu/chaining.h"
 #include "compiler/cpu/lowering.h"
-#include "passes/cpu/passes.h"
 #include "passes/fusion/fuse.h"
+#include "passes/matmuls/imply_padding.h"
+#include "passes/matmuls/select_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "passes/split_reductions.h"
 #include "runtime/cpu/mapped_code.h"
@@ -18,10 +19,10 @@ namespace pliant::compiler::cpu {
 namespace {
 
 constexpr std::array kPasses = {
-    Pass{"select_products", plain<passes::cpu::select_matmuls>},
+    Pass{"select_products", for_device<passes::select_matmuls>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"split_reductions", for_device<passes::split_reductions>},
-    Pass{"imply_padding", plain<passes::cpu::imply_padding>, kOptional},
+    Pass{"imply_padding", plain<passes::imply_padding>, kOptional},
     Pass{"fuse", for_device<passes::fuse>},
     Pass{"chain", plain<chain>, kOptional},
 };

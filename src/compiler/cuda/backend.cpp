@@ -7,6 +7,8 @@
 #include "compiler/cuda/lower_ordering.h"
 #include "compiler/cuda/routines.h"
 #include "passes/fusion/fuse.h"
+#include "passes/matmuls/imply_padding.h"
+#include "passes/matmuls/select_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "passes/split_reductions.h"
 
@@ -16,8 +18,10 @@ namespace {
 using ir::OpCode;
 
 constexpr std::array kPasses = {
+    Pass{"select_products", for_device<passes::select_matmuls>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"split_reductions", for_device<passes::split_reductions>},
+    Pass{"imply_padding", plain<passes::imply_padding>, kOptional},
     Pass{"fuse", for_device<passes::fuse>},
 };
 

@@ -4,6 +4,12 @@
 
 namespace pliant::compiler::cuda {
 
+/// The step for a Dot, with those of the prebuilt kernels that its sizes can need. The driver
+/// compiles each of them as the program loads, so they should be few:
+///
+///     f32[1, k] by f32[k, m]       the kernel for few rows
+///     bf16[n, 64] by bf16[64, m]   that one, and small tiles
+///     f32[n, k] by f32[k, m]       also large tiles, and both sizes for tf32 at default precision
 program::Matmul lower_matmul(const Task& dot, const Planning& planning);
 
 }  // namespace pliant::compiler::cuda

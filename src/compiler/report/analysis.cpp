@@ -35,7 +35,8 @@ Cost matmul_cost(const program::Matmul& matmul, std::span<const Size> sizes) {
   }
   add(matmul.columns);
   return {.flops = steps * 2,
-          .bytes_accessed = (a + c) * byte_width(matmul.dtype) + b * byte_width(matmul.b_dtype)};
+          .bytes_accessed = a * byte_width(matmul.a_dtype.value_or(matmul.dtype)) +
+                            b * byte_width(matmul.b_dtype) + c * byte_width(matmul.dtype)};
 }
 
 Size sort_bytes(const program::ArgSort& sort, std::span<const Size> sizes) {

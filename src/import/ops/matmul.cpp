@@ -2,6 +2,7 @@
 #include <array>
 
 #include "import/ops/rules.h"
+#include "ir/precision.h"
 #include "support/error.h"
 
 namespace pliant::importer {
@@ -30,6 +31,37 @@ DType working_type(const OpContext& context) {
     }
   }
   return working;
+}
+
+/// The name of the type that a dot's algorithm rounds an operand to. It is "none" without one.
+std::string_view rounded_type(const OpContext& context, std::string_view attribute) {
+  const mlir::Attribute* value = context.attribute(attribute);
+  if (const auto* word = mlir::get_if<std::string_view>(value)) return *word;
+  const auto* type = mlir::get_if<const mlir::Type*>(value);
+  if (type == nullptr) return "none";
+  return (*type)->kind == mlir::Type::Kind::Element ? name((*type)->dtype) : (*type)->name;
+}
+
+/// The op's precision, as in ir/precision.h. An algorithm is met by computing at least as exactly.
+std::string precision(const OpContext& context, DType working) {
+  if (part_type(working) != DType::F32) return "";
+  const std::array types = {rounded_type(context, "lhs_precision_type"),
+                            rounded_type(context, "rhs_precision_type")};
+  if (types[0] != "none") {
+    const auto fits_tf32 = [](std::string_view type) {
+      return type == "tf32" || type == "bf16" || type == "f16";
+    };
+    const bool is_one_pass = context.integer("num_primitive_operations", 1) == 1;
+    return std::string(is_one_pass && std::ranges::all_of(types, fits_tf32) ? ir::kTf32Precision
+                                                                            : "");
+  }
+  const auto allows_tf32 = [](const mlir::Attribute* operand) {
+    const auto* word = mlir::get_if<std::string_view>(operand);
+    return word != nullptr && (*word == "DEFAULT" || *word == "HIGH");
+  };
+  const auto* config = mlir::get_if<mlir::List>(context.attribute("precision_config"));
+  return std::string(
+      config == nullptr || std::ranges::all_of(*config, allows_tf32) ? ir::kDefaultPrecision : "");
 }
 
 /// The axes of one operand of a dot_general.
@@ -66,7 +98,7 @@ Items dot(OpContext& context, const DotSide& lhs, const DotSide& rhs) {
   Value* matmul = builder.apply(
       OpCode::Dot,
       {builder.convert(context.array(0), working), builder.convert(context.array(1), working)},
-      {std::move(lhs_labels), std::move(rhs_labels), rank});
+      {std::move(lhs_labels), std::move(rhs_labels), rank, precision(context, working)});
   return {builder.convert(matmul, context.result_dtype())};
 }
 
@@ -128,7 +160,8 @@ Items convert_convolution(OpContext& context) {
       {builder.convert(x, working), builder.convert(canonical_filter(context), working)},
       {context.sizes("window_strides", spatial, 1), padding.low, padding.high,
        context.sizes("lhs_dilation", spatial, 1), context.sizes("rhs_dilation", spatial, 1),
-       context.integer("feature_group_count", 1), context.integer("batch_group_count", 1)});
+       context.integer("feature_group_count", 1), context.integer("batch_group_count", 1),
+       precision(context, working)});
 
   const Axes order = image_order(context, "output");
   return {builder.transpose(builder.convert(result, context.result_dtype()), ir::inverse(order))};

@@ -6,11 +6,19 @@
 
 #include "ir/indexing.h"
 #include "ir/ops/rows.h"
+#include "ir/precision.h"
 
 namespace pliant::ir::ops {
 namespace {
 
+void check_precision(Checker& check) {
+  const std::string& precision = check.op().text("precision");
+  check.expect(precision.empty() || precision == kDefaultPrecision || precision == kTf32Precision,
+               "there is no precision \"{}\"", precision);
+}
+
 Types infer_dot(Checker& check) {
+  check_precision(check);
   const bool widens_lhs = widens_in_dot(check.operand(0).dtype, check.operand(1).dtype);
   if (!widens_lhs && !widens_in_dot(check.operand(1).dtype, check.operand(0).dtype)) {
     check.same_dtype(check.operand(0), check.operand(1));
@@ -35,7 +43,10 @@ Types infer_dot(Checker& check) {
     if (label < rank) shape.push_back(sizes.front());
   }
   check.expect(std::ssize(shape) == rank, "the labels do not give the result {} axes", rank);
-  return {{check.operand(widens_lhs ? 1 : 0).dtype, shape}};
+  const DType dtype = check.operand(widens_lhs ? 1 : 0).dtype;
+  if (check.op().integer("widen") == 0) return {{dtype, shape}};
+  check.expect(is_half(dtype), "only a product of 16-bit floats can be widened");
+  return {{DType::F32, shape}};
 }
 
 AxisMap map_dot(const Op& op, const Facts& /*facts*/) {
@@ -61,6 +72,7 @@ Shape padded_window_counts(Checker& check, std::span<const Size> shape,
 }
 
 Types infer_convolution(Checker& check) {
+  check_precision(check);
   const Type& x = check.operand(0);
   const Type& filter = check.operand(1);
   check.same_dtype(x, filter);
@@ -184,12 +196,15 @@ AxisMap map_along_last_axis(const Op& op, const Facts& /*facts*/) {
 std::vector<OpInfo> combining_rows() {
   using enum OpCode;
   using enum Category;
+  const AttributeInfo precision = {"precision", AttributeKind::Text, 0};
   return {
       row(Dot, "dot", Other, 2, infer_dot, map_dot,
-          {axes("lhs_labels"), axes("rhs_labels"), integer("rank")}),
+          {axes("lhs_labels"), axes("rhs_labels"), integer("rank"), precision,
+           integer("widen", 0)}),
       row(Convolution, "convolution", Other, 2, infer_convolution, map_convolution,
           {sizes("strides"), sizes("low", 0), sizes("high", 0), sizes("input_dilations", 1),
-           sizes("filter_dilations", 1), integer("feature_groups", 1), integer("batch_groups", 1)}),
+           sizes("filter_dilations", 1), integer("feature_groups", 1), integer("batch_groups", 1),
+           precision}),
       row(Reduce, "reduce", Fusible, at_least(2), infer_reduce, map_reduce, {axes("axes")},
           Regions::Combiner),
       row(ReduceWindow, "reduce_window", Other, at_least(2), infer_reduce_window, map_reduce_window,

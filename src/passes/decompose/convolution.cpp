@@ -19,6 +19,7 @@ struct Convolution {
   Value* filter = nullptr;
   Sizes strides, low, high, input_dilations, filter_dilations;
   int64_t feature_groups = 1, batch_groups = 1;
+  std::string precision;
   Shape shape;  ///< of the result
 };
 
@@ -75,8 +76,8 @@ Value* emit_matmul(Builder& builder, const Convolution& convolution) {
                     {axis_range(first_spatial, first_spatial + spatial),
                      pick(filter->shape(), axis_range(0, spatial)), convolution.strides,
                      convolution.filter_dilations});
-  Value* matmul =
-      builder.apply(OpCode::Dot, {x, filter}, {join(x_labels, taps), filter_labels, rank});
+  Value* matmul = builder.apply(OpCode::Dot, {x, filter},
+                                {join(x_labels, taps), filter_labels, rank, convolution.precision});
   return builder.reshape(matmul, convolution.shape);
 }
 
@@ -163,6 +164,7 @@ Value* decompose_convolution(Builder& builder, const Op& op) {
                                 .filter_dilations = op.sizes("filter_dilations"),
                                 .feature_groups = op.integer("feature_groups"),
                                 .batch_groups = op.integer("batch_groups"),
+                                .precision = op.text("precision"),
                                 .shape = op.result()->shape()};
   // The slices of the phases have obligations that may not be provable. One matmul then does it
   // all.

@@ -161,9 +161,10 @@ class Batcher {
       for (int64_t& label : labels) label += label >= rank ? 1 : 0;
       return join({rank}, labels);
     };
-    Value* matmul = builder.apply(
-        OpCode::Dot, stacks,
-        {with_steps(sum.dot->axes("lhs_labels")), with_steps(sum.dot->axes("rhs_labels")), rank});
+    Value* matmul =
+        builder.apply(OpCode::Dot, stacks,
+                      {with_steps(sum.dot->axes("lhs_labels")),
+                       with_steps(sum.dot->axes("rhs_labels")), rank, sum.dot->text("precision")});
     if (sum.transpose == nullptr) return matmul;
     return builder.transpose(matmul, sum.transpose->axes("permutation"));
   }

@@ -4,6 +4,8 @@
 
 namespace pliant::runtime::cuda {
 
+/// Queues a matmul or a convolution, with the kernel that matmul/plan.h chooses for its sizes. If K
+/// is split, each part writes its sums to temporary memory, and a second launch adds them in order.
 void run(const Matmul& matmul, Queue& queue);
 
 }  // namespace pliant::runtime::cuda

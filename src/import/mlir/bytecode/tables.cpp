@@ -55,6 +55,7 @@ enum class VhloAttribute : uint64_t {
   Float = 8,
   Integer = 9,
   OutputOperandAlias = 10,
+  Precision = 11,
   RngAlgorithm = 12,
   RngDistribution = 13,
   String = 14,
@@ -102,6 +103,7 @@ constexpr auto kComparisonTypes =
 constexpr auto kRngDistributions = std::to_array<std::string_view>({"", "UNIFORM", "NORMAL"});
 constexpr auto kAccuracyModes =
     std::to_array<std::string_view>({"DEFAULT", "HIGHEST", "TOLERANCE"});
+constexpr auto kPrecisions = std::to_array<std::string_view>({"DEFAULT", "HIGH", "HIGHEST"});
 constexpr auto kRngAlgorithms = std::to_array<std::string_view>({"DEFAULT", "THREE_FRY", "PHILOX"});
 
 }  // namespace
@@ -206,6 +208,8 @@ Attribute Tables::vhlo_attribute(Cursor& cursor) {
     case VhloAttribute::Float:
     case VhloAttribute::Integer:
       return number(cursor);
+    case VhloAttribute::Precision:
+      return {entry(kPrecisions, cursor.number(), "precision")};
     case VhloAttribute::ResultAccuracy:
       return accuracy(cursor);
     case VhloAttribute::ResultAccuracyMode:

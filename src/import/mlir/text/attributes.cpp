@@ -19,7 +19,7 @@ constexpr size_t kNone = std::string_view::npos;
 
 /// The attributes that are written `#name<key = value, ...>`, and that a conversion reads.
 constexpr auto kRecords = std::to_array<std::string_view>(
-    {"stablehlo.channel_handle", "stablehlo.dot", "stablehlo.gather",
+    {"stablehlo.channel_handle", "stablehlo.dot", "stablehlo.dot_algorithm", "stablehlo.gather",
      "stablehlo.output_operand_alias", "stablehlo.result_accuracy", "stablehlo.scatter"});
 
 /// A number of the type `of`, or without one an i64 or an f64. A float may be written as its bits.
@@ -374,8 +374,8 @@ void AttributeReader::entries_until(std::string_view close, mlir::Dictionary& en
     const std::string_view name = cursor_.at("\"") ? cursor_.quoted() : cursor_.word();
     const Attribute* value = cursor_.accept("=") ? attribute() : module_.add({});
     const auto* parts = mlir::get_if<mlir::Dictionary>(value);
-    if (parts != nullptr && name.ends_with("dimension_numbers") &&
-        parts->size() <= kMaxDimensionNumbers) {
+    const bool is_spread = name.ends_with("dimension_numbers") || name == "algorithm";
+    if (parts != nullptr && is_spread && parts->size() <= kMaxDimensionNumbers) {
       entries.insert(entries.end(), parts->begin(), parts->end());
     } else {
       entries.push_back({name, value});

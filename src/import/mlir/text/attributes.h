@@ -35,8 +35,11 @@ class AttributeReader {
   const mlir::Attribute* attribute();
   /// `dense<...> : type` or `dense_resource<...> : type`
   Elements elements();
-  /// Appends the entries of `{name = value, ...}`, and those of any dimension numbers among them.
+  /// Appends the entries of `{name = value, ...}`, and those of any dimension numbers or dot
+  /// algorithm among them.
   void dictionary(mlir::Dictionary& entries);
+  /// The same for entries whose opening bracket has been read.
+  void entries_until(std::string_view close, mlir::Dictionary& entries);
   /// Appends the axes that `[b, 0, f]x[0, i, o]->[b, 0, f]` names.
   void convolution_axes(mlir::Dictionary& entries);
 
@@ -65,7 +68,6 @@ class AttributeReader {
   Elements dense();
   Elements dense_resource();
   mlir::List list_until(std::string_view close);
-  void entries_until(std::string_view close, mlir::Dictionary& entries);
   void index_resources();
   ir::Location location();
 

@@ -30,10 +30,12 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"stablehlo.convolution", "rhs_dilate", "rhs_dilation"},
     {"stablehlo.convolution", "stride", "window_strides"},
     {"stablehlo.custom_call", "", "call_target_name"},
+    {"stablehlo.dot", "precision", "precision_config"},
     {"stablehlo.dot_general", "batching_dims", "lhs_batching_dimensions",
      "rhs_batching_dimensions"},
     {"stablehlo.dot_general", "contracting_dims", "lhs_contracting_dimensions",
      "rhs_contracting_dimensions"},
+    {"stablehlo.dot_general", "precision", "precision_config"},
     {"stablehlo.dynamic_broadcast_in_dim", "dims", "broadcast_dimensions"},
     {"stablehlo.dynamic_iota", "dim", "iota_dimension"},
     {"stablehlo.dynamic_slice", "sizes", "slice_sizes"},
@@ -90,6 +92,8 @@ void read_value_of(std::string_view key, Cursor& cursor, AttributeReader& attrib
     op.attributes.push_back({"exponent_bits", module.add({cursor.integer()})});
     cursor.expect("m");
     op.attributes.push_back({"mantissa_bits", module.add({cursor.integer()})});
+  } else if (key == "algorithm" && cursor.accept("<")) {
+    attributes.entries_until(">", op.attributes);
   } else if (cursor.at("<")) {
     cursor.skip_brackets();
   } else if (is_digit(cursor.peek()) || cursor.at("-")) {

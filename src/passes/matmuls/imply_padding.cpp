@@ -1,3 +1,5 @@
+#include "passes/matmuls/imply_padding.h"
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -6,9 +8,8 @@
 #include "ir/rewrite.h"
 #include "passes/common/axes.h"
 #include "passes/common/known_values.h"
-#include "passes/cpu/passes.h"
 
-namespace pliant::passes::cpu {
+namespace pliant::passes {
 namespace {
 
 using Uses = std::unordered_map<const Value*, int>;
@@ -83,4 +84,4 @@ void imply_padding(ir::Function& function) {
   ir::remove_dead_ops(function.body);
 }
 
-}  // namespace pliant::passes::cpu
+}  // namespace pliant::passes

@@ -1,5 +1,5 @@
 #include "passes/decompose/decompose.h"
-#include "passes/cpu/passes.h"
+#include "passes/matmuls/select_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "tests/passes/rewrites_to.h"
 
@@ -50,8 +50,10 @@ TEST(Decompose, HandlesEachKindOfConvolution) {
     EXPECT_EQ(count_ops(checked_rewrite(decompose, text), OpCode::Convolution), 0);
     checked_rewrite(
         [](ir::Function& function) {
-          for (const auto pass : {decompose, simplify, cpu::select_matmuls, simplify})
-            pass(function);
+          decompose(function);
+          simplify(function);
+          select_matmuls(function, kCpuTraits);
+          simplify(function);
         },
         text);
   }

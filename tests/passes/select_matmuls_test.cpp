@@ -1,7 +1,7 @@
-#include "passes/cpu/passes.h"
+#include "passes/matmuls/select_matmuls.h"
 #include "tests/passes/rewrites_to.h"
 
-namespace pliant::passes::cpu {
+namespace pliant::passes {
 namespace {
 
 using ir::OpCode;
@@ -10,6 +10,8 @@ using test::count_ops;
 using test::IsKeptBy;
 using test::RewritesTo;
 
+void for_cpu(ir::Function& function) { select_matmuls(function, kCpuTraits); }
+
 TEST(SelectMatmuls, KeepsMatrixMatmulsAndARowTimesAMatrix) {
   constexpr std::string_view program = R"(
     func @f(%a: f32[n, k], %b: f32[k, m], %row: f32[1, k]) {
@@ -17,7 +19,7 @@ TEST(SelectMatmuls, KeepsMatrixMatmulsAndARowTimesAMatrix) {
       %d = dot %row, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
       return %c, %d
     })";
-  EXPECT_THAT(program, IsKeptBy(select_matmuls));
+  EXPECT_THAT(program, IsKeptBy(for_cpu));
 }
 
 TEST(SelectMatmuls, FoldsTransposesIntoLabels) {
@@ -33,7 +35,7 @@ TEST(SelectMatmuls, FoldsTransposesIntoLabels) {
       %r = dot %a, %b lhs_labels=[2, 1] rhs_labels=[2, 0] rank=2
       return %r
     })";
-  EXPECT_THAT(before, RewritesTo(select_matmuls, after));
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
 TEST(SelectMatmuls, KeepsATransposeOfASharedResultOrToANarrowOrBatchAxis) {
@@ -47,7 +49,7 @@ TEST(SelectMatmuls, KeepsATransposeOfASharedResultOrToANarrowOrBatchAxis) {
       %batch_last = transpose %batched [1, 2, 0]
       return %shared, %t, %narrow, %batch_last
     })";
-  EXPECT_THAT(program, IsKeptBy(select_matmuls));
+  EXPECT_THAT(program, IsKeptBy(for_cpu));
 }
 
 TEST(SelectMatmuls, MovesTheWidestAxisOfOneOperandBehindABatchAxis) {
@@ -62,7 +64,7 @@ TEST(SelectMatmuls, MovesTheWidestAxisOfOneOperandBehindABatchAxis) {
       %c = transpose %d [2, 0, 1]
       return %c
     })";
-  EXPECT_THAT(before, RewritesTo(select_matmuls, after));
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
 TEST(SelectMatmuls, MultipliesHalvesInF32) {
@@ -78,7 +80,7 @@ TEST(SelectMatmuls, MultipliesHalvesInF32) {
       %c = convert %wide bf16
       return %c
     })";
-  EXPECT_THAT(before, RewritesTo(select_matmuls, after));
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
 TEST(SelectMatmuls, SumsAMatrixTimesAVectorAlongItsRows) {
@@ -95,7 +97,7 @@ TEST(SelectMatmuls, SumsAMatrixTimesAVectorAlongItsRows) {
       %c = reduce %terms, %zero axes=[1] add
       return %c
     })";
-  EXPECT_THAT(before, RewritesTo(select_matmuls, after));
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
 TEST(SelectMatmuls, SumsIntegerMatmulsAcrossTheRowsOfTheLargerOperand) {
@@ -113,7 +115,7 @@ TEST(SelectMatmuls, SumsIntegerMatmulsAcrossTheRowsOfTheLargerOperand) {
       %c = reduce %terms, %zero axes=[1] add
       return %c
     })";
-  EXPECT_THAT(before, RewritesTo(select_matmuls, after));
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
 TEST(SelectMatmuls, OnlyMultipliesWhereNothingIsSummed) {
@@ -129,7 +131,7 @@ TEST(SelectMatmuls, OnlyMultipliesWhereNothingIsSummed) {
       %c = mul %x, %y
       return %c
     })";
-  EXPECT_THAT(before, RewritesTo(select_matmuls, after));
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
 TEST(SelectMatmuls, TakesOutWhatSuitsNoMatrixKernel) {
@@ -152,9 +154,9 @@ TEST(SelectMatmuls, TakesOutWhatSuitsNoMatrixKernel) {
         return %c
       }})";
     const std::string text = fmt::format(program, c.a, c.b, c.labels);
-    EXPECT_EQ(count_ops(checked_rewrite(select_matmuls, text), OpCode::Dot), 0) << text;
+    EXPECT_EQ(count_ops(checked_rewrite(for_cpu, text), OpCode::Dot), 0) << text;
   }
 }
 
 }  // namespace
-}  // namespace pliant::passes::cpu
+}  // namespace pliant::passes

@@ -1,3 +1,5 @@
+#include "passes/matmuls/select_matmuls.h"
+
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -5,14 +7,12 @@
 #include "ir/indexing.h"
 #include "ir/rewrite.h"
 #include "passes/common/axes.h"
-#include "passes/cpu/passes.h"
+#include "passes/matmuls/narrow_operands.h"
 
-namespace pliant::passes::cpu {
+namespace pliant::passes {
 
 namespace {
 
-/// A matmul of this many multiplications costs less than the call of a matrix kernel.
-constexpr double kTinyMatmul = 512;
 /// An operand with this few elements, as in a rotation of points, cannot fill a register tile.
 constexpr double kTinyOperand = 16;
 /// Fewer columns than this leave most lanes of a vector idle.
@@ -31,7 +31,9 @@ struct Matmul {
       : lhs(untransposed(dot.operands[0], dot.axes("lhs_labels"))),
         rhs(untransposed(dot.operands[1], dot.axes("rhs_labels"))),
         rank(dot.integer("rank")),
-        sizes(dot.result()->shape()) {
+        sizes(dot.result()->shape()),
+        precision(dot.text("precision")),
+        widens(dot.integer("widen") != 0) {
     // Renumbers the summed labels in the order of the left operand's axes.
     const Axes old_rhs_labels = rhs.labels;
     for (size_t axis = 0; axis < lhs.labels.size(); ++axis) {
@@ -76,6 +78,8 @@ struct Matmul {
   Operand lhs, rhs;
   int64_t rank;
   Shape sizes;  ///< of each label
+  std::string precision;
+  bool widens;  ///< whether 16-bit operands give an f32 result
 };
 
 /// The labels along which the operand's elements are adjacent. Windows have more than one.
@@ -89,14 +93,16 @@ Axes contiguous_labels(const Operand& operand, const shape::Facts& facts) {
 }
 
 /// The result axis that a matrix kernel would run its vectors along, if the matmul suits one.
-std::optional<int64_t> choose_column(const Matmul& matmul, const shape::Facts& facts) {
+std::optional<int64_t> choose_column(const Matmul& matmul, const DeviceTraits& device,
+                                     const shape::Facts& facts) {
   const Axes lhs_own = matmul.own(matmul.lhs);
   const Axes rhs_own = matmul.own(matmul.rhs);
   const double k = matmul.volume(matmul.summed());
   const double rows = matmul.volume(lhs_own);
   const double columns = matmul.volume(rhs_own);
-  if (!is_float(matmul.lhs.value->dtype()) || k <= 1 || rows * columns * k <= kTinyMatmul ||
-      std::min(rows, columns) * k <= kTinyOperand) {
+  if (!is_float(matmul.lhs.value->dtype()) || k <= 1 || rows * columns * k <= device.tiny_matmul ||
+      std::min(rows, columns) * k <= kTinyOperand ||
+      std::ssize(long_axes(matmul.sizes)) > device.most_matmul_axes) {
     return std::nullopt;
   }
 
@@ -116,9 +122,9 @@ std::optional<int64_t> choose_column(const Matmul& matmul, const shape::Facts& f
 /// A Dot whose result has the matmul's axes in that order.
 Value* emit_dot(Builder& builder, const Matmul& matmul, const Axes& order) {
   const Axes renamed = join(inverse(order), matmul.summed());
-  return builder.apply(
-      OpCode::Dot, {matmul.lhs.value, matmul.rhs.value},
-      {pick(renamed, matmul.lhs.labels), pick(renamed, matmul.rhs.labels), matmul.rank});
+  return builder.apply(OpCode::Dot, {matmul.lhs.value, matmul.rhs.value},
+                       {pick(renamed, matmul.lhs.labels), pick(renamed, matmul.rhs.labels),
+                        matmul.rank, matmul.precision, int64_t{matmul.widens}});
 }
 
 /// The order of the labels in the array of all multiplications. The summed ones come last, unless
@@ -153,21 +159,47 @@ Value* emit_loops(Builder& builder, const Matmul& matmul, const Axes& order) {
                         std::move(summed));
 }
 
-Value* select_matmul(Builder& builder, const Op& dot) {
-  Matmul matmul(dot);
-  const std::optional<int64_t> column = choose_column(matmul, builder.facts());
-  Axes order = column ? axis_range(0, matmul.rank) : loop_order(matmul, builder.facts());
-
-  const DType dtype = dot.result()->dtype();
+/// Gives both operands the type in which the products are summed.
+void widen_operands(Builder& builder, Matmul& matmul, DType result) {
   for (Operand* operand : {&matmul.lhs, &matmul.rhs}) {
-    operand->value = builder.convert(operand->value, is_half(dtype) ? DType::F32 : dtype);
+    operand->value = builder.convert(operand->value, is_half(result) ? DType::F32 : result);
   }
-  if (!column) return builder.convert(emit_loops(builder, matmul, order), dtype);
-  // The operand with the columns is packed, and can be widened on the way.
-  Operand& packed = contains(matmul.rhs.labels, *column) ? matmul.rhs : matmul.lhs;
+  matmul.widens = false;
+}
+
+/// The operand with the columns is packed, and can be widened on the way.
+void widen_while_packing(Matmul& matmul, int64_t column) {
+  Operand& packed = contains(matmul.rhs.labels, column) ? matmul.rhs : matmul.lhs;
   if (const Op* convert = ir::made_by(packed.value, OpCode::Convert);
       convert && ir::widens_in_dot(convert->operands[0]->dtype(), packed.value->dtype())) {
     packed = Matmul::untransposed(convert->operands[0], packed.labels);
+  }
+}
+
+/// Lets tensor cores read the operands as 16-bit floats, if both were widened from one such type.
+void narrow_operands(Builder& builder, Matmul& matmul) {
+  const std::optional<DType> half = widened_from(matmul.lhs.value);
+  if (!half || half != widened_from(matmul.rhs.value)) return;
+  for (Operand* operand : {&matmul.lhs, &matmul.rhs}) {
+    *operand = Matmul::untransposed(without_widening(builder, operand->value), operand->labels);
+  }
+  matmul.precision.clear();
+  matmul.widens = true;
+}
+
+Value* select_matmul(Builder& builder, const Op& dot, const DeviceTraits& device) {
+  Matmul matmul(dot);
+  const std::optional<int64_t> column = choose_column(matmul, device, builder.facts());
+  Axes order = column ? axis_range(0, matmul.rank) : loop_order(matmul, builder.facts());
+
+  const DType dtype = dot.result()->dtype();
+  widen_operands(builder, matmul, dtype);
+  if (!column) return builder.convert(emit_loops(builder, matmul, order), dtype);
+  if (device.has_tensor_cores) {
+    narrow_operands(builder, matmul);
+  } else {
+    widen_while_packing(matmul, *column);
+    matmul.precision.clear();
   }
   if (column != matmul.column(order)) order = join(other_axes({*column}, matmul.rank), {*column});
   Value* result = builder.convert(emit_dot(builder, matmul, order), dtype);
@@ -175,8 +207,9 @@ Value* select_matmul(Builder& builder, const Op& dot) {
 }
 
 /// Whether the matmul is as good with its result's axes in that order.
-bool may_reorder(const Matmul& matmul, const Axes& order, const shape::Facts& facts) {
-  const std::optional<int64_t> before = choose_column(matmul, facts);
+bool may_reorder(const Matmul& matmul, const Axes& order, const DeviceTraits& device,
+                 const shape::Facts& facts) {
+  const std::optional<int64_t> before = choose_column(matmul, device, facts);
   if (!before) return true;
   const int64_t after = *matmul.column(order);
   if (after == *before) return true;
@@ -190,42 +223,55 @@ bool may_reorder(const Matmul& matmul, const Axes& order, const shape::Facts& fa
          matmul.volume({after}) >= std::min(kNarrow, matmul.volume({*before}));
 }
 
-void fold_transposed_results(ir::Function& function) {
+/// Offers `fold` each op of this kind that alone reads a Dot of its block, with that Dot. It gives
+/// the value that replaces the op, or null.
+template <class Fold>
+void fold_into_dots(ir::Function& function, OpCode code, const Fold& fold) {
   const auto uses = ir::count_uses(function.body);
-  std::unordered_map<const Op*, const Op*> dot_before;
+  std::unordered_set<const Op*> readers;
   const auto visit = [&](const Block& block) {
     std::unordered_set<const Op*> dots;
     for (const auto& op : block.ops) {
       if (op->code == OpCode::Dot) dots.insert(op.get());
-      if (op->code == OpCode::Transpose && dots.contains(op->operands[0]->op) &&
-          uses.at(op->operands[0]) == 1) {
-        dot_before[op.get()] = op->operands[0]->op;
+      if (op->code == code && dots.contains(op->operands[0]->op) && uses.at(op->operands[0]) == 1) {
+        readers.insert(op.get());
       }
     }
   };
-  // A Dot outside a loop must not move to a Transpose inside it.
+  // A Dot outside a loop must not move to a reader inside it.
   visit(function.body);
   ir::walk(function.body, [&](const Op& op) { std::ranges::for_each(op.regions, visit); });
 
   ir::rewrite(function, [&](Builder& builder, Op& op) -> std::optional<Values> {
-    const auto dot = dot_before.find(&op);
-    if (dot == dot_before.end()) return std::nullopt;
-    const Matmul matmul(*dot->second);
-    const Axes& order = op.axes("permutation");
-    if (!may_reorder(matmul, order, builder.facts())) return std::nullopt;
-    builder.location = dot->second->location;
-    return Values{emit_dot(builder, matmul, order)};
+    if (!readers.contains(&op)) return std::nullopt;
+    const Op& dot = *op.operands[0]->op;
+    builder.location = dot.location;
+    Value* folded = fold(builder, Matmul(dot), op);
+    return folded != nullptr ? std::optional(Values{folded}) : std::nullopt;
   });
+}
+
+/// Lets the Dot round its f32 sums to the type of its operands itself.
+Value* fold_narrowing(Builder& builder, Matmul matmul, const Op& convert) {
+  if (!matmul.widens || convert.result()->dtype() != matmul.lhs.value->dtype()) return nullptr;
+  matmul.widens = false;
+  return emit_dot(builder, matmul, axis_range(0, matmul.rank));
 }
 
 }  // namespace
 
-void select_matmuls(ir::Function& function) {
-  fold_transposed_results(function);
-  ir::rewrite(function, [](Builder& builder, Op& op) -> std::optional<Values> {
+void select_matmuls(ir::Function& function, const DeviceTraits& device) {
+  const auto fold_transpose = [&](Builder& builder, const Matmul& matmul, const Op& transpose) {
+    const Axes& order = transpose.axes("permutation");
+    return may_reorder(matmul, order, device, builder.facts()) ? emit_dot(builder, matmul, order)
+                                                               : nullptr;
+  };
+  fold_into_dots(function, OpCode::Transpose, fold_transpose);
+  ir::rewrite(function, [&](Builder& builder, Op& op) -> std::optional<Values> {
     if (op.code != OpCode::Dot) return std::nullopt;
-    return Values{select_matmul(builder, op)};
+    return Values{select_matmul(builder, op, device)};
   });
+  if (device.has_tensor_cores) fold_into_dots(function, OpCode::Convert, fold_narrowing);
 }
 
-}  // namespace pliant::passes::cpu
+}  // namespace pliant::passes

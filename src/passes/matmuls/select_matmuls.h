@@ -1,9 +1,9 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "support/device_traits.h"
 
-/// The passes that prepare Dots for the CPU's matmul kernels.
-namespace pliant::passes::cpu {
+namespace pliant::passes {
 
 /// Decides how each Dot is computed. A gemm kernel pays only where it can reuse what it loads, so
 /// only the float matmuls that suit one stay Dots, and 16-bit floats are then summed in f32. The
@@ -28,19 +28,13 @@ namespace pliant::passes::cpu {
 ///     %terms = mul %a, %vs
 ///     %zero = constant f32 0
 ///     %c = reduce %terms, %zero axes=[1] add
-void select_matmuls(ir::Function& function);
-
-/// Saves the padded copy of a convolution's input. Where a Dot alone reads windows of an array that
-/// is padded with zeros, the Pad becomes a Margin: a view whose zeros are not in memory, and which
-/// the matmul supplies for the rows at a border.
 ///
-///     %zero = constant f32 0
-///     %p = pad %x, %zero low=[1, 0] high=[1, 0]    ->    %p = margin %x low=[1, 0] high=[1, 0]
-///     %windows = windows %p axes=[0] window=[3]          %windows = windows %p axes=[0] window=[3]
-///     %y = dot %windows, %w ...                          %y = dot %windows, %w ...
+/// Tensor cores take 16-bit floats as they are. So on a device that has them, the Converts around
+/// a Dot are folded into it:
 ///
-/// That pays only if most rows meet no border. So the Pad stays where the sum runs far along a
-/// padded axis, as in the gradient of a filter.
-void imply_padding(ir::Function& function);
+///     %x = convert %a f32
+///     %y = convert %b f32    ->    %c = dot %a, %b ... widen=1 : f32[n, m]
+///     %c = dot %x, %y ...
+void select_matmuls(ir::Function& function, const DeviceTraits& device);
 
-}  // namespace pliant::passes::cpu
+}  // namespace pliant::passes

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "passes/cpu/passes.h"
+#include "passes/matmuls/imply_padding.h"
 #include "tests/passes/rewrites_to.h"
 
-namespace pliant::passes::cpu {
+namespace pliant::passes {
 namespace {
 
 using test::IsKeptBy;
@@ -52,4 +52,4 @@ TEST(ImplyPadding, KeepsThatOfAFiltersGradient) {
 }
 
 }  // namespace
-}  // namespace pliant::passes::cpu
+}  // namespace pliant::passes

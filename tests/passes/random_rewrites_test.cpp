@@ -4,7 +4,7 @@
 #include "ir/rewrite.h"
 #include "ir/text.h"
 #include "passes/common/axes.h"
-#include "passes/cpu/passes.h"
+#include "passes/matmuls/select_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "support/error.h"
 #include "tests/passes/rewrites_to.h"
@@ -205,7 +205,9 @@ class RandomProgram {
 
 TEST(RandomRewrites, KeepTheResultsAndReachAFixedPoint) {
   const auto passes = [](ir::Function& function) {
-    for (const auto pass : {simplify, cpu::select_matmuls, simplify}) pass(function);
+    simplify(function);
+    select_matmuls(function, kCpuTraits);
+    simplify(function);
   };
   for (uint64_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));

@@ -1,0 +1,89 @@
+#pragma once
+
+// The element types of the matmul kernels, and how their sums are stored.
+
+#include "compiler/cuda/prebuilt/builtins.cuh"
+#include "runtime/cuda/matmul/abi.h"
+
+#define INLINE __device__ inline __attribute__((always_inline))
+
+namespace pliant::runtime::cuda::matmul {
+
+using f32 = float;
+using f64 = double;
+struct f16 {
+  uint16_t bits;
+};
+struct bf16 {
+  uint16_t bits;
+};
+/// An f32 in memory, which is rounded to 10 bits of fraction before it is multiplied.
+struct tf32 {
+  float value;
+};
+
+INLINE f32 widened(f32 x) { return x; }
+INLINE f64 widened(f64 x) { return x; }
+INLINE f32 widened(tf32 x) { return x.value; }
+INLINE f32 widened(bf16 x) { return __builtin_bit_cast(f32, uint32_t{x.bits} << 16); }
+INLINE f32 widened(f16 x) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+
+/// The type in which products of `T` are summed.
+template <class T>
+using SumOf = decltype(widened(T{}));
+
+template <class T>
+INLINE T rounded(SumOf<T> sum) {
+  T result;
+  if constexpr (__is_same(T, f16)) {
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(sum));
+  } else if constexpr (__is_same(T, bf16)) {
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(sum));
+  } else {
+    result = T{sum};
+  }
+  return result;
+}
+
+INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
+INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+
+/// Neighbouring elements that are aligned, so that they are loaded or stored together.
+template <class T, int kCount = kQuad>
+struct alignas(kCount * sizeof(T) < kChunkBytes ? kCount * sizeof(T) : kChunkBytes) Vector {
+  T elements[kCount];
+
+  INLINE T& operator[](int i) { return elements[i]; }
+};
+
+/// Says that a pointer from a kernel's parameter is to global memory, which saves a lookup in each
+/// access.
+template <class T>
+INLINE T* in_global(const void* pointer) {
+  using Global = __attribute__((address_space(1))) T;
+  return (T*)(Global*)(uintptr_t)pointer;
+}
+
+template <class T, int kCount>
+INLINE void store_as(const Call& call, int64_t offset, Vector<SumOf<T>, kCount> sums) {
+  Vector<T, kCount> results;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) results[i] = rounded<T>(sums[i]);
+  *reinterpret_cast<Vector<T, kCount>*>(in_global<T>(call.c) + offset) = results;
+}
+
+/// Stores neighbouring sums of products of `T` in C.
+template <class T, int kCount>
+INLINE void store(const Call& call, int64_t offset, Vector<SumOf<T>, kCount> sums) {
+  if (sizeof(T) < sizeof(SumOf<T>) && call.rounds) {
+    store_as<T>(call, offset, sums);
+  } else {
+    store_as<SumOf<T>>(call, offset, sums);
+  }
+}
+
+}  // namespace pliant::runtime::cuda::matmul
