@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "driver/api.h"
 
@@ -105,7 +106,8 @@ CUresult cuInit(unsigned flags) try {
 }
 
 CUresult cuDriverGetVersion(int* version) try {
-  checked(version) = CUDA_VERSION;
+  const char* pretended = std::getenv("PLIANT_EMULATOR_VERSION");
+  checked(version) = pretended ? std::stoi(pretended) : CUDA_VERSION;
   return CUDA_SUCCESS;
 } catch (...) {
   return report_exception();

@@ -261,5 +261,23 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* host, unsigned) {
   });
 }
 
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
+                                CUdeviceptr address) {
+  return serve([&](Driver& driver) {
+    // An address that the driver does not know is no error, and has zeros for its attributes.
+    const Allocation* allocation = driver.memory.find(address);
+    const bool is_on_host = allocation && allocation->device == Allocation::kHost;
+    for (unsigned i = 0; i < count; ++i) {
+      if (attributes[i] != CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+        fail(CUDA_ERROR_INVALID_VALUE, "the pointer attribute {} is not emulated",
+             fmt::underlying(attributes[i]));
+      }
+      checked(static_cast<unsigned*>(values[i])) = !allocation  ? 0
+                                                   : is_on_host ? CU_MEMORYTYPE_HOST
+                                                                : CU_MEMORYTYPE_DEVICE;
+    }
+  });
+}
+
 }  // extern "C"
 }  // namespace emulator

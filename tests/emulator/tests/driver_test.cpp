@@ -96,6 +96,23 @@ TEST_F(Driver, PinsHostMemory) {
   EXPECT_EQ(cuMemHostGetDevicePointer(&address, host, 0), kInvalid);
 }
 
+TEST_F(Driver, KnowsWhoseMemoryAnAddressIsIn) {
+  const auto type_of = [](auto address) {
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 99;
+    void* value = &type;
+    check(cuPointerGetAttributes(1, &attribute, &value, std::bit_cast<CUdeviceptr>(address)));
+    return type;
+  };
+  float number = 0;
+  const Array<float> array(2);
+  EXPECT_EQ(type_of(array.address + 4), CU_MEMORYTYPE_DEVICE);
+  EXPECT_EQ(type_of(&number), 0);
+  check(cuMemHostRegister(&number, sizeof number, 0));
+  EXPECT_EQ(type_of(&number), CU_MEMORYTYPE_HOST);
+  check(cuMemHostUnregister(&number));
+}
+
 TEST_F(Driver, PoolsKeepMemoryUpToTheirThreshold) {
   CUmemPoolProps properties = {
       CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
