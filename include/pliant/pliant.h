@@ -25,8 +25,8 @@ enum {
   PLIANT_OUT_OF_MEMORY,
   PLIANT_CANNOT_READ,   ///< the system refuses the file
   PLIANT_INVALID_FILE,  ///< it is truncated, altered or of another kind
-  PLIANT_UNSUPPORTED,   ///< a newer format, another CPU, or a call that needs the full Pliant
-  PLIANT_RUN_FAILED,    ///< the data broke one of the program's checks
+  PLIANT_UNSUPPORTED,   ///< a newer format, another CPU, no GPU, or a call that needs all of Pliant
+  PLIANT_RUN_FAILED,    ///< the data broke one of the program's checks, or the GPU failed
   PLIANT_INTERNAL_ERROR,
 };
 
@@ -76,14 +76,20 @@ typedef struct pliant_buffer {
 /// A loaded file. Any number of threads may use it at once.
 typedef struct pliant_model pliant_model;
 
-/// Picks the best code in the file for this CPU. It checks all but weights of more than 1 MiB,
-/// which the first run reads and checks; the file is open until then. If it has been damaged or
-/// overwritten by that time, every run gives PLIANT_INVALID_FILE. Later changes to it do not
-/// matter.
+/// Picks the best code in the file for the device that `PLIANT_DEVICE` names, or else for this CPU.
+/// If the file has none that fits, it picks the other device's. It checks all but weights of more
+/// than 1 MiB, which the first run reads and checks; the file is open until then. If it has been
+/// damaged or overwritten by that time, every run gives PLIANT_INVALID_FILE. Later changes to it do
+/// not matter.
 pliant_status pliant_model_load(const char* path, pliant_model** model);
 /// The same for bytes that outlive the model and its sessions, and do not change. They are copied
 /// only if they are not aligned to 16 bytes; 64 is fastest.
 pliant_status pliant_model_load_memory(const void* bytes, size_t size, pliant_model** model);
+/// The same two for the device "cpu" or "cuda", and no other. Null leaves the choice as above.
+/// Inputs and outputs are in the host's memory on either, and a run returns when they are complete.
+pliant_status pliant_model_load_on(const char* path, const char* device, pliant_model** model);
+pliant_status pliant_model_load_memory_on(const void* bytes, size_t size, const char* device,
+                                          pliant_model** model);
 /// Reads all weights and compares them with their checksum, so that no run has to.
 pliant_status pliant_model_check_weights(const pliant_model* model);
 /// Its sessions stay usable. Null is ignored.
@@ -103,7 +109,7 @@ typedef struct pliant_port {
 
 typedef struct pliant_model_info {
   const char* name;
-  const char* target;  ///< of the code that runs: "sse2", "avx2", "avx512" or "neon"
+  const char* target;  ///< of the code that runs: "sse2", "avx2", "avx512", "neon" or "sm_80"
   size_t input_count;
   const pliant_port* inputs;
   size_t output_count;
@@ -135,7 +141,8 @@ pliant_status pliant_session_create(const pliant_model* model, const pliant_allo
 void pliant_session_free(pliant_session* session);
 
 typedef struct pliant_needs {
-  size_t workspace_bytes;  ///< for temporary arrays, with the present number of threads
+  /// For temporary arrays, with the present number of threads. A GPU has them in its own memory.
+  size_t workspace_bytes;
   /// Whether data decides some sizes. Their arrays are not counted, and come from the allocator.
   bool depends_on_data;
 } pliant_needs;

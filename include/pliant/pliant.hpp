@@ -41,14 +41,15 @@ std::span<T> elements_of(const pliant_array& array) {
 
 class Model {
  public:
-  explicit Model(const char* path) {
+  /// `device` is "cpu", "cuda", or null for the choice that `pliant_model_load` makes.
+  explicit Model(const char* path, const char* device = nullptr) {
     pliant_model* model = nullptr;
-    Error::check(pliant_model_load(path, &model));
+    Error::check(pliant_model_load_on(path, device, &model));
     model_.reset(model);
   }
-  explicit Model(std::span<const std::byte> bytes) {
+  explicit Model(std::span<const std::byte> bytes, const char* device = nullptr) {
     pliant_model* model = nullptr;
-    Error::check(pliant_model_load_memory(bytes.data(), bytes.size(), &model));
+    Error::check(pliant_model_load_memory_on(bytes.data(), bytes.size(), device, &model));
     model_.reset(model);
   }
 

@@ -5,6 +5,7 @@
 #include "capi/basics.h"
 #include "capi/status.h"
 #include "library/fft.h"
+#include "runtime/device.h"
 
 namespace pliant::capi {
 namespace {
@@ -36,14 +37,31 @@ void blaming_the_file(const Read& read) {
   }
 }
 
-pliant_model* load(program::SavedFile file, std::string_view source) {
+std::optional<DeviceKind> device_of(const char* device) {
+  if (device == nullptr) {
+    default_device();  // A wrong name in PLIANT_DEVICE is not to be blamed on the file.
+    return std::nullopt;
+  }
+  if (const std::optional<DeviceKind> kind = device_named(device)) return kind;
+  fail("the device is cpu or cuda, not {:?}", device);
+}
+
+void check_can_run(const Target& target, std::span<const Isa> saved) {
+  const std::optional<std::string> refusal =
+      runtime::device_for(target.device()).why_it_cannot_run(target);
+  if (!refusal) return;
+  if (target.device() != DeviceKind::Cpu)
+    fail(ErrorKind::Unsupported, "the program has code for {}; {}", names_of(saved), *refusal);
+  fail(ErrorKind::Unsupported,
+       "the program has code for {}, which this CPU cannot run: compile it for {}", names_of(saved),
+       name(host_isa()));
+}
+
+pliant_model* load(program::SavedFile file, std::string_view source,
+                   std::optional<DeviceKind> device) {
   return naming_the_file(source, [&] {
-    if (std::ranges::none_of(file.targets(), host_supports)) {
-      fail(ErrorKind::Unsupported,
-           "the program has code for {}, which this CPU cannot run: compile it for {}",
-           names_of(file.targets()), name(host_isa()));
-    }
-    program::Program program = file.program();
+    program::Program program = device ? file.program(*device) : file.program();
+    check_can_run(program.target, file.targets());
     check_calls(program);
     runtime::set_handler_factory(make_handler);
     return new pliant_model{
@@ -85,25 +103,37 @@ pliant_port Description::port(std::string_view name, const shape::ArrayType& typ
 }  // namespace pliant::capi
 
 using pliant::capi::blaming_the_file;
+using pliant::capi::device_of;
 using pliant::capi::guarded;
 using pliant::capi::load;
 using pliant::capi::required;
 using pliant::program::SavedFile;
 
 pliant_status pliant_model_load(const char* path, pliant_model** model) {
-  return guarded([&] {
-    *required(model, "model") = nullptr;
-    required(path, "path");
-    blaming_the_file([&] { *model = load(SavedFile::open(path), path); });
-  });
+  return pliant_model_load_on(path, nullptr, model);
 }
 
 pliant_status pliant_model_load_memory(const void* bytes, size_t size, pliant_model** model) {
+  return pliant_model_load_memory_on(bytes, size, nullptr, model);
+}
+
+pliant_status pliant_model_load_on(const char* path, const char* device, pliant_model** model) {
+  return guarded([&] {
+    *required(model, "model") = nullptr;
+    required(path, "path");
+    const auto kind = device_of(device);
+    blaming_the_file([&] { *model = load(SavedFile::open(path), path, kind); });
+  });
+}
+
+pliant_status pliant_model_load_memory_on(const void* bytes, size_t size, const char* device,
+                                          pliant_model** model) {
   return guarded([&] {
     *required(model, "model") = nullptr;
     const std::string_view contents(static_cast<const char*>(required(bytes, "bytes")), size);
     const std::string source = "the model in memory";
-    blaming_the_file([&] { *model = load(SavedFile({contents}, source), source); });
+    const auto kind = device_of(device);
+    blaming_the_file([&] { *model = load(SavedFile({contents}, source), source, kind); });
   });
 }
 

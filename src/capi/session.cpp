@@ -27,6 +27,7 @@ class Session {
     for (const shape::Parameter& parameter : parameters_)
       context_.donated.push_back(parameter.aliasing == shape::Aliasing::Updated);
     extents_.reserve(parameters_.size() + results_.size() + 1);
+    if (executable_->program().target.device() != DeviceKind::Cpu) return;
     // This starts the workers, which would otherwise allocate in the first call that needs them.
     const int threads = runtime::thread_count();
     runtime::parallel_for(threads, threads, [](int64_t, int) {});
