@@ -27,15 +27,21 @@ foreach(layer support shape runtime library capi ir import passes kernel codegen
   pliant_test(${layer} ${layer})
 endforeach()
 pliant_test(threads tune)
+pliant_test(cuda compiler)
 
 # The Makefile builds the emulator once for all build folders, and installs cuda.h with it.
-pliant_test(cuda compiler)
+add_library(use_emulator OBJECT testing/use_emulator.cpp)
+target_compile_definitions(use_emulator PRIVATE
+                           EMULATOR="${PROJECT_SOURCE_DIR}/build/emulator/libcuda.so.1")
+target_link_libraries(use_emulator PRIVATE GTest::gmock)
+pliant_compile_like(use_emulator test_code)
+set_target_properties(use_emulator PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+foreach(name capi compiler cuda)
+  target_link_libraries(${name}_test PRIVATE use_emulator)
+endforeach()
 file(GLOB cuda_headers CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/cu13/include)
 target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
-set_source_files_properties(
-  cuda/harness.cpp PROPERTIES
-  COMPILE_DEFINITIONS EMULATOR="${PROJECT_SOURCE_DIR}/build/emulator/libcuda.so.1")
 
 add_subdirectory(codegen/machine)
 target_link_libraries(codegen_test PRIVATE pliant_llvm_headers test_machine)

@@ -40,9 +40,9 @@ program::Program compile_as_written(std::string_view text) {
   static KernelCache cache(size_t{1} << 26);
   ir::Function function = ir::parse(text);
   ir::verify(function);
-  passes::fuse(function, kCpuTraits);
-  ir::verify(function);
   const Target target = Options().target();
+  passes::fuse(function, target.traits());
+  ir::verify(function);
   KernelCache::Batch kernels(cache, target, "");
   program::Program program =
       plan(function, target, [&](const KernelRequest& request) { kernels.add(request); });

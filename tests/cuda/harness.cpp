@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
 #include "compiler/compiler.h"
 #include "compiler/report/explain.h"
 #include "ir/reference/interpreter.h"
@@ -14,18 +12,6 @@
 
 namespace pliant::test {
 namespace {
-
-/// Once the emulator is loaded, the runtime's `dlopen` finds it by its name.
-class Emulator : public testing::Environment {
- public:
-  void SetUp() override {
-    const char* driver = std::getenv("PLIANT_TEST_DRIVER");
-    if (driver != nullptr && std::string_view(driver) == "system") return;
-    ASSERT_NE(dlopen(EMULATOR, RTLD_NOW), nullptr) << dlerror() << "; run `make gpu-emulator`";
-  }
-};
-
-const testing::Environment* const kEmulator = testing::AddGlobalTestEnvironment(new Emulator());
 
 decltype(&cuEmulatorTakeCounters) find_counters() {
   void* const driver = dlopen("libcuda.so.1", RTLD_NOW);

@@ -12,7 +12,7 @@
 #include "tests/testing/tensors.h"
 
 /// What the tests of the GPU share. They run on the emulator in build/emulator, or with
-/// `PLIANT_TEST_DRIVER=system` on whichever libcuda.so.1 the system has.
+/// `PLIANT_TEST_GPU=real` on this machine's own driver.
 namespace pliant::test {
 
 /// Compiles IR text for the GPU.

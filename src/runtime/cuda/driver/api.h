@@ -21,9 +21,18 @@ enum class Result : int {
   NotReady = 600,
 };
 
+/// Whether it is the error of a kernel that has gone wrong, from a stray address to a trap. The
+/// driver then gives the same one for all later work in the process.
+inline bool is_fault(Result result) {
+  const int code = static_cast<int>(result);
+  return code == 700 || code == 702 || code == 710 || (code >= 714 && code <= 719);
+}
+
 enum class DeviceAttribute : int { CapabilityMajor = 75, CapabilityMinor = 76, HasPools = 115 };
 enum class FunctionAttribute : int { MostDynamicSharedBytes = 8 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
+enum class LibraryOption : int {};
+enum class PointerAttribute : int { MemoryType = 2 };
 enum class PoolAttribute : int { ReleaseThreshold = 4 };
 
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -76,13 +85,14 @@ struct PoolProperties {
   F(allocate, cuMemAllocFromPoolAsync, std::byte**, size_t, Pool, Stream)                         \
   F(free, cuMemFreeAsync, std::byte*, Stream)                                                     \
   F(allocate_pinned, cuMemHostAlloc, void**, size_t, unsigned)                                    \
-  F(pinned_address, cuMemHostGetDevicePointer_v2, std::byte**, void*, unsigned)                   \
+  F(pointer_attributes, cuPointerGetAttributes, unsigned, PointerAttribute*, void**,              \
+    const std::byte*)                                                                             \
   F(copy_to_device, cuMemcpyHtoDAsync_v2, std::byte*, const void*, size_t, Stream)                \
   F(copy_to_host, cuMemcpyDtoHAsync_v2, void*, const std::byte*, size_t, Stream)                  \
   F(copy_on_device, cuMemcpyDtoDAsync_v2, std::byte*, const std::byte*, size_t, Stream)           \
   F(fill, cuMemsetD8Async, std::byte*, unsigned char, size_t, Stream)                             \
-  F(load_library, cuLibraryLoadData, Library*, const void*, JitOption*, void**, unsigned, int*,   \
-    void**, unsigned)                                                                             \
+  F(load_library, cuLibraryLoadData, Library*, const void*, JitOption*, void**, unsigned,         \
+    LibraryOption*, void**, unsigned)                                                             \
   F(unload_library, cuLibraryUnload, Library)                                                     \
   F(get_kernel, cuLibraryGetKernel, Kernel*, Library, const char*)                                \
   F(get_function, cuKernelGetFunction, Function*, Kernel)                                         \

@@ -67,13 +67,6 @@ void check_fitness(const api::Driver& driver, int device) {
   }
 }
 
-/// These are the errors of a kernel that has gone wrong, from a stray address to a trap. The driver
-/// gives the same one for all later work in the process.
-bool is_fault(Result result) {
-  const int code = fmt::underlying(result);
-  return code == 700 || code == 702 || code == 710 || (code >= 714 && code <= 719);
-}
-
 }  // namespace
 
 Gpu::Shared::Shared() {
@@ -138,7 +131,7 @@ void Gpu::fail_to(std::string_view action, Result result) const {
         cause));
   }
   if (result == Result::OutOfMemory) require(shared_.driver, result, action);
-  throw CallError(fmt::format("the GPU could not {}: {}", action, cause));
+  throw CallError(fmt::format("the GPU could not {}: {}", action, cause), ErrorKind::Unsupported);
 }
 
 }  // namespace pliant::runtime::cuda

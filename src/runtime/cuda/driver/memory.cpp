@@ -53,9 +53,13 @@ class PinnedBlock {
   void* data_ = nullptr;
 };
 
+/// The driver gives no type for ordinary memory, which it does not know.
 bool is_pinned(const Gpu& gpu, const std::byte* host) {
-  std::byte* on_device = nullptr;
-  return gpu->pinned_address(&on_device, const_cast<std::byte*>(host), 0) == Result::Success;
+  api::PointerAttribute attribute = api::PointerAttribute::MemoryType;
+  unsigned type = 0;
+  void* value = &type;
+  gpu.check(gpu->pointer_attributes(1, &attribute, &value, host), "look up an address");
+  return type != 0;
 }
 
 /// What the pool keeps may be in pieces that are too small. So this gives it all back to the
