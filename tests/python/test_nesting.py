@@ -153,3 +153,9 @@ def test_an_equinox_module_as_an_argument_and_a_result():
                 ours, theirs = f(model, normal(n, 4)), eqx.filter_jit(step)(model, normal(n, 4))
                 assert_same(*(eqx.filter(x, eqx.is_array) for x in (ours, theirs)))
                 assert ours.layers[0].activation is model.layers[0].activation
+
+
+@pytest.mark.parametrize("dtype", ["int4", "uint2", "float4_e2m1fn"])
+def test_under_jax_jit_it_takes_the_types_that_xla_packs(dtype):
+    x = np.array([1, 0, 3, 2, 1], jnp.dtype(dtype))
+    np.testing.assert_array_equal(jax.jit(pliant.jit(lambda x: x[::-1]))(x), x[::-1], strict=True)

@@ -20,6 +20,7 @@ from jax._src.interpreters import partial_eval as pe
 from pliant import _native
 from pliant._jax.tracing import Defines, Uses, depends_on_data, evaluate, is_symbolic, jaxprs
 from pliant._jax.transformations import checks, derivatives
+from pliant._jax.transformations.packed_types import pack, unpack, unpacked_type
 from pliant._jax.transformations.replaying import with_sizes
 
 Callee = Any  # It is a `pliant._dispatch.nesting.Callee`, from a layer above.
@@ -85,13 +86,13 @@ def _lower(context: Any, *args: Any, callee: Callee, types: Any) -> Any:
     tokens = [core.abstract_token] * len(ordered)
     with_tokens = dataclasses.replace(
         context,
-        avals_in=[*tokens, *context.avals_in, *map(jax.typeof, sizes)],
-        avals_out=[*tokens, *context.avals_out],
+        avals_in=[*tokens, *map(unpacked_type, context.avals_in), *map(jax.typeof, sizes)],
+        avals_out=[*tokens, *map(unpacked_type, context.avals_out)],
     )
     results = jax.ffi.ffi_lowering(_TARGET, has_side_effect=bool(outer))(
         with_tokens,
         *(context.tokens_in.get(effect) for effect in ordered),
-        *args,
+        *map(unpack, args, context.avals_in),
         *map(mlir.ir_constant, sizes),
         id=np.int64(number),
     )
@@ -99,7 +100,7 @@ def _lower(context: Any, *args: Any, callee: Callee, types: Any) -> Any:
     if ordered:
         passed = mlir.TokenSet(dict(zip(ordered, results, strict=False)))
         context.set_tokens_out(context.tokens_in.update_tokens(passed))
-    return results[len(ordered) :]
+    return [*map(pack, results[len(ordered) :], context.avals_out)]
 
 
 def _jvp(primals: Any, tangents: Any, *, callee: Callee, types: Any) -> Any:
