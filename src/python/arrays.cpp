@@ -5,10 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
 #include <utility>
 
 #include "python/gil.h"
+#include "python/results.h"
+#include "runtime/device.h"
 #include "support/error.h"
 
 namespace pliant::python {
@@ -21,7 +22,7 @@ struct Jax {
   std::array<nb::object, kDTypeCount> descriptors;
   nb::object aval = nb::steal(PyUnicode_InternFromString("aval"));
   nb::object dtype = nb::steal(PyUnicode_InternFromString("dtype"));
-  nb::object shape = nb::steal(PyUnicode_InternFromString("shape"));
+  nb::object is_deleted = nb::steal(PyUnicode_InternFromString("is_deleted"));
   nb::object weak_type = nb::steal(PyUnicode_InternFromString("weak_type"));
 };
 
@@ -67,18 +68,7 @@ DType narrowed(DType dtype) {
   }
 }
 
-using Memory = std::shared_ptr<std::byte>;
-
-/// The owner of each result that Python has, by its address.
-std::unordered_map<const std::byte*, const Memory*>& live_results() {
-  static auto* const results = new std::unordered_map<const std::byte*, const Memory*>();
-  return *results;
-}
-
-void drop_result(void* pointer) noexcept {
-  const std::unique_ptr<const Memory> owner(static_cast<const Memory*>(pointer));
-  live_results().erase(owner->get());
-}
+void drop_result(void* result) noexcept { delete static_cast<HeldResult*>(result); }
 
 /// Returns a read-only NumPy array that keeps the tensor's memory alive.
 nb::object to_numpy(Tensor tensor) {
@@ -86,9 +76,7 @@ nb::object to_numpy(Tensor tensor) {
       &PyArray_Type, new_descriptor(tensor.dtype), static_cast<int>(tensor.dims.size()),
       tensor.dims.data(), nullptr, tensor.data.get(), NPY_ARRAY_CARRAY_RO, nullptr));
   if (tensor.data == nullptr) return array;
-  const auto* memory = new Memory(std::move(tensor.data));
-  nb::capsule owner(memory, drop_result);
-  live_results()[memory->get()] = memory;
+  nb::capsule owner(new HeldResult(std::move(tensor.data)), drop_result);
   auto* view = reinterpret_cast<PyArrayObject*>(array.ptr());
   if (PyArray_SetBaseObject(view, owner.release().ptr()) != 0) throw nb::python_error();
   return array;
@@ -120,12 +108,13 @@ bool are_arrays(const nb::tuple& values) {
          });
 }
 
-Arguments::Arguments(size_t capacity, bool x64) : x64_(x64) {
+Arguments::Arguments(size_t capacity, bool x64, DeviceKind device)
+    : x64_(x64), bridge_(device == DeviceKind::Cuda ? Bridge::current() : nullptr) {
   sleep_through_exit();
   tensors_.reserve(capacity);
   tags_.reserve(capacity);
   buffers_.reserve(capacity);
-  numpy_arrays_.reserve(capacity);
+  owners_.reserve(capacity);
 }
 
 Arguments::~Arguments() {
@@ -135,8 +124,7 @@ Arguments::~Arguments() {
 void Arguments::add(nb::handle leaf, std::optional<DType> wanted) {
   if (leaf.type().is(jax->hooks.array_type)) {
     const nb::object aval = nb::getattr(leaf, jax->aval);
-    const std::optional<DType> dtype = dtype_of(nb::getattr(aval, jax->dtype));
-    if (dtype && add_buffer(leaf, *dtype)) {
+    if (add_in_place(leaf, aval)) {
       tags_.push_back(nb::getattr(aval, jax->weak_type).ptr() == Py_True ? 1 : 0);
       return;
     }
@@ -149,11 +137,29 @@ void Arguments::add(nb::handle leaf, std::optional<DType> wanted) {
   }
   const nb::object converted = jax->hooks.convert(
       leaf, wanted ? jax->descriptors[static_cast<size_t>(*wanted)] : nb::none());
-  const nb::object array = converted[0];
-  const std::optional<DType> dtype = dtype_of_numpy(array);
-  internal_check(dtype.has_value(), "a leaf was converted to an unknown element type");
-  add_numpy(array, *dtype);
+  nb::object array = converted[0];
+  if (PyArray_Check(array.ptr()) == 0 && !add_in_place(array, nb::getattr(array, jax->aval)))
+    array = checked(PyArray_FromAny(array.ptr(), nullptr, 0, 0, 0, nullptr));
+  if (PyArray_Check(array.ptr()) != 0) {
+    const std::optional<DType> dtype = dtype_of_numpy(array);
+    internal_check(dtype.has_value(), "a leaf was converted to an unknown element type");
+    add_numpy(array, *dtype);
+  }
   tags_.push_back(nb::cast<int64_t>(converted[1]));
+}
+
+bool Arguments::add_in_place(nb::handle array, nb::handle aval) {
+  const std::optional<DType> dtype = dtype_of(nb::getattr(aval, jax->dtype));
+  return dtype && ((bridge_ != nullptr && add_on_gpu(array, *dtype)) || add_buffer(array, *dtype));
+}
+
+bool Arguments::add_on_gpu(nb::handle array, DType dtype) {
+  std::optional<Tensor> tensor = bridge_->borrow(array, dtype);
+  if (!tensor) return false;
+  buffers_.emplace_back();
+  owners_.push_back(nb::borrow(array));
+  tensors_.push_back(std::move(*tensor));
+  return true;
 }
 
 bool Arguments::add_buffer(nb::handle array, DType dtype) {
@@ -166,13 +172,13 @@ bool Arguments::add_buffer(nb::handle array, DType dtype) {
     return false;
   }
   buffers_.push_back(buffer);
-  numpy_arrays_.emplace_back();
+  owners_.emplace_back();
   tensors_.push_back(Tensor::borrow(dtype, {buffer.shape, buffer.shape + buffer.ndim}, buffer.buf));
   return true;
 }
 
 void Arguments::add_numpy(nb::handle array, DType dtype) {
-  const nb::object& dense = numpy_arrays_.emplace_back(
+  const nb::object& dense = owners_.emplace_back(
       checked(PyArray_FromArray(reinterpret_cast<PyArrayObject*>(array.ptr()),
                                 new_descriptor(dtype), NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST)));
   buffers_.emplace_back();
@@ -182,42 +188,55 @@ void Arguments::add_numpy(nb::handle array, DType dtype) {
 }
 
 bool Arguments::is_writable(size_t index, nb::handle leaf) const {
-  return numpy_arrays_[index].is(leaf) &&
+  return owners_[index].is(leaf) && PyArray_Check(leaf.ptr()) != 0 &&
          PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(leaf.ptr()));
+}
+
+bool Arguments::is_lost(size_t index) const {
+  const nb::object& array = owners_[index];
+  return tensors_[index].device != DeviceKind::Cpu && array &&
+         array.attr(jax->is_deleted)().ptr() == Py_True;
 }
 
 void Arguments::release(size_t index) {
   PyBuffer_Release(&buffers_[index]);
-  numpy_arrays_[index].reset();
+  owners_[index].reset();
 }
 
 void Arguments::lend(size_t index) {
-  Memory& data = tensors_[index].data;
-  data = Memory(data.get(), [](std::byte*) {});
+  std::shared_ptr<std::byte>& data = tensors_[index].data;
+  data.reset(data.get(), [](std::byte*) {});
 }
 
-nb::object ResultWrapper::wrap(Tensor tensor) {
+nb::object ResultWrapper::aval_of(const Tensor& tensor) {
+  if (last_aval_ && tensor.dims == last_dims_) return last_aval_;
   const JaxHooks& hooks = jax->hooks;
-  // Any call into Python may let another thread in here, so this one holds on to its own aval.
-  nb::object aval = last_aval_;
-  const bool shape_is_new = !aval || tensor.dims != last_dims_;
-  std::vector<int64_t> dims = shape_is_new ? tensor.dims : std::vector<int64_t>();
-  const nb::object array = to_numpy(std::move(tensor));
-  if (shape_is_new) {
-    if (!aval_fields_) aval_fields_ = hooks.aval_fields(array, weak_);
-    const nb::object fields = aval_fields_;
-    aval = hooks.make_aval(nb::getattr(array, jax->shape), *fields);
-    last_dims_ = std::move(dims);
-    last_aval_ = aval;
+  const nb::object shape =
+      checked(PyArray_IntTupleFromIntp(static_cast<int>(tensor.dims.size()), tensor.dims.data()));
+  if (!aval_fields_)
+    aval_fields_ =
+        hooks.aval_fields(shape, jax->descriptors[static_cast<size_t>(tensor.dtype)], weak_);
+  // Any call into Python may let another thread in here, so this one holds on to its own objects.
+  const nb::object fields = aval_fields_;
+  nb::object aval = hooks.make_aval(shape, *fields);
+  last_dims_ = tensor.dims;
+  last_aval_ = aval;
+  return aval;
+}
+
+nb::object ResultWrapper::wrap(Tensor tensor, const Bridge* bridge) {
+  const JaxHooks& hooks = jax->hooks;
+  const nb::object aval = aval_of(tensor);
+  if (bridge != nullptr) {
+    if (Bridge::can_give(tensor)) return bridge->give(std::move(tensor), aval);
+    const Unlocked unlocked;
+    tensor = runtime::device_for(tensor.device).to_host(tensor);
   }
-  return hooks.device_put(aval, hooks.sharding, nb::make_tuple(array), hooks.devices,
+  return hooks.device_put(aval, bridge != nullptr ? bridge->sharding : hooks.sharding,
+                          nb::make_tuple(to_numpy(std::move(tensor))),
+                          bridge != nullptr ? bridge->devices : hooks.devices,
                           /*committed=*/false, /*force_copy=*/false, hooks.zero_copy,
                           /*enable_x64=*/true);
-}
-
-std::shared_ptr<std::byte> result_memory_at(const std::byte* address) {
-  const auto found = live_results().find(address);
-  return found == live_results().end() ? nullptr : *found->second;
 }
 
 void release_dropped_results() { jax->hooks.collect_garbage(); }

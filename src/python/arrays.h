@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "python/bridge.h"
 #include "shape/signature.h"
 #include "support/tensor.h"
 
@@ -45,27 +46,33 @@ const JaxHooks& jax_hooks();
 bool are_arrays(const nb::tuple& values);
 
 /// The leaves of one call. Their memory stays valid for as long as this lives, even if another
-/// thread deletes or donates one of them.
+/// thread deletes or donates one of them. JAX offers no cheap way to ensure that on a GPU; see
+/// `is_lost`.
 class Arguments {
  public:
-  /// Without `x64`, NumPy's 64-bit types stand for the 32-bit ones, as in JAX.
-  Arguments(size_t capacity, bool x64);
+  /// Without `x64`, NumPy's 64-bit types stand for the 32-bit ones, as in JAX. For a program that
+  /// runs on a GPU, the leaves that are there already stay there.
+  Arguments(size_t capacity, bool x64, DeviceKind device);
   ~Arguments();
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
 
-  /// Waits for the leaf if JAX is still computing it, and copies it only if it is not dense,
-  /// aligned and in this machine's byte order. A Python scalar takes the type `wanted` if it can,
-  /// and a NumPy array of that type is not narrowed.
+  /// Waits for a leaf on the host if JAX is still computing it, and copies it only if it is not
+  /// dense, aligned and in this machine's byte order. A Python scalar takes the type `wanted` if it
+  /// can, and a NumPy array of that type is not narrowed.
   void add(nb::handle leaf, std::optional<DType> wanted = std::nullopt);
 
   std::span<const Tensor> tensors() const { return tensors_; }
+  /// Null unless the call shares arrays with JAX in the GPU's memory.
+  const Bridge* bridge() const { return bridge_; }
   /// Tells apart leaves that are stored alike but that JAX traces differently. It is 0 for an
   /// ordinary array, 1 for a weakly typed one, and larger for each extended dtype, such as a key.
   int64_t weak_type_tag(size_t index) const { return tags_[index]; }
 
   /// Whether the leaf is a NumPy array that may be written, and is read without a copy.
   bool is_writable(size_t index, nb::handle leaf) const;
+  /// Whether a leaf on the GPU has been deleted or donated since it was added, but not released.
+  bool is_lost(size_t index) const;
   /// Lets go of a leaf's memory. A donated leaf can be overwritten only if nothing else holds it.
   void release(size_t index);
   /// Marks a leaf's tensor as an owner of its memory. The runtime then returns that memory for a
@@ -76,15 +83,18 @@ class Arguments {
   bool are_spent = false;
 
  private:
+  bool add_in_place(nb::handle array, nb::handle aval);
+  bool add_on_gpu(nb::handle array, DType dtype);
   bool add_buffer(nb::handle array, DType dtype);
   void add_numpy(nb::handle array, DType dtype);
 
   bool x64_;
+  const Bridge* bridge_;
   std::vector<Tensor> tensors_;
   std::vector<int64_t> tags_;
   /// For each leaf, one of these two holds its memory and the other is empty.
   std::vector<Py_buffer> buffers_;
-  std::vector<nb::object> numpy_arrays_;
+  std::vector<nb::object> owners_;  ///< a NumPy array, or a JAX array on the GPU
 };
 
 /// Wraps one result of a program as an uncommitted `jax.Array` in each call. It keeps the last
@@ -93,18 +103,18 @@ class ResultWrapper {
  public:
   explicit ResultWrapper(bool weak) : weak_(weak) {}
 
-  nb::object wrap(Tensor tensor);
+  /// With a `bridge`, the array is on the GPU.
+  nb::object wrap(Tensor tensor, const Bridge* bridge);
   bool is_weak() const { return weak_; }
 
  private:
+  nb::object aval_of(const Tensor& tensor);
+
   bool weak_;
   std::vector<int64_t> last_dims_;
   nb::object last_aval_;
   nb::object aval_fields_;  ///< all but the shape
 };
-
-/// Returns the memory of the result that starts at `address`, if Python still has it, or else null.
-std::shared_ptr<std::byte> result_memory_at(const std::byte* address);
 
 /// Frees the results that Python has dropped. JAX would put that off until it next makes an array,
 /// which is too late for the coming call to reuse their memory.

@@ -32,7 +32,8 @@ void Dispatcher::make_key(const Arguments& arguments, const SymbolicAxes& axes, 
 
 void Dispatcher::add(const nb::list& leaves, const SymbolicAxes& axes,
                      std::shared_ptr<Executable> executable, int64_t label, Guesses guesses) {
-  Arguments arguments(leaves.size(), x64_);
+  device_ = executable->device();
+  Arguments arguments(leaves.size(), x64_, device_);
   for (const nb::handle leaf : leaves) arguments.add(leaf);
   Key key;
   make_key(arguments, axes, key);
@@ -47,7 +48,8 @@ void Dispatcher::add(const nb::list& leaves, const SymbolicAxes& axes,
 // Another thread may add to the tables while a program runs, which invalidates iterators.
 // NOLINTBEGIN(modernize-loop-convert)
 nb::object Dispatcher::call(const nb::list& leaves) {
-  Arguments arguments(leaves.size(), x64_);
+  if (tables_.empty()) return nb::make_tuple(nb::none(), nb::list());
+  Arguments arguments(leaves.size(), x64_, device_);
   try {
     for (const nb::handle leaf : leaves) arguments.add(leaf);
   } catch (const nb::python_error& error) {

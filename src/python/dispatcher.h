@@ -69,6 +69,7 @@ class Dispatcher {
                                    std::vector<WrongGuess>& wrong);
 
   bool x64_;
+  DeviceKind device_ = DeviceKind::Cpu;  ///< of all the executables, as they have the same options
   /// The oldest comes first, so that the same call always runs the same executable.
   std::deque<Table> tables_;
 };

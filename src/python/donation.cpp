@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "python/gil.h"
+#include "python/results.h"
 #include "support/error.h"
 
 namespace pliant::python {
@@ -28,8 +29,8 @@ Memory memory_of(nb::handle array) {
 }  // namespace
 
 Donation::Donation(std::span<const shape::Parameter> parameters, const nb::list& leaves,
-                   Arguments& arguments)
-    : parameters_(parameters), leaves_(leaves), arguments_(arguments) {
+                   Arguments& arguments, DeviceKind device)
+    : parameters_(parameters), leaves_(leaves), arguments_(arguments), device_(device) {
   std::unordered_map<PyObject*, size_t> donated;
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (parameters[i].aliasing != shape::Aliasing::Donated) continue;
@@ -62,12 +63,12 @@ std::vector<bool> Donation::writable_leaves() const {
 std::vector<Memory> Donation::claim(bool at_any_cost) {
   std::vector<Memory> claimed(parameters_.size());
   for (Donor& donor : donors_) {
-    donor.memory = result_memory_at(arguments_.tensors()[donor.index].data.get());
+    donor.memory = HeldResult::memory_at(arguments_.tensors()[donor.index].data.get());
   }
-  take_from_xla(at_any_cost, claimed);
+  if (device_ == DeviceKind::Cpu) take_from_xla(at_any_cost, claimed);
   for (const Donor& donor : donors_) {
     if (donor.memory) arguments_.release(donor.index);
-    donor.array.attr("delete")();
+    if (!is_xlas_on_gpu(donor)) donor.array.attr("delete")();
   }
   // If a view or a running computation still uses the memory, JAX keeps its reference to it.
   release_dropped_results();
@@ -75,6 +76,16 @@ std::vector<Memory> Donation::claim(bool at_any_cost) {
     if (donor.memory.use_count() == 1) claimed[donor.index] = donor.memory;
   }
   return claimed;
+}
+
+void Donation::finish() {
+  for (const Donor& donor : donors_) {
+    if (is_xlas_on_gpu(donor)) donor.array.attr("delete")();
+  }
+}
+
+bool Donation::is_xlas_on_gpu(const Donor& donor) const {
+  return !donor.memory && arguments_.tensors()[donor.index].device != DeviceKind::Cpu;
 }
 
 void Donation::take_from_xla(bool at_any_cost, std::vector<Memory>& claimed) {

@@ -19,14 +19,18 @@ class Donation {
  public:
   /// Throws a UserError if a donated array is also another leaf. Nothing is deleted yet.
   Donation(std::span<const shape::Parameter> parameters, const nb::list& leaves,
-           Arguments& arguments);
+           Arguments& arguments, DeviceKind device);
 
   /// Says which leaves may be updated in place, for `CallContext::donated`.
   std::vector<bool> writable_leaves() const;
 
   /// Deletes the donated arrays, and returns the memory of those that may be overwritten, for
-  /// `CallContext::claim`. Small arrays that XLA allocated are taken only with `at_any_cost`.
+  /// `CallContext::claim`. Small arrays that XLA allocated are taken only with `at_any_cost`, and
+  /// a GPU's program takes none of XLA's, but works on copies.
   std::vector<std::shared_ptr<std::byte>> claim(bool at_any_cost);
+  /// Deletes the arrays that XLA allocated on the GPU. It reuses their memory at once, so this must
+  /// wait until the call's work is queued.
+  void finish();
 
  private:
   struct Donor {
@@ -35,11 +39,13 @@ class Donation {
     std::shared_ptr<std::byte> memory;  ///< null unless the array is a result of Pliant's
   };
 
+  bool is_xlas_on_gpu(const Donor& donor) const;
   void take_from_xla(bool at_any_cost, std::vector<std::shared_ptr<std::byte>>& claimed);
 
   std::span<const shape::Parameter> parameters_;
   const nb::list& leaves_;
   Arguments& arguments_;
+  DeviceKind device_;
   std::vector<Donor> donors_;
 };
 

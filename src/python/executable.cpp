@@ -5,10 +5,32 @@
 
 #include "python/donation.h"
 #include "python/gil.h"
+#include "runtime/call_error.h"
 #include "support/error.h"
 #include "tune/generate.h"
 
 namespace pliant::python {
+namespace {
+
+/// Returns `work()`, which runs without the GIL, and in turn with XLA if they share the GPU.
+template <class Work>
+auto unlocked_and_in_turn(const Arguments& arguments, const Work& work) {
+  const Unlocked unlocked;
+  std::optional<Turn> turn;
+  if (arguments.bridge() != nullptr) turn.emplace(arguments.bridge()->xla_stream);
+  return work();
+}
+
+/// The call may have read other data in the place of such an argument.
+void check_none_is_lost(const Arguments& arguments, const shape::Signature& signature) {
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    if (!arguments.is_lost(i)) continue;
+    throw runtime::CallError(fmt::format(
+        "`{}` was deleted or donated while the call was reading it", signature.parameters[i].name));
+  }
+}
+
+}  // namespace
 
 void check_signals() {
   const Locked locked;
@@ -23,7 +45,8 @@ Executable::Executable(program::Program program,
       has_aliases_(std::ranges::any_of(executable_->program().signature.parameters,
                                        &shape::Parameter::holds_result)) {}
 
-Executable::Executable(program::SavedFile file) : Executable(file.program(), nullptr) {
+Executable::Executable(program::SavedFile file, std::optional<DeviceKind> device)
+    : Executable(device ? file.program(*device) : file.program(), nullptr) {
   file_ = std::move(file);
 }
 
@@ -76,28 +99,29 @@ void Executable::read_leaves(const nb::list& leaves, Arguments& arguments) const
 }
 
 nb::list Executable::call(const nb::list& leaves, bool x64) {
-  Arguments arguments(leaves.size(), x64);
+  Arguments arguments(leaves.size(), x64, device());
   read_leaves(leaves, arguments);
   return run(arguments, leaves);
 }
 
 profile::Profile Executable::measure(const nb::list& leaves, bool x64, double seconds) const {
-  Arguments arguments(leaves.size(), x64);
+  Arguments arguments(leaves.size(), x64, device());
   read_leaves(leaves, arguments);
   const runtime::Executable& executable = *executable_;
-  const Unlocked unlocked;
-  return profile::measure(executable, arguments.tensors(), seconds, check_signals);
+  return unlocked_and_in_turn(arguments, [&] {
+    return profile::measure(executable, arguments.tensors(), seconds, check_signals);
+  });
 }
 
 std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
                                              runtime::CallContext context) {
   context.check_interrupt = check_signals;
+  context.keeps_results_on_device = arguments.bridge() != nullptr;
   release_dropped_results();
   const runtime::Executable& executable = *executable_;
-  std::vector<Tensor> results = [&] {
-    const Unlocked unlocked;
-    return executable.run(arguments.tensors(), {}, context);
-  }();
+  std::vector<Tensor> results = unlocked_and_in_turn(
+      arguments, [&] { return executable.run(arguments.tensors(), {}, context); });
+  if (arguments.bridge() != nullptr) check_none_is_lost(arguments, program().signature);
   // A call is counted after its run, since one that breaks a guard runs again in another program.
   if (profile_) [[unlikely]]
     profile_->add(program().signature, arguments.tensors());
@@ -117,7 +141,7 @@ nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leav
     }
   }
 
-  Donation donation(parameters, leaves, arguments);
+  Donation donation(parameters, leaves, arguments, device());
   const auto claim = [&] {
     const Locked locked;
     arguments.are_spent = true;
@@ -126,9 +150,11 @@ nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leav
   };
   std::vector<Tensor> results =
       run_unlocked(arguments, {.donated = donation.writable_leaves(), .claim = claim});
+  donation.finish();
   nb::list arrays;
   for (size_t i = 0; i < results.size(); ++i) {
-    arrays.append(unchanged[i] ? unchanged[i] : wrappers_[i].wrap(std::move(results[i])));
+    arrays.append(unchanged[i] ? unchanged[i]
+                               : wrappers_[i].wrap(std::move(results[i]), arguments.bridge()));
   }
   return arrays;
 }
@@ -138,7 +164,7 @@ nb::list Executable::run(Arguments& arguments, const nb::list& leaves) {
   std::vector<Tensor> results = run_unlocked(arguments, {});
   nb::list arrays;
   for (size_t i = 0; i < results.size(); ++i) {
-    arrays.append(wrappers_[i].wrap(std::move(results[i])));
+    arrays.append(wrappers_[i].wrap(std::move(results[i]), arguments.bridge()));
   }
   return arrays;
 }

@@ -22,9 +22,10 @@ class Executable {
  public:
   Executable(program::Program program, std::shared_ptr<const compiler::Compilation> source);
   /// A loaded program has no `source`, so it cannot be tuned or compiled for another target.
-  explicit Executable(program::SavedFile file);
+  Executable(program::SavedFile file, std::optional<DeviceKind> device);
 
   const program::Program& program() const { return executable_->program(); }
+  DeviceKind device() const { return program().target.device(); }
   const std::shared_ptr<const runtime::Executable>& compiled() const { return executable_; }
   const std::shared_ptr<const compiler::Compilation>& source() const { return source_; }
   /// Returns a program for each target. Without targets, it returns the program that it runs, or

@@ -174,7 +174,7 @@ struct Api {
   void (*describe_error)(ErrorDetailsArgs*) = nullptr;
   void (*destroy_error)(ErrorArgs*) = nullptr;
   Error* (*register_handler)(void*) = nullptr;
-  Error* (*get_stream)(void*) = nullptr;
+  Error* (*get_stream)(Query<void*>*) = nullptr;
   Error* (*register_type)(void*) = nullptr;
   Error* (*get_user_data)(void*) = nullptr;
   Error* (*set_state)(Query<State>*) = nullptr;

@@ -7,6 +7,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
+
 #include "compiler/compiler.h"
 #include "compiler/report/explain.h"
 #include "import/import.h"
@@ -16,6 +18,7 @@
 #include "profile/report.h"
 #include "program/format/file_format.h"
 #include "python/arrays.h"
+#include "python/bridge.h"
 #include "python/declarations.h"
 #include "python/dispatcher.h"
 #include "python/executable.h"
@@ -36,7 +39,7 @@
 /// Python traces, and decides what to compile. This module does all that a cached call needs: it
 /// reads the leaves (`arrays`), picks a program (`dispatcher`), and runs it (`executable`,
 /// `donation`). It also lets a program call out to Python and to FFI handlers (`host`, `ffi`), and
-/// lets XLA call a program (`xla_call`).
+/// lets XLA call a program (`xla_call`) and share a GPU's arrays with it (`bridge`).
 namespace pliant::python {
 namespace {
 
@@ -99,12 +102,19 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
   return std::make_shared<Executable>(tune::generate(*compilation), compilation);
 }
 
-std::shared_ptr<Executable> load(const std::filesystem::path& path, bool checks_weights) {
+DeviceKind parse_device(std::string_view text) {
+  if (const std::optional<DeviceKind> device = device_named(text)) return *device;
+  fail("`device` is cpu or cuda, not {:?}", text);
+}
+
+std::shared_ptr<Executable> load(const std::filesystem::path& path, bool checks_weights,
+                                 const std::optional<std::string>& device_name) {
+  const auto device = device_name ? std::optional(parse_device(*device_name)) : std::nullopt;
   const Unlocked unlocked;
   program::SavedFile file = program::SavedFile::open(path);
   if (checks_weights) file.check_weights();
   return naming_the_file(path.string(),
-                         [&] { return std::make_shared<Executable>(std::move(file)); });
+                         [&] { return std::make_shared<Executable>(std::move(file), device); });
 }
 
 void save(const Executable& executable, const std::filesystem::path& path,
@@ -144,6 +154,19 @@ std::map<std::string, int64_t> stats() {
           {"gpu_launches", runtime::device_for(DeviceKind::Cuda).queued_launches()}};
 }
 
+/// Python has each stream as an integer.
+void bind_bridge(nb::module_& module) {
+  static const runtime::Device& gpu = runtime::device_for(DeviceKind::Cuda);
+  module.def("use_bridge", Bridge::use, nb::arg().none());
+  module.def("synchronizes", synchronizes);
+  module.def("stream_noting_handler", [] { return nb::capsule(stream_noting_handler()); });
+  module.def("noted_stream", [] { return std::bit_cast<uintptr_t>(noted_stream()); });
+  module.def("gpu_stream", [] { return std::bit_cast<uintptr_t>(gpu.stream()); });
+  module.def("order_streams", [](uintptr_t first, uintptr_t then) {
+    gpu.order_streams(std::bit_cast<void*>(first), std::bit_cast<void*>(then));
+  });
+}
+
 void bind(nb::module_& module) {
   // Functions that users keep in globals outlive the module, which is no leak.
   nb::set_leak_warnings(false);
@@ -174,6 +197,7 @@ void bind(nb::module_& module) {
       .def("save", save, nb::arg(), nb::arg(), nb::arg().none())
       .def("explain",
            [](const Executable& self) { return to_text(compiler::explain(self.program())); })
+      .def_prop_ro("device", [](const Executable& self) { return name(self.device()); })
       .def_prop_ro("metadata", [](const Executable& self) { return self.program().metadata; })
       .def_prop_ro("name", [](const Executable& self) { return to_text(self.program().name); });
 
@@ -183,13 +207,14 @@ void bind(nb::module_& module) {
       .def("call", &Dispatcher::call);
 
   bind_declarations(module);
+  bind_bridge(module);
   bind_host(module);
   bind_tuning(module);
   module.def("use_jax", use_jax);
   module.def("sleep_through_exit", sleep_through_exit);
   module.def("are_arrays", are_arrays);
   module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg("name") = nb::none());
-  module.def("load", load);
+  module.def("load", load, nb::arg(), nb::arg(), nb::arg().none());
   module.def("explain_serialized", [](const nb::bytes& executable) {
     return to_text(compiler::explain(program::deserialize(
         program::find_serialized_program({executable.c_str(), executable.size()}))));
@@ -197,7 +222,9 @@ void bind(nb::module_& module) {
   module.def("write_file", [](const std::filesystem::path& path, const nb::bytes& contents) {
     write_file(path, {contents.c_str(), contents.size()});
   });
-  module.def("xla_call_handler", [] { return nb::capsule(xla_call_handler()); });
+  module.def("xla_call_handler", [](std::string_view platform) {
+    return nb::capsule(xla_call_handler(parse_device(platform)));
+  });
   module.def("stats", stats);
   module.def("thread_count", runtime::recount_threads);
   module.def("set_thread_cap", runtime::set_thread_cap);

@@ -1,11 +1,14 @@
 #include "python/xla_call.h"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <random>
 
+#include "python/bridge.h"
 #include "python/ffi_api.h"
+#include "runtime/device.h"
 #include "support/error.h"
 
 namespace pliant::python {
@@ -83,7 +86,14 @@ std::vector<const ffi::Buffer*> arrays_among(const ffi::Buffers& list) {
   return arrays;
 }
 
-void execute(const ffi::CallFrame& frame) {
+void* stream_of(const ffi::CallFrame& frame) {
+  void* const stream = ask<void*>(frame, frame.api->get_stream, nullptr);
+  if (stream == nullptr) fail("XLA has given the call of a Pliant program no stream");
+  return stream;
+}
+
+/// `platform` is the device in whose memory XLA has the arrays.
+void execute(const ffi::CallFrame& frame, DeviceKind platform) {
   const std::shared_ptr<const runtime::Executable> executable =
       Programs::all().find(program_id(frame.attributes));
   if (executable == nullptr) fail("the Pliant program is gone, or belongs to another process");
@@ -94,24 +104,48 @@ void execute(const ffi::CallFrame& frame) {
       results.size() != signature.results.size()) {
     fail("the Pliant program has other arguments or results than its call");
   }
+  const runtime::Device& owner = runtime::device_for(platform);
+  const bool is_for_cpu = executable->program().target.device() == DeviceKind::Cpu;
   std::vector<Tensor> arguments;
   for (size_t i = 0; i < operands.size(); ++i) {
-    const ffi::Buffer& operand = *operands[i];
-    const std::span dims = dims_of(operand);
-    arguments.push_back(Tensor::borrow(signature.parameters[i].type.dtype,
-                                       {dims.begin(), dims.end()}, operand.data));
+    const std::span dims = dims_of(*operands[i]);
+    Tensor argument{signature.parameters[i].type.dtype,
+                    {dims.begin(), dims.end()},
+                    borrowed(operands[i]->data),
+                    platform};
+    arguments.push_back(is_for_cpu ? owner.to_host(argument) : std::move(argument));
   }
   const runtime::Run run = run_of(frame);
   const std::vector<Tensor> computed =
-      executable->run(arguments, {}, {.check_interrupt = run.check_interrupt, .run = run});
+      executable->run(arguments, {},
+                      {.check_interrupt = run.check_interrupt,
+                       .run = run,
+                       .keeps_results_on_device = platform != DeviceKind::Cpu});
   for (size_t i = 0; i < computed.size(); ++i) {
     const ffi::Buffer& result = *results[i];
     if (!std::ranges::equal(computed[i].dims, dims_of(result))) {
       fail("result {} of the Pliant program has another shape than its call", i);
     }
-    std::ranges::copy(computed[i].bytes(), static_cast<std::byte*>(result.data));
+    if (const int64_t bytes = computed[i].byte_count(); bytes > 0)
+      owner.copy(static_cast<std::byte*>(result.data), owner.to_device(computed[i]).data.get(),
+                 bytes);
   }
 }
+
+void execute_on_cpu(const ffi::CallFrame& frame) { execute(frame, DeviceKind::Cpu); }
+
+void execute_on_gpu(const ffi::CallFrame& frame) {
+  if (const int ordinal = ask(frame, frame.api->get_device_ordinal, 0); ordinal != 0) {
+    fail("jax.jit calls a Pliant program on cuda:{}, but Pliant uses only the first GPU, cuda:0",
+         ordinal);
+  }
+  const Turn turn(synchronizes() ? nullptr : stream_of(frame));
+  execute(frame, DeviceKind::Cuda);
+}
+
+std::atomic<void*> last_stream = nullptr;
+
+void note_stream(const ffi::CallFrame& frame) { last_stream = stream_of(frame); }
 
 /// XLA refuses a handler of a later version than its own, and in time one of a much earlier one.
 void describe(ffi::Metadata& metadata, const ffi::Version& caller) {
@@ -120,6 +154,7 @@ void describe(ffi::Metadata& metadata, const ffi::Version& caller) {
   metadata.state_type = 0;
 }
 
+template <void (*action)(const ffi::CallFrame&)>
 ffi::Error* handle(ffi::CallFrame* frame) {
   ffi::Extension* extension = frame->header.extensions;
   if (extension != nullptr && extension->kind == ffi::ExtensionKind::Metadata) {
@@ -127,7 +162,7 @@ ffi::Error* handle(ffi::CallFrame* frame) {
     return nullptr;
   }
   try {
-    execute(*frame);
+    action(*frame);
     return nullptr;
   } catch (const std::exception& error) {
     ffi::CreateErrorArgs args{{sizeof(args)}, error.what(), ffi::ErrorCode::InvalidArgument};
@@ -137,7 +172,14 @@ ffi::Error* handle(ffi::CallFrame* frame) {
 
 }  // namespace
 
-void* xla_call_handler() { return reinterpret_cast<void*>(handle); }
+void* xla_call_handler(DeviceKind platform) {
+  const ffi::Handler on_cpu = handle<execute_on_cpu>, on_gpu = handle<execute_on_gpu>;
+  return reinterpret_cast<void*>(platform == DeviceKind::Cpu ? on_cpu : on_gpu);
+}
+
+void* stream_noting_handler() { return reinterpret_cast<void*>(&handle<note_stream>); }
+
+void* noted_stream() { return last_stream; }
 
 int64_t offer_to_xla(const std::shared_ptr<const runtime::Executable>& executable) {
   return Programs::all().add(executable);

@@ -15,7 +15,7 @@ from pliant._calls.call import take_apart
 from pliant._calls.interface import Interface, leaf_paths
 from pliant._calls.objects import flatten_tree
 from pliant._calls.parameters import Parameters
-from pliant._jax import arrays
+from pliant._jax import arrays, bridge
 from pliant._jax.staging import at_top_level, check_special_values, is_plain_call, x64_enabled
 
 
@@ -27,6 +27,8 @@ class Executable:
 
     def __init__(self, program: _native.Executable, interface: Interface | None = None) -> None:
         arrays.connect()
+        if program.device == "cuda":
+            bridge.connect()
         self._program = program
         self._interface = interface
         self._build_result = _bare_or_tuple if interface is None else interface.result_builder()
@@ -67,7 +69,7 @@ class Executable:
     def save(self, path: str | os.PathLike[str], target: str | Iterable[str] | None = None) -> None:
         """Writes a `.pliant` file for `pliant.load`, `pliant run` and the C runtime.
 
-        `target` names the CPUs to compile for, such as `"aarch64"` or `["x86-64", "aarch64"]`.
+        `target` names the machines to compile for, such as `"aarch64"` or `["x86-64", "cuda"]`.
         """
         metadata = "" if self._interface is None else self._interface.to_json()
         targets = None if target is None else [target] if isinstance(target, str) else list(target)
@@ -121,12 +123,17 @@ def _bare_or_tuple(results: list[jax.Array]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def load(path: str | os.PathLike[str], *, check_weights: bool = False) -> Executable:
+def load(
+    path: str | os.PathLike[str], *, check_weights: bool = False, device: str | None = None
+) -> Executable:
     """Loads a `.pliant` file. It holds machine code: load only what you would link against.
 
     Weights of more than 1 MiB are read and compared with their checksum by the first call, or at
     once if `check_weights` is set. Nothing that happens to the file after that changes a result.
+
+    `device` is `"cpu"` or `"cuda"`, and the file must have code for it. Without it, a file that has
+    code for both runs on the one that `PLIANT_DEVICE` names, or else on the CPU.
     """
     os.stat(path)  # This raises the usual errors, such as FileNotFoundError.
-    program = _native.load(os.fspath(path), check_weights)
+    program = _native.load(os.fspath(path), check_weights, device)
     return Executable(program, Interface.from_json(program.metadata) if program.metadata else None)

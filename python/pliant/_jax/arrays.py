@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import core
+from jax._src import core, xla_bridge
 from jax._src.lax import lax
 from jax._src.lib import _jax
 
@@ -91,8 +91,8 @@ def _convert_scalar(number: complex, dtype: np.dtype[Any]) -> np.ndarray[Any, An
         raise ValueError(f"{number} does not fit {dtype}") from None
 
 
-def _convert(leaf: Any, wanted: np.dtype[Any] | None) -> tuple[np.ndarray[Any, Any], int]:
-    """Returns a NumPy array and its weak-type tag, for a leaf that native code cannot read."""
+def _convert(leaf: Any, wanted: np.dtype[Any] | None) -> tuple[Any, int]:
+    """Returns a plain array and its weak-type tag, for a leaf that native code cannot read."""
     kind = _SCALAR_KINDS.get(type(leaf))
     if kind is not None and wanted is not None and jax.dtypes.issubdtype(wanted, kind):
         return _convert_scalar(leaf, wanted), 1
@@ -108,12 +108,20 @@ def _convert(leaf: Any, wanted: np.dtype[Any] | None) -> tuple[np.ndarray[Any, A
     tag = _tags.setdefault(aval.dtype, id(aval.dtype))
     if aval.dtype == jax.dtypes.float0:
         return np.zeros(aval.shape, bool), tag
-    return np.asarray(leaf._base_array), tag
+    return leaf._base_array, tag
 
 
-def _fields_after_shape(array: np.ndarray[Any, Any], is_weak: bool) -> tuple[object, ...]:
-    aval = Aval(array.shape, array.dtype, is_weak)
+def _fields_after_shape(
+    shape: tuple[int, ...], dtype: np.dtype[Any], is_weak: bool
+) -> tuple[object, ...]:
+    aval = Aval(shape, dtype, is_weak)
     return tuple(getattr(aval, name) for name in Aval.__slots__[1:] if not name.startswith("_"))
+
+
+def _device_for_results() -> Any:
+    """Returns the device of the results that are computed on the host, or are copied there."""
+    has_cpu = jax.default_backend() != "pliant" and "cpu" in xla_bridge.backends()
+    return jax.local_devices(backend="cpu" if has_cpu else None)[0]
 
 
 @functools.cache
@@ -122,7 +130,7 @@ def connect() -> None:
 
     This starts JAX's clients, so it waits for the first program and is not done on import.
     """
-    device = jax.local_devices(backend="pliant" if jax.default_backend() == "pliant" else "cpu")[0]
+    device = _device_for_results()
     hooks = SimpleNamespace(
         array_type=_jax.ArrayImpl,
         dtypes=_DTYPES,

@@ -73,7 +73,8 @@ def _outer_effects(callee: Callee) -> set[Any]:
 
 @functools.cache
 def _register() -> None:
-    jax.ffi.register_ffi_target(_TARGET, _native.xla_call_handler(), platform="cpu")
+    for platform, device in (("cpu", "cpu"), ("CUDA", "cuda")):
+        jax.ffi.register_ffi_target(_TARGET, _native.xla_call_handler(device), platform=platform)
 
 
 def _lower(context: Any, *args: Any, callee: Callee, types: Any) -> Any:
