@@ -11,15 +11,10 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 find_package(Threads REQUIRED)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(cmake/Language.cmake)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # The interpreter is the tests' oracle, so the compiler may not fuse its products into its sums.
-add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+add_compile_options(${warnings}
                     -ffp-contract=off -fno-semantic-interposition -ffunction-sections -fdata-sections
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-unknown-pragmas> $<$<CXX_COMPILER_ID:GNU>:-Wno-attributes>)
 

@@ -8,15 +8,9 @@ if(NOT EXISTS ${CUDA_ROOT}/include/cuda.h)
 endif()
 find_package(Threads REQUIRED)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(../../cmake/Language.cmake)
 # The host must round each operation just as the PTX says.
-add_compile_options(-O2 -ffp-contract=off -fno-math-errno -fno-semantic-interposition
-                    -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+add_compile_options(-O2 -ffp-contract=off -fno-math-errno -fno-semantic-interposition ${warnings})
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${CUDA_ROOT}/include)
 
