@@ -318,12 +318,15 @@ TEST_F(PlantedFault, NonCoherentLoadOfOwnWrite) {
 
 // Asynchronous copies.
 
-TEST_F(PlantedFault, NoWait) {
-  const std::string body = R"(
+/// Each copy is a group of its own.
+const std::string kTwoCopies = R"(
     cp.async.ca.shared.global [r1], [in], 4;
     cp.async.commit_group;
     cp.async.ca.shared.global [r1+128], [in], 4;
-    cp.async.commit_group;
+    cp.async.commit_group;)";
+
+TEST_F(PlantedFault, NoWait) {
+  const std::string body = kTwoCopies + R"(
     #
     ld.shared.b32 r0, [r1];)";
   expect_found(body, {.right = "cp.async.wait_all;",
@@ -333,11 +336,7 @@ TEST_F(PlantedFault, NoWait) {
 }
 
 TEST_F(PlantedFault, WaitForTooFewGroups) {
-  const std::string body = R"(
-    cp.async.ca.shared.global [r1], [in], 4;
-    cp.async.commit_group;
-    cp.async.ca.shared.global [r1+128], [in], 4;
-    cp.async.commit_group;
+  const std::string body = kTwoCopies + R"(
     cp.async.wait_group 1;
     ld.shared.b32 r0, [r1+#];)";
   expect_found(
@@ -355,11 +354,7 @@ TEST_F(PlantedFault, NoCommit) {
 }
 
 TEST_F(PlantedFault, BarrierBeforeTheWait) {
-  const std::string body = R"(
-    cp.async.ca.shared.global [r1], [in], 4;
-    cp.async.commit_group;
-    cp.async.ca.shared.global [r1+128], [in], 4;
-    cp.async.commit_group;
+  const std::string body = kTwoCopies + R"(
     #
     ld.shared.b32 r0, [tile];)";
   expect_found(body, {.right = "cp.async.wait_all; bar.sync 0;",
@@ -371,11 +366,7 @@ TEST_F(PlantedFault, BarrierBeforeTheWait) {
 TEST_F(PlantedFault, CopyOverWhatIsBeingRead) {
   const std::string body = R"(
     ld.shared.b32 r0, [tile];
-    #
-    cp.async.ca.shared.global [r1], [in], 4;
-    cp.async.commit_group;
-    cp.async.ca.shared.global [r1+128], [in], 4;
-    cp.async.commit_group;)";
+    #)" + kTwoCopies;
   expect_found(body, {.right = "bar.sync 0;",
                       .wrong = "",
                       .cause = "race in shared memory with the read",
