@@ -1,6 +1,7 @@
 #include "driver/driver.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace emulator {
 namespace {
@@ -25,6 +26,7 @@ void Driver::initialize() {
   if (settings) return;
   const Settings wanted = Settings::from_environment();
   if (wanted.devices == 0) fail(CUDA_ERROR_NO_DEVICE, "PLIANT_EMULATOR_DEVICES is 0");
+  if (const char* folder = std::getenv("PLIANT_EMULATOR_TRACE")) trace.emplace(folder);
   settings = wanted;
   for (int device = 0; device < wanted.devices; ++device) {
     reset(contexts.emplace_back(Context{.device = device}));
@@ -113,6 +115,7 @@ void Driver::join(Stream& stream, const Clock& clock) {
 
 void Driver::wait(Context& context, const Clock& clock) {
   ++counters.waits;
+  if (trace) trace->add_wait();
   scheduler.finish(clock);
   for (const auto& [handle, pool] : pools) {
     if (pool->context == &context) pool->trim(pool->release_threshold);

@@ -10,6 +10,7 @@
 #include "driver/objects.h"
 #include "driver/scheduler.h"
 #include "driver/settings.h"
+#include "driver/trace.h"
 #include "emulator.h"
 #include "machine/memory.h"
 
@@ -46,6 +47,7 @@ struct Driver {
   std::mutex lock;
   /// Set by `cuInit`.
   std::optional<Settings> settings;
+  std::optional<Trace> trace;
   EmulatorCounters counters = {};
   Memory memory;
   Scheduler scheduler{lock};

@@ -106,10 +106,13 @@ extern "C" CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned 
                   .watchdog = driver.settings->watchdog};
     check_limits(launch, function);
     ++driver.counters.launches;
-    driver.submit(stream, {fmt::format("kernel `{}`", kernel.name),
-                           [&driver, launch = std::move(launch)](Footprint* footprint) {
-                             run(launch, driver.memory, driver.counters, footprint);
-                           }});
+    auto work = [&driver, launch = std::move(launch),
+                 syntax = function.syntax](Footprint* footprint) {
+      Traffic traffic;
+      run(launch, driver.memory, driver.counters, footprint, driver.trace ? &traffic : nullptr);
+      if (driver.trace) driver.trace->add_launch(*syntax, launch, traffic);
+    };
+    driver.submit(stream, {fmt::format("kernel `{}`", kernel.name), std::move(work)});
   });
 }
 

@@ -63,7 +63,7 @@ int attribute_of(const Driver& driver, const Function& function, CUfunction_attr
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
       return function.most_dynamic_shared_bytes;
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-      return function.target;
+      return function.syntax->target;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
       return driver.settings->capability;
     default:
@@ -91,7 +91,7 @@ extern "C" {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return serve([&](Driver& driver) {
     Context& context = driver.current();
-    checked(module) = load_module(driver, context, read_image(image));
+    checked(module) = load_module(driver, context, read_image(driver, image));
   });
 }
 
@@ -124,7 +124,7 @@ CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module,
 CUresult cuLibraryLoadData(CUlibrary* handle, const void* image, CUjit_option* names, void** values,
                            unsigned count, CUlibraryOption*, void**, unsigned) {
   return CompilerOptions{count, names, values}.log(serve([&](Driver& driver) {
-    Library library{read_image(image)};
+    Library library{read_image(driver, image)};
     if (!driver.context_stack().empty()) module_of(driver, library, driver.current());
     checked(handle) = driver.libraries.add(std::move(library));
   }));

@@ -34,7 +34,7 @@ std::shared_ptr<const Kernel> decode(const Module& module, const ptx::Function& 
 
 }  // namespace
 
-std::shared_ptr<const ptx::Module> read_image(const void* image) {
+std::shared_ptr<const ptx::Module> read_image(const Driver& driver, const void* image) {
   if (!image) fail(CUDA_ERROR_INVALID_VALUE, "the image is null");
   const std::string_view text = static_cast<const char*>(image);
   if (text.find(".version") == text.npos) {
@@ -45,6 +45,7 @@ std::shared_ptr<const ptx::Module> read_image(const void* image) {
     fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "PTX {:.1f} is newer than {:.1f}",
          syntax->version / 10.0, kNewestVersion / 10.0);
   }
+  if (driver.trace) driver.trace->add_module(*syntax, text);
   return syntax;
 }
 
@@ -62,7 +63,7 @@ CUmodule load_module(Driver& driver, Context& context,
   for (const auto& kernel : kernels) {
     const int dynamic_shared_bytes = kDefaultSharedBytes - kernel->shared.size();
     module.functions[kernel->name] =
-        driver.functions.add({&context, kernel, syntax->target, dynamic_shared_bytes});
+        driver.functions.add({&context, kernel, syntax, dynamic_shared_bytes});
   }
   return driver.modules.add(std::move(module));
 }

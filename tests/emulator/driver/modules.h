@@ -8,7 +8,7 @@
 namespace emulator {
 
 /// Throws unless an image is PTX, of a version that the driver knows.
-std::shared_ptr<const ptx::Module> read_image(const void* image);
+std::shared_ptr<const ptx::Module> read_image(const Driver& driver, const void* image);
 
 /// Decodes each kernel. Throws if one is not emulated, or does not suit the device.
 CUmodule load_module(Driver& driver, Context& context,

@@ -82,7 +82,7 @@ struct Context {
 struct Function {
   Context* context;
   std::shared_ptr<const Kernel> kernel;
-  int target;
+  std::shared_ptr<const ptx::Module> syntax;
   int most_dynamic_shared_bytes;
 };
 

@@ -4,8 +4,9 @@
 
 namespace emulator {
 
-Block::Block(const Launch& launch, const Memory& memory, EmulatorCounters& counters)
-    : launch_(launch), counters_(counters), spaces_(launch, memory) {
+Block::Block(const Launch& launch, const Memory& memory, EmulatorCounters& counters,
+             Traffic* traffic)
+    : launch_(launch), counters_(counters), traffic_(traffic), spaces_(launch, memory) {
   for (uint32_t first = 0; first < volume(launch.block_shape); first += kWarpSize) {
     warps_.emplace_back(*this, first);
   }

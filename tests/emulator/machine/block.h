@@ -18,7 +18,7 @@ class Block {
     uint32_t cast = 0, in_favour = 0;
   };
 
-  Block(const Launch& launch, const Memory& memory, EmulatorCounters& counters);
+  Block(const Launch& launch, const Memory& memory, EmulatorCounters& counters, Traffic* traffic);
   Block(const Block&) = delete;
 
   void run(Dim3 position);
@@ -27,6 +27,8 @@ class Block {
   Dim3 position() const { return position_; }
   StateSpaces& spaces() { return spaces_; }
   EmulatorCounters& counters() { return counters_; }
+  /// Null unless the launch is traced.
+  Traffic* traffic() { return traffic_; }
   Votes& votes() { return votes_; }
 
  private:
@@ -35,6 +37,7 @@ class Block {
 
   const Launch& launch_;
   EmulatorCounters& counters_;
+  Traffic* traffic_;
   StateSpaces spaces_;
   std::vector<Warp> warps_;
   Dim3 position_ = {};

@@ -23,9 +23,9 @@ class DefaultFloatEnvironment {
 }  // namespace
 
 void run(const Launch& launch, const Memory& memory, EmulatorCounters& counters,
-         Footprint* footprint) {
+         Footprint* footprint, Traffic* traffic) {
   const DefaultFloatEnvironment environment;
-  Block block(launch, memory, counters);
+  Block block(launch, memory, counters, traffic);
   for (uint64_t turn = 0; turn < volume(launch.grid_shape); ++turn) {
     block.run(launch.block_at_turn(turn));
   }

@@ -9,6 +9,7 @@
 #include "machine/footprint.h"
 #include "machine/kernel.h"
 #include "machine/memory.h"
+#include "machine/traffic.h"
 
 namespace emulator {
 
@@ -27,8 +28,9 @@ struct Launch {
   }
 };
 
-/// Runs all blocks of a launch, and throws at the first fault. Fills `footprint` unless it is null.
+/// Runs all blocks of a launch, and throws at the first fault. Fills `footprint` and `traffic`
+/// unless they are null.
 void run(const Launch& launch, const Memory& memory, EmulatorCounters& counters,
-         Footprint* footprint);
+         Footprint* footprint, Traffic* traffic);
 
 }  // namespace emulator

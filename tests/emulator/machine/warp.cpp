@@ -221,7 +221,6 @@ PerLane<std::byte*> Warp::locate(LaneMask lanes, const Address& address, uint32_
 }
 
 void Warp::count_sectors(LaneMask lanes, const Address& address, uint32_t bytes) {
-  constexpr uint64_t kSectorBytes = 32;
   if (address.space != ptx::Space::Global && address.space != ptx::Space::Generic) return;
   PerLane<uint64_t> starts;
   auto end = starts.begin();
@@ -236,8 +235,14 @@ void Warp::count_sectors(LaneMask lanes, const Address& address, uint32_t bytes)
     distinct += *start != previous;
     sectors += *start / kSectorBytes != previous / kSectorBytes;
   }
+  const uint64_t needed = round_up(distinct * bytes, kSectorBytes) / kSectorBytes;
   block_.counters().sectors_touched += sectors;
-  block_.counters().sectors_needed += round_up(distinct * bytes, kSectorBytes) / kSectorBytes;
+  block_.counters().sectors_needed += needed;
+  if (!block_.traffic() || sectors == 0) return;
+  InstructionTraffic& traffic = (*block_.traffic())[running_->line];
+  traffic.sectors_touched += sectors;
+  traffic.sectors_needed += needed;
+  traffic.cover({starts.begin(), end}, bytes);
 }
 
 void Warp::synchronize(LaneMask lanes) {

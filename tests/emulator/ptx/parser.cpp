@@ -313,6 +313,10 @@ class Parser {
 
 }  // namespace
 
-Module parse(std::string_view text) { return Parser(text).module(); }
+Module parse(std::string_view text) {
+  Module module = Parser(text).module();
+  module.hash = std::hash<std::string_view>()(text);
+  return module;
+}
 
 }  // namespace emulator::ptx

@@ -96,6 +96,8 @@ struct Function {
 struct Module {
   /// PTX 7.8 for `sm_80` has 78 and 80.
   int version = 0, target = 0;
+  /// That of the text, by which a trace names the module.
+  uint64_t hash = 0;
   std::vector<Variable> variables;
   /// Only those that have a body.
   std::vector<Function> functions;

@@ -1,5 +1,10 @@
 // Devices, memory, modules, launches and counters, through the driver API.
+#include <unistd.h>
+
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "tests/fixture.h"
 
@@ -304,6 +309,39 @@ TEST(Variables, CanAddADeviceWithItsOwnMemoryAndFaults) {
                         "is on device 0, and not on device 1"));
     }
     EXPECT_THAT(array.read(), Each(5));
+  });
+}
+
+std::string text_of(const std::filesystem::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+TEST(Variables, CanAskForATrace) {
+  const std::filesystem::path folder = fmt::format("{}trace-{}", testing::TempDir(), getpid());
+  with_variable("PLIANT_EMULATOR_TRACE", folder.c_str(), [&] {
+    const ScopedContext context;
+    const Array<float> in(128);
+    // The lanes load every other word, so half of each sector is never used.
+    const std::string ptx = module_with("mad.wide.s32 x0, tid, 8, in; ld.global.b32 r0, [x0];");
+    check(launch(kernel_of(load(ptx)), {1, 64}, in, in));
+    check(cuCtxSynchronize());
+
+    const std::string module = fmt::format("{:016x}.ptx", std::hash<std::string>()(ptx));
+    const auto line = 1 + std::ranges::count(ptx.substr(0, ptx.find("ld.global")), '\n');
+    EXPECT_EQ(text_of(folder / module), ptx);
+    EXPECT_EQ(text_of(folder / fmt::format("{}.jsonl", getpid())),
+              fmt::format(R"({{"event": "load", "module": "{0}"}})"
+                          "\n"
+                          R"({{"event": "wait"}})"
+                          "\n"
+                          R"({{"event": "launch", "module": "{0}", "kernel": "test", )"
+                          R"("grid": [1, 1, 1], "block": [64, 1, 1], "accesses": [{{"line": {1}, )"
+                          R"("touched": 16, "needed": 8, "sectors": 16, "bytes": 256}}]}})"
+                          "\n",
+                          module, line));
+    std::filesystem::remove_all(folder);
   });
 }
 
