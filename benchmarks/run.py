@@ -38,6 +38,7 @@ PARTS = DEFAULT_PARTS | {
     "tuning_recovery": "features.tuning recovery",
     "tuning_harm": "features.tuning harm",
     "stablehlo_suite": "features.stablehlo_suite",
+    "gpu_counts": "gpu.counts",
     "models": "rivals.models",
     "runtimes": "rivals.runtimes",
     "tvm": "rivals.against_tvm",
