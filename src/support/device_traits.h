@@ -36,6 +36,9 @@ struct DeviceTraits {
 
   /// For `select_matmuls`: a matmul of this many multiplications costs less than calling a kernel.
   int64_t tiny_matmul = 0;
+  /// If positive, it takes the place of that in an independent loop. One kernel then runs all the
+  /// iterations side by side, which it can only do if none of them calls another.
+  int64_t tiny_matmul_in_grid = 0;
   /// The most long axes that the matmul kernels can follow, with the batch, rows, columns and K.
   int most_matmul_axes = 0;
   /// Whether those kernels multiply 16-bit floats and tf32 as they are. Otherwise they multiply in
@@ -75,6 +78,7 @@ inline constexpr DeviceTraits kCudaTraits = {
     .few_rows = 4,
     // The smallest tile would be mostly empty, and a sum that is fused saves a launch.
     .tiny_matmul = 4096,
+    .tiny_matmul_in_grid = 1 << 22,
     .most_matmul_axes = 16,
     .has_tensor_cores = true,
 };

@@ -51,6 +51,28 @@ TEST(SplitReductions, KeepsWhatIsSmallOrHasWorkForThreadsAlready) {
   EXPECT_THAT(sum_of("f32[n, 512]", "[0]"), IsKeptBy(split_reductions));
 }
 
+void split_for_gpu(ir::Function& function) { passes::split_reductions(function, kCudaTraits); }
+
+TEST(SplitReductions, CutsAFewRowsIntoABoundedNumberOfPartsOnAGpu) {
+  constexpr std::string_view after = R"(
+    func @f(%x: f32[2, n], %init: f32[]) {{
+      %zero = constant f32 0
+      %padded = pad %x, %zero low=[0, 0] high=[0, {parts} * {length} - n]
+      %parts = reshape %padded [2, {parts}, {length}]
+      %partial = reduce %parts, %zero axes=[2] add
+      %turned = transpose %partial [1, 0]
+      %r = reduce %turned, %init axes=[0] add
+      return %r
+    }})";
+  const ir::Size n = ir::Size::symbol("n");
+  const ir::Size parts = min(ceildiv(n + 1, 8192), 512);
+  const ir::Size length = ceildiv(n + 1, max(parts, 1) * 128) * 128;
+  const std::string expected = fmt::format(after, fmt::arg("parts", fmt::format("({})", parts)),
+                                           fmt::arg("length", fmt::format("({})", length)));
+  EXPECT_THAT(sum_of("f32[2, n]", "[1]"), RewritesTo(split_for_gpu, expected));
+  EXPECT_THAT(sum_of("f32[n, m]", "[1]"), IsKeptBy(split_for_gpu));
+}
+
 TEST(SplitReductions, KeepsALoopThatUndoesAReshape) {
   EXPECT_THAT(R"(func @f(%x: f32[n, m], %init: f32[]) {
       %turned = transpose %x [1, 0]

@@ -258,6 +258,17 @@ Value* fold_narrowing(Builder& builder, Matmul matmul, const Op& convert) {
   return emit_dot(builder, matmul, axis_range(0, matmul.rank));
 }
 
+std::unordered_set<const Op*> dots_in_independent_loops(const Block& block) {
+  std::unordered_set<const Op*> dots;
+  ir::walk(block, [&](const Op& loop) {
+    if (loop.code != OpCode::While || loop.integer("independent") == 0) return;
+    ir::walk(loop.regions[1], [&](const Op& op) {
+      if (op.code == OpCode::Dot) dots.insert(&op);
+    });
+  });
+  return dots;
+}
+
 }  // namespace
 
 void select_matmuls(ir::Function& function, const DeviceTraits& device) {
@@ -267,9 +278,12 @@ void select_matmuls(ir::Function& function, const DeviceTraits& device) {
                                                                : nullptr;
   };
   fold_into_dots(function, OpCode::Transpose, fold_transpose);
+  DeviceTraits in_grid = device;
+  in_grid.tiny_matmul = std::max(device.tiny_matmul, device.tiny_matmul_in_grid);
+  const std::unordered_set<const Op*> of_grids = dots_in_independent_loops(function.body);
   ir::rewrite(function, [&](Builder& builder, Op& op) -> std::optional<Values> {
     if (op.code != OpCode::Dot) return std::nullopt;
-    return Values{select_matmul(builder, op, device)};
+    return Values{select_matmul(builder, op, of_grids.contains(&op) ? in_grid : device)};
   });
   if (device.has_tensor_cores) fold_into_dots(function, OpCode::Convert, fold_narrowing);
 }
