@@ -37,7 +37,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SLOW_CHECKS := check-slow check-sanitizers check-threads check-fuzz check-tidy check-install \
                check-package check-newest-jax check-examples check-large check-library \
-               check-emulator
+               check-emulator check-bridge
 
 .PHONY: build build-all demo benchmark runtime-aarch64 gpu-emulator wheel test test-cpp test-python \
         test-plugin lint format compare check-full $(SLOW_CHECKS) last-commit setup packages
@@ -163,6 +163,16 @@ check-emulator: gpu-emulator
 	ninja -C build/emulator emulator_test emulator_speed
 	$(CTEST) build/emulator/tests
 	$(BIN)/python tools/tidy.py --build build/emulator
+
+# XLA's own client for GPUs runs on the emulator. It is kept out of .venv, where JAX would load it.
+check-bridge: build gpu-emulator
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
+	  $(BIN)/pip install --quiet --no-deps --upgrade --target build/emulator/xla/packages \
+	    jax-cuda13-pjrt==$$version jax-cuda13-plugin==$$version
+	for safe in 0 1; do \
+	  PLIANT_SYNCHRONIZE=$$safe PLIANT_EMULATOR_DEVICES=2 $(BIN)/python tests/emulator/xla/run.py \
+	    tests/python/gpu/bridge_checks.py --small || exit; \
+	done
 
 setup: .venv/ready
 

@@ -29,4 +29,5 @@ target_precompile_headers(
   <map> <memory> <mutex> <optional> <string> <unordered_map> <variant> <vector> <cuda.h>
   <fmt/format.h> <fmt/ranges.h>)
 
+add_subdirectory(xla)
 add_subdirectory(tests EXCLUDE_FROM_ALL)

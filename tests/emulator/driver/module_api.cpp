@@ -62,6 +62,8 @@ int attribute_of(const Driver& driver, const Function& function, CUfunction_attr
       return function.kernel->local.size();
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
       return function.most_dynamic_shared_bytes;
+    case CU_FUNC_ATTRIBUTE_NUM_REGS:
+      return 0;  // Only `ptxas` assigns registers.
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
       return function.syntax->target;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION:

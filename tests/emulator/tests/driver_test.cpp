@@ -37,7 +37,7 @@ TEST_F(Driver, DescribesItsDevice) {
   check(cuDeviceGetName(name, sizeof name, 0));
   EXPECT_STREQ(name, "PTX");
   int value = 0;
-  EXPECT_TRUE(fails(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_ECC_ENABLED, 0), kInvalid,
+  EXPECT_TRUE(fails(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_TCC_DRIVER, 0), kInvalid,
                     "not emulated"));
   EXPECT_EQ(cuDeviceGet(&value, 1), CUDA_ERROR_INVALID_DEVICE);
   EXPECT_EQ(cuDeviceGetCount(nullptr), kInvalid);
@@ -86,6 +86,23 @@ TEST_F(Driver, RefusesBadCopiesAndFreesAndGoesOn) {
   check(cuMemFree(array.address));
   EXPECT_TRUE(fails(cuMemFreeAsync(array.address, nullptr), kInvalid, "has been freed already"));
   check(cuCtxSynchronize());
+}
+
+TEST_F(Driver, MapsOnlyAWholeReservedRange) {
+  size_t bytes = 0;
+  check(cuMemGetAllocationGranularity(&bytes, nullptr, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  CUmemGenericAllocationHandle memory = 0;
+  CUdeviceptr range = 0;
+  check(cuMemCreate(&memory, 2 * bytes, nullptr, 0));
+  check(cuMemAddressReserve(&range, 2 * bytes, 0, 0, 0));
+  EXPECT_TRUE(fails(cuMemMap(range, bytes, 0, memory, 0), kInvalid, "not all of one"));
+  check(cuMemMap(range, 2 * bytes, 0, memory, 0));
+  check(cuMemsetD8(range, 1, 2 * bytes));
+  int ordinal = -1;
+  check(cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, range + 1));
+  EXPECT_EQ(ordinal, 0);
+  check(cuMemAddressFree(range, 2 * bytes));
+  EXPECT_EQ(cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, range), kInvalid);
 }
 
 TEST_F(Driver, PinsHostMemory) {

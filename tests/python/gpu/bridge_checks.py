@@ -1,7 +1,7 @@
 """Checks that `pliant.jit` shares the GPU's arrays with JAX's default platform in the right order.
 
-    JAX_PLATFORMS=cuda python bridge_checks.py [--small] [NAME...]
-    JAX_PLATFORMS=cuda PLIANT_SYNCHRONIZE=1 python bridge_checks.py    # the safe mode
+    JAX_PLATFORMS=cuda,cpu python bridge_checks.py [--small] [NAME...]
+    JAX_PLATFORMS=cuda,cpu PLIANT_SYNCHRONIZE=1 python bridge_checks.py    # the safe mode
     JAX_PLATFORMS=pliant PLIANT_DEVICE=cuda python bridge_checks.py
 
 It needs only JAX and Pliant, prints a line for each check, and exits with 1 if one has failed. On
