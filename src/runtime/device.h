@@ -55,6 +55,13 @@ class Event {
   virtual void wait() const = 0;
 };
 
+/// The bytes of a device's own memory.
+struct MemoryUsage {
+  int64_t in_use = 0, peak_in_use = 0;  ///< by Pliant's arrays and calls
+  int64_t pooled = 0;                   ///< those in use, and those that are kept for later calls
+  int64_t total = 0;
+};
+
 /// One kind of device. It has no destructor to run, so calls may go on while the process exits.
 class Device {
  public:
@@ -76,6 +83,7 @@ class Device {
   virtual std::unique_ptr<const Event> record() const { return nullptr; }
   /// The kernels that it has queued since the process started. It never loads a driver.
   virtual int64_t queued_launches() const { return 0; }
+  virtual std::optional<MemoryUsage> memory_usage() const { return std::nullopt; }
 
   // These let another library of the process, such as XLA, share arrays with a GPU's programs.
 

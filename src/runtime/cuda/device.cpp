@@ -145,6 +145,21 @@ class Cuda final : public Device {
 
   int64_t queued_launches() const override { return launch_count(); }
 
+  std::optional<MemoryUsage> memory_usage() const override {
+    const Gpu gpu;
+    const auto bytes = [&](api::PoolAttribute which) {
+      int64_t count = 0;
+      gpu.check(gpu->pool_attribute(gpu.pool(), which, &count), "count its memory");
+      return count;
+    };
+    size_t free = 0, total = 0;
+    gpu.check(gpu->memory_info(&free, &total), "count its memory");
+    return MemoryUsage{.in_use = bytes(api::PoolAttribute::Used),
+                       .peak_in_use = bytes(api::PoolAttribute::PeakUsed),
+                       .pooled = bytes(api::PoolAttribute::Reserved),
+                       .total = static_cast<int64_t>(total)};
+  }
+
   void* stream() const override { return Gpu().stream(); }
 
   void order_streams(void* first, void* then) const override {

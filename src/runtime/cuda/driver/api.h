@@ -33,7 +33,7 @@ enum class FunctionAttribute : int { MostDynamicSharedBytes = 8 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
 enum class LibraryOption : int {};
 enum class PointerAttribute : int { MemoryType = 2 };
-enum class PoolAttribute : int { ReleaseThreshold = 4 };
+enum class PoolAttribute : int { ReleaseThreshold = 4, Reserved = 5, Used = 7, PeakUsed = 8 };
 
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
@@ -80,6 +80,7 @@ struct PoolProperties {
   F(milliseconds_between, cuEventElapsedTime_v2, float*, Event, Event)                            \
   F(memory_info, cuMemGetInfo_v2, size_t*, size_t*)                                               \
   F(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                                   \
+  F(pool_attribute, cuMemPoolGetAttribute, Pool, PoolAttribute, void*)                            \
   F(set_pool_attribute, cuMemPoolSetAttribute, Pool, PoolAttribute, void*)                        \
   F(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                                     \
   F(allocate, cuMemAllocFromPoolAsync, std::byte**, size_t, Pool, Stream)                         \
