@@ -81,8 +81,9 @@ test-cpp: build-all
 test-python: build-all gpu-emulator
 	$(BIN)/$(PYTEST) $(QUICK)
 
-test-plugin: build
+test-plugin: build gpu-emulator
 	$(BIN)/$(PYTEST) $(QUICK) tests/python/plugin
+	$(BIN)/$(PYTEST) $(QUICK) tests/python/plugin/on_gpu
 
 # clang-tidy reads what the compiler saw, so this wants a whole build.
 lint: build-all
@@ -106,6 +107,7 @@ check-full:
 check-slow: build-all runtime-aarch64
 	$(BIN)/$(PYTEST) -m slow
 	$(BIN)/$(PYTEST) -m slow tests/python/plugin
+	$(BIN)/$(PYTEST) -m slow tests/python/plugin/on_gpu
 
 check-sanitizers: gpu-emulator
 	$(call configure_sanitized,build-sanitized,$(MEMORY_CHECKS))

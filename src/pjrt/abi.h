@@ -19,6 +19,7 @@ struct Device;
 struct Memory;
 class Buffer;
 struct Executable;
+struct Topology;
 
 enum class ErrorCode : int {
   Cancelled = 1,
@@ -165,6 +166,13 @@ struct CreateClientArgs {
   Client* client;
 };
 
+struct CreateTopologyArgs {
+  Header header;
+  Text name;
+  List<NamedValue> options;
+  Topology* topology;
+};
+
 struct DefaultAssignmentArgs {
   Header header;
   Client* client;
@@ -178,6 +186,28 @@ struct DeviceAttributes {
   List<NamedValue> attributes;
   void* owner = nullptr;
   void (*deleter)(void*) = nullptr;
+};
+
+struct OptionalCount {
+  int64_t value = 0;
+  bool is_set = false;
+};
+
+struct DeviceMemoryStats {
+  int64_t in_use = 0;
+  OptionalCount peak_in_use, allocations, largest_allocation, limit;
+  OptionalCount reserved, peak_reserved, reservable_limit, largest_free_block;
+  OptionalCount pooled, peak_pooled;
+};
+
+struct MemoryDescriptions {
+  List<Memory*> memories;
+  size_t default_index = 0;
+};
+
+struct MemoryKind {
+  Text name;
+  int id = 0;
 };
 
 struct MemoryLayout {
@@ -257,6 +287,15 @@ struct CompileArgs {
   Executable* executable;
 };
 
+struct CompileAheadArgs {
+  Header header;
+  const Topology* topology;
+  const Source* source;
+  Text options;
+  Client* client;  ///< may be null
+  Executable* executable;
+};
+
 struct LoadArgs {
   Header header;
   Client* client;
@@ -330,7 +369,7 @@ using LayoutText = std::string;
 
 struct DefaultLayoutArgs {
   Header header;
-  Client* client;
+  const void* client_or_topology;
   BufferType type;
   List<int64_t> dims;
   LayoutText* layout;

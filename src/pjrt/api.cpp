@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <condition_variable>
-#include <mutex>
+#include <memory>
 #include <new>
 #include <utility>
 
@@ -15,52 +14,6 @@ struct Error {
   const void* functions = nullptr;  ///< later versions of the interface look for a table here
   ErrorCode code = ErrorCode::Internal;
   std::string message;
-};
-
-namespace {
-
-/// A one-shot notification, which never fails.
-class Signal {
- public:
-  bool has_happened() {
-    const std::scoped_lock lock(mutex_);
-    return has_happened_;
-  }
-
-  void wait() {
-    std::unique_lock lock(mutex_);
-    happened_.wait(lock, [&] { return has_happened_; });
-  }
-
-  void then(const OnReadyArgs& listener) {
-    std::unique_lock lock(mutex_);
-    if (!has_happened_) {
-      listeners_.push_back(listener);
-      return;
-    }
-    lock.unlock();
-    listener.callback(nullptr, listener.user_data);
-  }
-
-  void happen() {
-    std::unique_lock lock(mutex_);
-    has_happened_ = true;
-    happened_.notify_all();
-    lock.unlock();
-    for (const OnReadyArgs& listener : listeners_) listener.callback(nullptr, listener.user_data);
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable happened_;
-  bool has_happened_ = false;
-  std::vector<OnReadyArgs> listeners_;
-};
-
-}  // namespace
-
-struct Event {
-  std::shared_ptr<Signal> signal;  ///< null for `ready_event` and `interrupted_event`
 };
 
 namespace {
@@ -115,6 +68,8 @@ constexpr std::string_view kLayoutSlots =
     "Layouts_Executable_GetOutputLayouts Layouts_Executable_GetParameterLayouts ";
 constexpr auto kShardingNames = std::to_array<std::string_view>(
     {"Shardings_Executable_ParameterShardings", "Shardings_Executable_OutputShardings"});
+constexpr auto kMemoryDescriptionNames = std::to_array<std::string_view>(
+    {"DeviceDescription_MemoryDescriptions", "MemoryDescription_Kind"});
 
 template <size_t Count>
 constexpr std::array<std::string_view, Count> split(std::string_view names) {
@@ -190,46 +145,18 @@ void define_error_functions(FunctionTable& table) {
   table.method("Error_ForEachPayload", [](Error&) {});
 }
 
-/// Throws the error of an event that has one.
-void check_outcome(const Event& event) {
-  if (&event == interrupted_event()) throw library::Interrupted();
-}
-
-void define_event_functions(FunctionTable& table) {
-  table.define("Event_Destroy", [](Command<Event>& args) {
-    if (args.subject != nullptr && args.subject->signal) delete args.subject;
-  });
-  table.method("Event_IsReady",
-               [](Event& event) -> bool { return !event.signal || event.signal->has_happened(); });
-  table.method("Event_Error", [](Event& event) { check_outcome(event); });
-  table.method("Event_Await", [](Event& event) {
-    if (event.signal) event.signal->wait();
-    check_outcome(event);
-  });
-  table.define("Event_OnReady", [](OnReadyArgs& args) {
-    if (args.event->signal) {
-      args.event->signal->then(args);
-    } else if (args.event == interrupted_event()) {
-      args.callback(make_error(ErrorCode::Cancelled, library::Interrupted().what()),
-                    args.user_data);
-    } else {
-      args.callback(nullptr, args.user_data);
-    }
-  });
-}
-
 /// Pliant makes no such objects, but a caller may always destroy a null one.
 void define_idle_destructors(FunctionTable& table) {
-  for (const std::string_view name :
-       {"AsyncHostToDeviceTransferManager_Destroy", "CopyToDeviceStream_Destroy",
-        "ExecuteContext_Destroy", "TopologyDescription_Destroy"}) {
+  for (const std::string_view name : {"AsyncHostToDeviceTransferManager_Destroy",
+                                      "CopyToDeviceStream_Destroy", "ExecuteContext_Destroy"}) {
     table.define(name, [](Command<void>&) {});
   }
 }
 
 const Api* make_api() {
   static Api api;
-  static Extension<19, kShardingNames.size()> shardings;
+  static Extension<6, kMemoryDescriptionNames.size()> memories;
+  static Extension<19, kShardingNames.size()> shardings{.next = &memories};
   static Extension<4, kLayoutNames.size()> layouts{.next = &shardings};
   api.header.extensions = &layouts;
   api.slots = unimplemented_slots<kCoreNames>(std::make_index_sequence<kCoreNames.size()>());
@@ -243,13 +170,15 @@ const Api* make_api() {
       return found != names.end();
     };
     internal_check(set_among(kCoreNames, api.slots) || set_among(kLayoutNames, layouts.slots) ||
-                       set_among(kShardingNames, shardings.slots),
+                       set_among(kShardingNames, shardings.slots) ||
+                       set_among(kMemoryDescriptionNames, memories.slots),
                    "a function has no slot");
   });
   define_error_functions(table);
   define_event_functions(table);
   define_idle_destructors(table);
   define_client_functions(table);
+  define_topology_functions(table);
   define_buffer_functions(table);
   define_executable_functions(table);
   return &api;
@@ -257,9 +186,9 @@ const Api* make_api() {
 
 }  // namespace
 
-Error* current_error() noexcept {
+Error* error_from(const std::exception_ptr& failure) noexcept {
   try {
-    throw;
+    std::rethrow_exception(failure);
   } catch (const UserError& error) {
     return make_error(error_code(error.kind()), error.what());
   } catch (const library::Interrupted& error) {
@@ -281,22 +210,6 @@ void throw_if_error(Error* error, std::string_view action) {
   if (error == nullptr) return;
   const std::unique_ptr<Error> owned(error == &out_of_memory ? nullptr : error);
   fail("cannot {}: {}", action, error->message);
-}
-
-Event* ready_event() {
-  static Event ready;
-  return &ready;
-}
-
-Event* interrupted_event() {
-  static Event interrupted;
-  return &interrupted;
-}
-
-PendingEvent pending_event() {
-  auto signal = std::make_shared<Signal>();
-  std::shared_ptr<void> pending(nullptr, [signal](void*) { signal->happen(); });
-  return {new Event{std::move(signal)}, std::move(pending)};
 }
 
 void FunctionTable::refuse_old_caller() {

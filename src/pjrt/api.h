@@ -1,7 +1,7 @@
 #pragma once
 
+#include <exception>
 #include <functional>
-#include <memory>
 #include <string_view>
 #include <type_traits>
 
@@ -10,31 +10,17 @@
 
 /// The PJRT plugin, through which JAX uses Pliant as the platform `pliant`. PJRT is a table of C
 /// functions, each of which takes one struct of arguments (abi.h) and returns an error or null.
-/// client.cpp, buffer.cpp and executable.cpp fill that table, and this header has what they share:
-/// the table, errors and events. All calls are synchronous, so nearly every event is ready when it
-/// is made.
+/// The `define_*_functions` below fill that table, and this header has what they share: the table
+/// and errors.
 namespace pliant::pjrt {
 
-/// Turns the exception that is being handled into an error, which the caller of the plugin
-/// destroys.
-Error* current_error() noexcept;
+/// Turns an exception into an error, which the caller of the plugin destroys.
+Error* error_from(const std::exception_ptr& failure) noexcept;
 
 /// JAX's own callbacks, such as those of its key-value store, make their errors with this.
 Error* error_for_caller(ErrorCode code, const char* message, size_t size) noexcept;
 /// Unless `error` is null, destroys it and throws its message as a UserError.
 void throw_if_error(Error* error, std::string_view action);
-
-/// The event that is ready from the start. All users share it.
-Event* ready_event();
-/// An event that has failed, because the host interrupted the call.
-Event* interrupted_event();
-
-/// An event that becomes ready when the last copy of `pending` is dropped.
-struct PendingEvent {
-  Event* event = nullptr;
-  std::shared_ptr<void> pending;
-};
-PendingEvent pending_event();
 
 /// Fills the slots of PJRT's table from lambdas without captures. A slot is named as in PJRT, less
 /// `PJRT_`, and an exception becomes the error that it returns. Most functions only ask one object
@@ -86,7 +72,7 @@ class FunctionTable {
       Lambda()(*args);
       return nullptr;
     } catch (...) {
-      return current_error();
+      return error_from(std::current_exception());
     }
   }
 
@@ -95,7 +81,9 @@ class FunctionTable {
   std::function<void(std::string_view, Slot)> set_;
 };
 
+void define_event_functions(FunctionTable& table);
 void define_client_functions(FunctionTable& table);
+void define_topology_functions(FunctionTable& table);
 void define_buffer_functions(FunctionTable& table);
 void define_executable_functions(FunctionTable& table);
 

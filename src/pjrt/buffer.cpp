@@ -7,6 +7,7 @@
 #include "pjrt/api.h"
 #include "pjrt/client.h"
 #include "pjrt/element_types.h"
+#include "pjrt/event.h"
 #include "runtime/memory/memory.h"
 
 namespace pliant::pjrt {
@@ -36,6 +37,20 @@ Tensor copy_of(const StridedView& view, const Layout& layout) {
   return stored;
 }
 
+/// Views an array whose stored form is in the host's memory.
+StridedView view_of(const Tensor& stored, const Layout& layout) {
+  std::vector<int64_t> dims = layout.from_stored(stored.dims);
+  std::vector<int64_t> strides = layout.byte_strides(dims, stored.dtype);
+  return {stored.dtype, std::move(dims), std::move(strides), stored.data.get()};
+}
+
+/// Gives a buffer in `memory` for a stored form that may be anywhere.
+Buffer* place(Tensor stored, const Layout& layout, Memory& memory) {
+  stored = moved_to(memory.owner(), std::move(stored));
+  return new Buffer(std::move(stored), layout, memory,
+                    runtime::device_for(memory.owner()).record());
+}
+
 Layout read_layout(const MemoryLayout* layout, size_t rank) {
   if (layout == nullptr) return {};
   if (layout->type != MemoryLayout::Type::Tiled || layout->tile_count > 0) {
@@ -44,19 +59,18 @@ Layout read_layout(const MemoryLayout* layout, size_t rank) {
   return Layout::from_minor_to_major(layout->minor_to_major.span(), rank);
 }
 
-Buffer::Data live_data(const Buffer& buffer) {
-  Buffer::Data data = buffer.data();
-  if (data == nullptr) fail("the array has been deleted or donated");
-  return data;
+Tensor live_stored_form(const Buffer& buffer) {
+  Tensor stored = buffer.stored_form(buffer.layout());
+  if (stored.data == nullptr) fail("the array has been deleted or donated");
+  return stored;
 }
 
 Buffer* new_buffer(BufferType type, List<int64_t> dims, const MemoryLayout* order, Memory& memory) {
   if (type == BufferType{kToken.buffer_type}) {
-    return new Buffer(allocate_tensor(kToken.dtype, {0}), {}, memory);
+    return place(allocate_tensor(kToken.dtype, {0}), {}, memory);
   }
   const Layout layout = read_layout(order, dims.size);
-  return new Buffer(allocate_tensor(dtype_of(type), layout.to_stored(dims.vector())), layout,
-                    memory);
+  return place(allocate_tensor(dtype_of(type), layout.to_stored(dims.vector())), layout, memory);
 }
 
 void buffer_from_host(FromHostArgs& args) {
@@ -73,6 +87,12 @@ void buffer_from_host(FromHostArgs& args) {
     fail("an array of rank {} has {} strides", host.dims.size(), host.byte_strides.size());
   }
 
+  if (memory.owner() != DeviceKind::Cpu && host.has_layout(layout)) {
+    const Tensor stored = Tensor::borrow(host.dtype, layout.to_stored(host.dims), args.data);
+    stored.check_byte_count();
+    args.buffer = place(stored, layout, memory);
+    return;
+  }
   // Kernels need less alignment than this. But JAX's `cpu` copies all other memory, and programs
   // that fill one NumPy array again and again rely on that.
   const bool can_borrow = args.semantics == HostSemantics::ImmutableZeroCopy &&
@@ -80,7 +100,7 @@ void buffer_from_host(FromHostArgs& args) {
                           reinterpret_cast<uintptr_t>(args.data) % runtime::kAlignment == 0 &&
                           host.has_layout(layout);
   if (!can_borrow) {
-    args.buffer = new Buffer(copy_of(host, layout), layout, memory);
+    args.buffer = place(copy_of(host, layout), layout, memory);
     return;
   }
   auto [event, pending] = pending_event();
@@ -90,20 +110,35 @@ void buffer_from_host(FromHostArgs& args) {
   args.done_with_host = event;
 }
 
+/// Calls `read` with the stored form in the host's memory, and gives the event of that. For an
+/// array on a GPU it does so on another thread, so that the caller never waits for the device.
+template <class Read>
+Event* read_on_host(const Buffer& buffer, Read read) {
+  Tensor stored = live_stored_form(buffer);
+  if (stored.device == DeviceKind::Cpu) {
+    read(stored);
+    return ready_event();
+  }
+  return event_after(buffer.work(), [stored = std::move(stored), read = std::move(read)] {
+    read(moved_to(DeviceKind::Cpu, stored));
+  });
+}
+
 void buffer_to_host(ToHostArgs& args) {
   const Buffer& buffer = *args.buffer;
   const auto bytes = static_cast<size_t>(buffer.byte_count());
-  args.event = ready_event();
   if (args.destination == nullptr) {
     args.size = bytes;
+    args.event = ready_event();
     return;
   }
   if (args.size < bytes) fail("an array of {} bytes does not fit into {}", bytes, args.size);
-  const Buffer::Data data = live_data(buffer);
-  if (bytes == 0) return;
-  buffer.view(data).copy_to(args.destination, args.layout == nullptr
-                                                  ? buffer.layout()
-                                                  : read_layout(args.layout, buffer.dims().size()));
+  const Layout wanted = args.layout == nullptr || bytes == 0
+                            ? buffer.layout()
+                            : read_layout(args.layout, buffer.dims().size());
+  args.event =
+      read_on_host(buffer, [own = buffer.layout(), wanted, to = args.destination](
+                               const Tensor& stored) { view_of(stored, own).copy_to(to, wanted); });
 }
 
 void bytes_to_host(RawToHostArgs& args) {
@@ -111,14 +146,16 @@ void bytes_to_host(RawToHostArgs& args) {
   if (args.offset < 0 || args.size < 0 || args.size > bytes - args.offset) {
     fail("{} bytes at offset {} are outside an array of {}", args.size, args.offset, bytes);
   }
-  const Buffer::Data data = live_data(*args.buffer);
-  std::copy_n(data.get() + args.offset, args.size, args.destination);
-  args.event = ready_event();
+  args.event = read_on_host(*args.buffer, [args](const Tensor& stored) {
+    std::copy_n(stored.data.get() + args.offset, args.size, args.destination);
+  });
 }
 
 Buffer* copy_buffer(const Buffer& buffer, Memory& memory) {
-  const Buffer::Data data = live_data(buffer);
-  return new Buffer(copy_of(buffer.view(data), buffer.layout()), buffer.layout(), memory);
+  Tensor stored = live_stored_form(buffer);
+  if (stored.device == DeviceKind::Cpu && memory.owner() == DeviceKind::Cpu)
+    stored = copy_of(view_of(stored, buffer.layout()), buffer.layout());
+  return place(std::move(stored), buffer.layout(), memory);
 }
 
 std::byte* live_address(const Buffer& buffer) {
@@ -155,9 +192,11 @@ void define_layout_functions(FunctionTable& table) {
   table.destructor<LayoutText>("Layouts_MemoryLayout_Destroy");
   table.method("Layouts_MemoryLayout_Serialize",
                [](LayoutText& layout) -> OwnedText { return hand_over(layout); });
-  table.define("Layouts_Client_GetDefaultLayout", [](DefaultLayoutArgs& args) {
+  const auto row_major = [](DefaultLayoutArgs& args) {
     args.layout = new LayoutText(Layout().text(args.dims.size));
-  });
+  };
+  table.define("Layouts_Client_GetDefaultLayout", row_major);
+  table.define("Layouts_Topology_GetDefaultLayout", row_major);
   table.method("Layouts_Buffer_MemoryLayout", [](Buffer& buffer) -> LayoutText* {
     return new LayoutText(buffer.layout().text(buffer.dims().size()));
   });
@@ -165,11 +204,12 @@ void define_layout_functions(FunctionTable& table) {
 
 }  // namespace
 
-Buffer::Buffer(Tensor stored, Layout layout, Memory& memory)
+Buffer::Buffer(Tensor stored, Layout layout, Memory& memory, Work work)
     : dtype_(stored.dtype),
       layout_(std::move(layout)),
       dims_(layout_.from_stored(std::move(stored.dims))),
       memory_(memory),
+      work_(std::move(work)),
       data_(std::move(stored.data)) {
   // Null means deleted, so an empty array needs an address too.
   if (data_ == nullptr) data_ = allocate_tensor(dtype_, {0}).data;
@@ -194,13 +234,10 @@ void Buffer::mark_deleted() {
 }
 
 Tensor Buffer::stored_form(const Layout& layout) const {
-  Data memory = data();
-  if (memory != nullptr && layout != layout_) return copy_of(view(memory), layout);
-  return {dtype_, layout_.to_stored(dims_), std::move(memory)};
-}
-
-StridedView Buffer::view(const Data& data) const {
-  return {dtype_, dims_, layout_.byte_strides(dims_, dtype_), data.get()};
+  Tensor stored{dtype_, layout_.to_stored(dims_), data(), memory_.owner()};
+  if (stored.data == nullptr || layout == layout_) return stored;
+  const Tensor on_host = moved_to(DeviceKind::Cpu, std::move(stored));
+  return copy_of(view_of(on_host, layout_), layout);
 }
 
 void Buffer::add_external_reference() {
@@ -219,6 +256,11 @@ void Buffer::drop_external_reference() {
 std::byte* Buffer::address() const {
   const std::scoped_lock lock(mutex_);
   return data_ != nullptr ? data_.get() : referenced_.get();
+}
+
+Tensor moved_to(DeviceKind owner, Tensor tensor) {
+  if (tensor.device == owner) return tensor;
+  return runtime::device_for(owner).to_device(runtime::device_for(tensor.device).to_host(tensor));
 }
 
 bool is_exclusive(const Buffer::Data& data) {
@@ -240,8 +282,10 @@ void define_buffer_functions(FunctionTable& table) {
                [](Buffer& buffer) -> size_t { return buffer.byte_count(); });
   table.method("Buffer_Device", [](Buffer& buffer) -> Device* { return buffer.memory().device; });
   table.method("Buffer_Memory", [](Buffer& buffer) -> Memory* { return &buffer.memory(); });
-  table.method("Buffer_IsOnCpu", [](Buffer&) -> bool { return true; });
-  table.method("Buffer_ReadyEvent", [](Buffer&) -> Event* { return ready_event(); });
+  table.method("Buffer_IsOnCpu",
+               [](Buffer& buffer) -> bool { return buffer.memory().owner() == DeviceKind::Cpu; });
+  table.method("Buffer_ReadyEvent",
+               [](Buffer& buffer) -> Event* { return event_of(buffer.work(), Urgency::Now); });
   table.method("Buffer_Delete", [](Buffer& buffer) { buffer.mark_deleted(); });
   table.method("Buffer_IsDeleted", [](Buffer& buffer) -> bool { return buffer.is_deleted(); });
 }

@@ -8,8 +8,10 @@
 #include <numeric>
 
 #include "compiler/cache/build_id.h"
+#include "compiler/options.h"
 #include "import/import.h"
 #include "pjrt/api.h"
+#include "runtime/device.h"
 #include "support/hash.h"
 #include "support/target.h"
 #include "support/version.h"
@@ -46,6 +48,7 @@ Client* create_client(const CreateClientArgs& args) {
   cluster::Membership membership;
   int devices = 1;
   int ignored = 0;
+  compiler::Options chosen;
   const std::map<std::string_view, int*> numbers = {{"node_id", &membership.process},
                                                     {"num_nodes", &membership.processes},
                                                     {"num_devices", &devices},
@@ -58,10 +61,15 @@ Client* create_client(const CreateClientArgs& args) {
       *numbers.at(name) = static_cast<int>(std::clamp<int64_t>(option.integer, INT_MIN, INT_MAX));
     } else if (texts.contains(name) && option.type == NamedValue::Type::String) {
       texts.at(name)->assign(option.text, option.count);
+    } else if (name == "device" && option.type == NamedValue::Type::String) {
+      chosen.set(name, {option.text, option.count});
     } else {
       fail("unknown client option {:?}", name);
     }
   }
+  const DeviceKind kind = chosen.target().device();
+  if (kind != DeviceKind::Cpu && devices != 1)
+    fail(ErrorKind::Unsupported, "num_devices is {}, but Pliant uses one GPU", devices);
   if (membership.process < 0 || membership.process >= membership.processes)
     fail("node_id is {}, but num_nodes is {}", membership.process, membership.processes);
   if (membership.processes > 1) {
@@ -69,7 +77,7 @@ Client* create_client(const CreateClientArgs& args) {
       fail("num_nodes is {}, which needs a key-value store", membership.processes);
     use_store(args.store, membership);
   }
-  return new Client(devices, membership);
+  return new Client(kind, devices, membership);
 }
 
 void define_plugin_functions(FunctionTable& table) {
@@ -91,7 +99,8 @@ void define_device_functions(FunctionTable& table) {
   table.method("DeviceDescription_ProcessIndex",
                [](Device& device) -> int { return device.process; });
   table.method("DeviceDescription_Attributes", [](Device&) { return CountedList<NamedValue>(); });
-  table.method("DeviceDescription_Kind", [](Device&) -> Text { return list_of("cpu"sv); });
+  table.method("DeviceDescription_Kind",
+               [](Device& device) -> Text { return list_of(name(device.kind)); });
   table.method("DeviceDescription_DebugString",
                [](Device& device) -> Text { return list_of(device.name); });
   table.method("DeviceDescription_ToString",
@@ -103,6 +112,15 @@ void define_device_functions(FunctionTable& table) {
                [](Device&) { return DeviceAttributes{.deleter = [](void*) {}}; });
   table.method("Device_AddressableMemories",
                [](Device& device) -> List<Memory*> { return list_of(device.local_memories); });
+  table.method("Device_MemoryStats", [](Device& device) {
+    const auto usage =
+        device.is_local() ? runtime::device_for(device.kind).memory_usage() : std::nullopt;
+    if (!usage) fail(ErrorKind::Unsupported, "{} has no memory of its own here", device.name);
+    return DeviceMemoryStats{.in_use = usage->in_use,
+                             .peak_in_use = {usage->peak_in_use, true},
+                             .limit = {usage->total, true},
+                             .pooled = {usage->pooled, true}};
+  });
   table.method("Device_DefaultMemory", [](Device& device) -> Memory* {
     if (!device.is_local()) fail("{} is in another process", device.name);
     return device.local_memories[0];
@@ -120,9 +138,26 @@ void define_memory_functions(FunctionTable& table) {
   table.method("Memory_ToString", kind);
   table.method("Memory_AddressableByDevices",
                [](Memory& memory) -> List<Device*> { return {&memory.device, 1}; });
+
+  // A topology's device has no memories but those that these describe.
+  table.method("DeviceDescription_MemoryDescriptions", [](Device& device) {
+    return MemoryDescriptions{list_of(device.local_memories), device.is_local() ? 0 : SIZE_MAX};
+  });
+  table.method("MemoryDescription_Kind", [](Memory& memory) {
+    return MemoryKind{list_of(kMemoryKinds[memory.kind]), memory.kind};
+  });
 }
 
 }  // namespace
+
+std::string platform_version(DeviceKind kind) {
+  // A GPU's client compiles for the host too, if a program's options ask for that.
+  const std::string targets = kind == DeviceKind::Cpu
+                                  ? std::string(name(host_isa()))
+                                  : names_of(std::array{default_isa(kind), host_isa()});
+  return fmt::format("Pliant {} (build {:016x}) for {}", version(),
+                     hash_bytes(compiler::build_id()), targets);
+}
 
 int memory_kind_named(std::string_view name) {
   const auto* found = std::ranges::find(kMemoryKinds, name.empty() ? kMemoryKinds[0] : name);
@@ -132,26 +167,25 @@ int memory_kind_named(std::string_view name) {
   return static_cast<int>(found - kMemoryKinds.begin());
 }
 
-Device::Device(int id, int process, int local_id)
-    : id(id),
+Device::Device(DeviceKind kind, int id, int process, int local_id)
+    : kind(kind),
+      id(id),
       process(process),
       local_id(local_id),
       name(fmt::format("pliant:{}", id)),
       description(fmt::format("PliantDevice(id={})", id)) {
-  for (size_t kind = 0; kind < memories.size(); ++kind) {
-    memories[kind] = {.kind = static_cast<int>(kind), .device = this};
-    if (is_local()) local_memories.push_back(&memories[kind]);
+  for (size_t i = 0; i < memories.size(); ++i) {
+    memories[i] = {.kind = static_cast<int>(i), .device = this};
+    if (is_local()) local_memories.push_back(&memories[i]);
   }
 }
 
-// JAX's persistent cache has the version in its key, so it names all that the code depends on.
-Client::Client(int local_count, const cluster::Membership& membership)
-    : cluster(local_count, membership),
-      version(fmt::format("Pliant {} (build {:016x}) for {}", pliant::version(),
-                          hash_bytes(compiler::build_id()), name(host_isa()))) {
+Client::Client(DeviceKind kind, int local_count, const cluster::Membership& membership)
+    : kind(kind), cluster(local_count, membership), version(platform_version(kind)) {
   for (const int process : cluster.processes()) {
-    Device& device = owned_devices.emplace_back(
-        devices.size(), process, process == cluster.process() ? std::ssize(local_devices) : -1);
+    Device& device =
+        owned_devices.emplace_back(kind, devices.size(), process,
+                                   process == cluster.process() ? std::ssize(local_devices) : -1);
     devices.push_back(&device);
     if (device.is_local()) local_devices.push_back(&device);
     std::ranges::copy(device.local_memories, std::back_inserter(memories));

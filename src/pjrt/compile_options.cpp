@@ -249,12 +249,13 @@ CompileOptions CompileOptions::parse(std::string_view message) {
                                "a profile of Pliant's states its own version");
       case CompileField::MultiSliceConfig:
         return refuse_if(!field.bytes().empty(), "serialized_multi_slice_config",
-                         "CPUs form no slices");
+                         "only TPUs form slices");
       case CompileField::Overrides:
         overrides.insert(read_override_entry(field.bytes()));
         return;
       case CompileField::TargetConfig:
-        return refuse_if(true, "target_config", "it describes a GPU");
+        options.target_config = TargetConfig::parse(field.bytes());
+        return;
       case CompileField::CompilerVariant:
         return refuse_if(!field.bytes().empty(), "compiler_variant", "Pliant has one compiler");
     }
@@ -266,6 +267,18 @@ CompileOptions CompileOptions::parse(std::string_view message) {
     fail("the options compile_portable_executable and device_assignment exclude each other");
   }
   for (const auto& [name, value] : overrides) options.compiler.set(name, value);
+  return options;
+}
+
+compiler::Options CompileOptions::for_target(const DefaultTarget& target) const {
+  compiler::Options options = compiler;
+  if (const auto& config = target_config ? target_config : target.config) config->apply(options);
+  if (!choose_a_device()) options.device = target.device;
+  if (const int64_t count = distribution.devices.count();
+      count > 1 && options.target().device() != DeviceKind::Cpu) {
+    fail(ErrorKind::Unsupported,
+         "the program is for {} devices, but Pliant cannot use several GPUs in one program", count);
+  }
   return options;
 }
 

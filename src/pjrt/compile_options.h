@@ -8,6 +8,7 @@
 
 #include "compiler/options.h"
 #include "pjrt/distribution.h"
+#include "pjrt/target_config.h"
 
 /// Reads the protobuf messages in which XLA's callers send compile options. docs/plugin.md says
 /// what becomes of each field.
@@ -20,15 +21,28 @@ struct ShapeWithLayout {
   std::optional<std::vector<int64_t>> minor_to_major;
 };
 
+/// What a client or a topology compiles for, unless a program's options say otherwise.
+struct DefaultTarget {
+  DeviceKind device = DeviceKind::Cpu;
+  std::optional<TargetConfig> config;
+};
+
 struct CompileOptions {
   compiler::Options compiler;
   /// Tuples are flattened. Either is missing unless the caller gives it.
   std::optional<std::vector<ShapeWithLayout>> argument_layouts, result_layout;
   Distribution distribution;
   bool is_portable = false;
+  std::optional<TargetConfig> target_config;
 
   /// Reads a `CompileOptionsProto`. Throws a UserError that names a field that cannot be honoured.
   static CompileOptions parse(std::string_view message);
+
+  /// Whether they name a kind of device, or something that implies one.
+  bool choose_a_device() const { return compiler.device || compiler.isa || target_config; }
+  /// The compiler's options with the device settled. Throws a UserError if it cannot run a program
+  /// that is distributed in this way.
+  compiler::Options for_target(const DefaultTarget& target) const;
 };
 
 /// An `ExecutableAndOptionsProto` of Pliant's client. It views the message.

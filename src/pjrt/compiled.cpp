@@ -10,7 +10,6 @@
 #include "import/import.h"
 #include "import/mlir/bytecode/reader.h"
 #include "library/targets.h"
-#include "pjrt/compile_options.h"
 #include "pjrt/element_types.h"
 #include "pjrt/proto.h"
 #include "program/format/file_format.h"
@@ -151,9 +150,10 @@ Compiled::Compiled(program::Program program, Description description)
   for (const shape::ArrayType& result : signature.results) element_type(result.dtype);
 }
 
-std::shared_ptr<const Compiled> Compiled::compile(std::string_view module,
-                                                  std::string_view options) {
+std::shared_ptr<const Compiled> Compiled::compile(std::string_view module, std::string_view options,
+                                                  const DefaultTarget& target) {
   const CompileOptions parsed = CompileOptions::parse(options);
+  const compiler::Options settled = parsed.for_target(target);
   if (parsed.compiler.drop_donated_results) {
     fail(ErrorKind::Unsupported,
          "the option drop_donated_results cannot be set: PJRT returns every result");
@@ -174,15 +174,17 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module,
       .arguments = read_placements(interface.arguments, arguments),
       .results = read_placements(interface.results, results),
       .options = std::string(options),
-      .fingerprint = digest(digest(module).append(options)),
+      .fingerprint = digest(fmt::format("{}{}{} {}", digest(module), options,
+                                        name(settled.target().isa), settled.device_memory_size)),
       .distribution = distribution,
       .shardings = std::move(shardings),
       .is_portable = parsed.is_portable,
+      .chose_its_device = parsed.choose_a_device(),
   };
   apply_option("argument_layouts", parsed.argument_layouts, arguments, description.arguments);
   apply_option("result_layout", parsed.result_layout, results, description.results);
   apply_layouts(function, layouts_of(description.arguments), layouts_of(description.results));
-  program::Program program = tune::generate({std::move(function), parsed.compiler});
+  program::Program program = tune::generate({std::move(function), settled});
   return std::make_shared<const Compiled>(std::move(program), std::move(description));
 }
 
@@ -214,7 +216,9 @@ std::shared_ptr<const Compiled> Compiled::deserialize(std::string_view bytes,
   const CompileOptions parsed = CompileOptions::parse(description.options);
   description.is_portable = parsed.is_portable;
   description.distribution = parsed.distribution;
-  if (parsed.distribution.devices != CompileOptions::parse(saved.options).distribution.devices)
+  const CompileOptions original = CompileOptions::parse(saved.options);
+  description.chose_its_device = original.choose_a_device();
+  if (parsed.distribution.devices != original.distribution.devices)
     fail("the executable was compiled with other values of num_replicas and num_partitions");
 
   std::string_view code;
@@ -261,9 +265,8 @@ std::vector<size_t> Compiled::donations(std::span<Buffer* const> arguments,
   return donated;
 }
 
-std::vector<std::unique_ptr<Buffer>> Compiled::run(std::span<Buffer* const> arguments,
-                                                   std::span<const int64_t> kept, Device& device,
-                                                   const runtime::Run& run) const {
+Compiled::Results Compiled::run(std::span<Buffer* const> arguments, std::span<const int64_t> kept,
+                                Device& device, const runtime::Run& run) const {
   if (arguments.size() != description_.arguments.size()) {
     fail("{} takes {} arguments but got {}", program().name, description_.arguments.size(),
          arguments.size());
@@ -282,7 +285,13 @@ std::vector<std::unique_ptr<Buffer>> Compiled::run(std::span<Buffer* const> argu
   }
 
   const std::vector<size_t> donated = donations(arguments, kept);
-  runtime::CallContext context{.check_interrupt = run.check_interrupt, .run = run};
+  // A GPU's program takes arguments in either memory, but a CPU's does not.
+  if (device.kind != DeviceKind::Cpu && program().target.device() == DeviceKind::Cpu) {
+    for (Tensor& tensor : tensors) tensor = moved_to(DeviceKind::Cpu, std::move(tensor));
+  }
+  runtime::CallContext context{.check_interrupt = run.check_interrupt,
+                               .run = run,
+                               .keeps_results_on_device = device.kind != DeviceKind::Cpu};
   if (!donated.empty()) {
     context.claim = [&] {
       std::vector<Buffer::Data> claimed(arguments.size());
@@ -293,29 +302,37 @@ std::vector<std::unique_ptr<Buffer>> Compiled::run(std::span<Buffer* const> argu
       return claimed;
     };
   }
-  return as_results(executable_.run(tensors, {}, context), device);
+  std::vector<Tensor> stored = executable_.run(tensors, {}, context);
+  for (size_t i = 0; i < stored.size(); ++i) {
+    const DeviceKind owner = memory_of_result(i, device).owner();
+    if (stored[i].device != owner) stored[i] = moved_to(owner, stored[i]);
+  }
+  return as_results(std::move(stored), device, runtime::device_for(device.kind).record());
 }
 
-std::vector<std::unique_ptr<Buffer>> Compiled::lost_results(Device& device) const {
+Compiled::Results Compiled::lost_results(Device& device) const {
   std::vector<Tensor> stored;
   for (const shape::ArrayType& type : program().signature.results) {
     std::vector<int64_t>& dims = stored.emplace_back(Tensor{type.dtype}).dims;
     for (const shape::Size& size : type.shape) dims.push_back(size.constant().value_or(0));
   }
-  std::vector<std::unique_ptr<Buffer>> results = as_results(std::move(stored), device);
-  for (const auto& result : results) result->mark_deleted();
+  Results results = as_results(std::move(stored), device, {});
+  for (const auto& result : results.buffers) result->mark_deleted();
   return results;
 }
 
-std::vector<std::unique_ptr<Buffer>> Compiled::as_results(std::vector<Tensor> stored,
-                                                          Device& device) const {
-  std::vector<std::unique_ptr<Buffer>> results(stored.size());
+Memory& Compiled::memory_of_result(size_t index, Device& device) const {
+  return device.memories[description_.results[index].memory_kind];
+}
+
+Compiled::Results Compiled::as_results(std::vector<Tensor> stored, Device& device,
+                                       const Work& work) const {
+  std::vector<std::unique_ptr<Buffer>> buffers(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) {
-    const auto& [layout, memory_kind] = description_.results[i];
-    results[i] =
-        std::make_unique<Buffer>(std::move(stored[i]), layout, device.memories[memory_kind]);
+    buffers[i] = std::make_unique<Buffer>(std::move(stored[i]), description_.results[i].layout,
+                                          memory_of_result(i, device), work);
   }
-  return results;
+  return {std::move(buffers), work};
 }
 
 }  // namespace pliant::pjrt

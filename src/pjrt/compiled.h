@@ -8,6 +8,7 @@
 
 #include "pjrt/buffer.h"
 #include "pjrt/client.h"
+#include "pjrt/compile_options.h"
 #include "pjrt/distribution.h"
 #include "pjrt/layout.h"
 #include "runtime/executable.h"
@@ -32,12 +33,20 @@ class Compiled {
     Distribution distribution;
     ShardingMessages shardings;  ///< empty unless the program is partitioned
     bool is_portable = false;
+    /// Whether its own options chose the kind of device, so that any client may load it.
+    bool chose_its_device = false;
+  };
+
+  struct Results {
+    std::vector<std::unique_ptr<Buffer>> buffers;
+    Work work;  ///< what is left of the run
   };
 
   Compiled(program::Program program, Description description);
 
   /// Compiles a StableHLO module with a `CompileOptionsProto`.
-  static std::shared_ptr<const Compiled> compile(std::string_view module, std::string_view options);
+  static std::shared_ptr<const Compiled> compile(std::string_view module, std::string_view options,
+                                                 const DefaultTarget& target);
 
   /// Gives an `ExecutableAndOptionsProto`, which has a whole `.pliant` file in it.
   std::string serialize() const;
@@ -52,15 +61,16 @@ class Compiled {
   const std::string& collectives() const { return collectives_; }
 
   /// Runs on one device. If the call is accepted, it deletes the donated arguments, but for those
-  /// whose indices are in `kept`.
-  std::vector<std::unique_ptr<Buffer>> run(std::span<Buffer* const> arguments,
-                                           std::span<const int64_t> kept, Device& device,
-                                           const runtime::Run& run) const;
+  /// whose indices are in `kept`. Arrays are copied if the program is for another kind of device
+  /// than the one whose memory they are in, or are to be in.
+  Results run(std::span<Buffer* const> arguments, std::span<const int64_t> kept, Device& device,
+              const runtime::Run& run) const;
   /// Gives deleted arrays, which stand for the results of an interrupted run.
-  std::vector<std::unique_ptr<Buffer>> lost_results(Device& device) const;
+  Results lost_results(Device& device) const;
 
  private:
-  std::vector<std::unique_ptr<Buffer>> as_results(std::vector<Tensor> stored, Device& device) const;
+  Memory& memory_of_result(size_t index, Device& device) const;
+  Results as_results(std::vector<Tensor> stored, Device& device, const Work& work) const;
   /// The indices of the arguments that this call donates. Throws if one of those arrays is also
   /// passed as another argument.
   std::vector<size_t> donations(std::span<Buffer* const> arguments,

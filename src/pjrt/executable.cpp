@@ -13,6 +13,8 @@
 #include "pjrt/compile_options.h"
 #include "pjrt/compiled.h"
 #include "pjrt/element_types.h"
+#include "pjrt/event.h"
+#include "pjrt/topology.h"
 
 namespace pliant::pjrt {
 namespace {
@@ -85,12 +87,11 @@ ir::Axes assign_devices(const Distribution& distribution, const Client& client) 
   return {client.local_devices[std::max<int64_t>(distribution.ordinal, 0)]->id};
 }
 
-/// A compiled program on its devices, which all handles of one executable share. It owns the lists
-/// that PJRT's getters point into.
-class Loaded {
+/// A compiled program with the lists that PJRT's getters point into, which all handles of one
+/// executable share.
+class Described {
  public:
-  Loaded(std::shared_ptr<const Compiled> program, Client& owner)
-      : compiled(std::move(program)), client(owner) {
+  explicit Described(std::shared_ptr<const Compiled> program) : compiled(std::move(program)) {
     const shape::Signature& signature = compiled->program().signature;
     for (size_t i = 0; i < signature.parameters.size(); ++i) {
       arguments.add(signature.parameters[i].type, compiled->description().arguments[i]);
@@ -101,14 +102,6 @@ class Loaded {
     const ShardingMessages& shardings = compiled->description().shardings;
     for (const std::string& message : shardings.arguments) arguments.shardings.add(message);
     for (const std::string& message : shardings.results) results.shardings.add(message);
-
-    for (int number = 0; number < std::ssize(assignment); ++number) {
-      Device& device = client.device(assignment[number]);
-      if (!device.is_local()) continue;
-      const auto partitions = static_cast<int>(devices().partitions);
-      local_devices.push_back(&device);
-      local_numbers.push_back({number / partitions, number % partitions});
-    }
   }
 
   const ir::Devices& devices() const { return compiled->description().distribution.devices; }
@@ -131,40 +124,63 @@ class Loaded {
   }
 
   const std::shared_ptr<const Compiled> compiled;
-  Client& client;
   ArrayLists arguments, results;
-  const ir::Axes assignment = assign_devices(compiled->description().distribution, client);
-  std::vector<Device*> local_devices;
-  std::vector<LogicalDevice> local_numbers;
 
  private:
   std::mutex mutex_;
   std::vector<NamedValue> costs_;
 };
 
+/// The devices of a client that a program runs on.
+struct Loaded {
+  Loaded(const Compiled& compiled, Client& owner)
+      : client(owner), assignment(assign_devices(compiled.description().distribution, client)) {
+    const DeviceKind kind = compiled.program().target.device();
+    if (kind != client.kind && !compiled.description().chose_its_device) {
+      fail("{0} was compiled for the device {1}, but the client's is {2}: set PLIANT_DEVICE={1}",
+           compiled.program().name, name(kind), name(client.kind));
+    }
+    const auto partitions =
+        static_cast<int>(compiled.description().distribution.devices.partitions);
+    for (int number = 0; number < std::ssize(assignment); ++number) {
+      Device& device = client.device(assignment[number]);
+      if (!device.is_local()) continue;
+      local_devices.push_back(&device);
+      local_numbers.push_back({number / partitions, number % partitions});
+    }
+  }
+
+  Client& client;
+  ir::Axes assignment;
+  std::vector<Device*> local_devices;
+  std::vector<LogicalDevice> local_numbers;
+};
+
 }  // namespace
 
 /// Stands for both `PJRT_Executable` and `PJRT_LoadedExecutable`.
 struct Executable {
-  std::shared_ptr<Loaded> loaded;
+  std::shared_ptr<Described> described;
+  std::unique_ptr<const Loaded> loaded;  ///< null in a `PJRT_Executable`
   std::atomic<bool> is_deleted = false;
 
-  const Compiled& compiled() const { return *loaded->compiled; }
+  const Compiled& compiled() const { return *described->compiled; }
   const program::Program& program() const { return compiled().program(); }
 };
 
 namespace {
 
 Executable* load(std::shared_ptr<const Compiled> compiled, Client& client) {
-  return new Executable{std::make_shared<Loaded>(std::move(compiled), client)};
+  auto loaded = std::make_unique<const Loaded>(*compiled, client);
+  return new Executable{std::make_shared<Described>(std::move(compiled)), std::move(loaded)};
 }
 
-void compile(CompileArgs& args) {
-  if (const std::string_view format = view(args.source->format); format != "mlir") {
+std::shared_ptr<const Compiled> compile(const Source& source, Text options,
+                                        const DefaultTarget& target) {
+  if (const std::string_view format = view(source.format); format != "mlir") {
     fail(ErrorKind::Unsupported, "Pliant compiles StableHLO, not the format {:?}", format);
   }
-  args.executable =
-      load(Compiled::compile(view(args.source->code), view(args.options)), *args.client);
+  return Compiled::compile(view(source.code), view(options), target);
 }
 
 /// The devices that a call runs on. Throws unless the call suits the executable.
@@ -189,16 +205,19 @@ std::span<Device* const> check_call(const ExecuteArgs& args) {
   for (size_t i = 0; i < devices.size(); ++i) {
     if (args.argument_count > 0 && (args.arguments == nullptr || args.arguments[i] == nullptr))
       fail("the call has {} arguments, but their list is null", args.argument_count);
-    if (!loaded.results.types.empty() && (args.results == nullptr || args.results[i] == nullptr))
+    if (!executable.described->results.types.empty() &&
+        (args.results == nullptr || args.results[i] == nullptr))
       fail("{} has results, but their list is null", executable.program().name);
   }
   return devices;
 }
 
-using Results = std::vector<std::unique_ptr<Buffer>>;
+using Results = Compiled::Results;
 
 std::vector<Results> run_on(std::span<Device* const> devices, const ExecuteArgs& args) {
   const Loaded& loaded = *args.executable->loaded;
+  const Compiled& compiled = args.executable->compiled();
+  const ir::Devices& all = args.executable->described->devices();
   const bool is_alone = loaded.assignment.size() == 1 && !devices.empty();
   const List<int64_t> kept =
       args.options != nullptr ? args.options->non_donatable_arguments : List<int64_t>();
@@ -210,17 +229,17 @@ std::vector<Results> run_on(std::span<Device* const> devices, const ExecuteArgs&
         .device_ordinal = devices[i]->local_id,
         .replica = place.replica,
         .partition = place.partition,
-        .replicas = static_cast<int32_t>(loaded.devices().replicas),
-        .partitions = static_cast<int32_t>(loaded.devices().partitions),
+        .replicas = static_cast<int32_t>(all.replicas),
+        .partitions = static_cast<int32_t>(all.partitions),
         .check_interrupt = is_alone ? library::check_interrupt : cluster::throw_if_cancelled};
-    results[i] = loaded.compiled->run(
-        {args.argument_count > 0 ? args.arguments[i] : nullptr, args.argument_count}, kept.span(),
-        *devices[i], part);
+    results[i] =
+        compiled.run({args.argument_count > 0 ? args.arguments[i] : nullptr, args.argument_count},
+                     kept.span(), *devices[i], part);
   };
   if (is_alone) {
     run(0, runtime::new_run_id());
   } else {
-    loaded.client.cluster.execute(loaded.assignment, loaded.compiled->collectives(), run);
+    loaded.client.cluster.execute(loaded.assignment, compiled.collectives(), run);
   }
   return results;
 }
@@ -228,7 +247,7 @@ std::vector<Results> run_on(std::span<Device* const> devices, const ExecuteArgs&
 void execute(ExecuteArgs& args) {
   const std::span<Device* const> devices = check_call(args);
   std::vector<Results> results;
-  Event* done = ready_event();
+  bool is_interrupted = false;
   try {
     results = run_on(devices, args);
   } catch (...) {
@@ -237,11 +256,13 @@ void execute(ExecuteArgs& args) {
     // the call succeeds and its events fail, as when an asynchronous run fails.
     for (Device* device : devices)
       results.push_back(args.executable->compiled().lost_results(*device));
-    done = interrupted_event();
+    is_interrupted = true;
   }
   for (size_t i = 0; i < devices.size(); ++i) {
-    for (size_t j = 0; j < results[i].size(); ++j) args.results[i][j] = results[i][j].release();
-    if (args.done != nullptr) args.done[i] = done;
+    auto& [buffers, work] = results[i];
+    for (size_t j = 0; j < buffers.size(); ++j) args.results[i][j] = buffers[j].release();
+    if (args.done != nullptr)
+      args.done[i] = is_interrupted ? interrupted_event() : event_of(work, Urgency::Soon);
   }
 }
 
@@ -262,9 +283,15 @@ MemoryStats memory_stats(const program::Program& program) {
 }
 
 void define_loading_functions(FunctionTable& table) {
-  table.define("Client_Compile", [](CompileArgs& args) { compile(args); });
+  table.define("Client_Compile", [](CompileArgs& args) {
+    args.executable = load(compile(*args.source, args.options, {args.client->kind}), *args.client);
+  });
+  table.define("Compile", [](CompileAheadArgs& args) {
+    args.executable = new Executable{
+        std::make_shared<Described>(compile(*args.source, args.options, args.topology->target))};
+  });
   table.define("Client_Load", [](LoadArgs& args) {
-    args.loaded = load(args.executable->loaded->compiled, *args.client);
+    args.loaded = load(args.executable->described->compiled, *args.client);
   });
   table.method("Executable_Serialize", [](Executable& self) -> OwnedText {
     return hand_over(self.compiled().serialize());
@@ -274,7 +301,7 @@ void define_loading_functions(FunctionTable& table) {
         load(Compiled::deserialize(view(args.bytes), view(args.options)), *args.client);
   });
   table.method("LoadedExecutable_GetExecutable",
-               [](Executable& self) -> Executable* { return new Executable{self.loaded}; });
+               [](Executable& self) -> Executable* { return new Executable{self.described}; });
   table.destructor<Executable>("Executable_Destroy");
   table.destructor<Executable>("LoadedExecutable_Destroy");
   table.method("LoadedExecutable_Delete", [](Executable& self) { self.is_deleted = true; });
@@ -284,9 +311,9 @@ void define_loading_functions(FunctionTable& table) {
 
 void define_device_functions(FunctionTable& table) {
   table.method("Executable_NumReplicas",
-               [](Executable& self) -> size_t { return self.loaded->devices().replicas; });
+               [](Executable& self) -> size_t { return self.described->devices().replicas; });
   table.method("Executable_NumPartitions",
-               [](Executable& self) -> size_t { return self.loaded->devices().partitions; });
+               [](Executable& self) -> size_t { return self.described->devices().partitions; });
   table.method("LoadedExecutable_AddressableDevices", [](Executable& self) -> List<Device*> {
     return list_of(self.loaded->local_devices);
   });
@@ -295,32 +322,32 @@ void define_device_functions(FunctionTable& table) {
       [](Executable& self) -> List<LogicalDevice> { return list_of(self.loaded->local_numbers); });
   table.method("LoadedExecutable_GetDeviceAssignment", [](Executable& self) -> OwnedText {
     if (self.compiled().description().is_portable) return hand_over("");
-    return hand_over(write_assignment(self.loaded->devices(), self.loaded->assignment));
+    return hand_over(write_assignment(self.described->devices(), self.loaded->assignment));
   });
   table.method("Shardings_Executable_ParameterShardings",
-               [](Executable& self) { return self.loaded->arguments.shardings.strings(); });
+               [](Executable& self) { return self.described->arguments.shardings.strings(); });
   table.method("Shardings_Executable_OutputShardings",
-               [](Executable& self) { return self.loaded->results.shardings.strings(); });
+               [](Executable& self) { return self.described->results.shardings.strings(); });
 }
 
 void define_signature_functions(FunctionTable& table) {
   table.method("Executable_NumOutputs",
-               [](Executable& self) -> size_t { return self.loaded->results.types.size(); });
+               [](Executable& self) -> size_t { return self.described->results.types.size(); });
   table.method("Executable_OutputElementTypes", [](Executable& self) -> List<BufferType> {
-    return list_of(self.loaded->results.types);
+    return list_of(self.described->results.types);
   });
   table.method("Executable_OutputDimensions", [](Executable& self) {
-    const ArrayLists& results = self.loaded->results;
+    const ArrayLists& results = self.described->results;
     return ResultDimensions{results.ranks.size(), results.dims.data(), results.ranks.data()};
   });
   table.method("Executable_ParameterMemoryKinds",
-               [](Executable& self) { return self.loaded->arguments.memory_kinds.strings(); });
+               [](Executable& self) { return self.described->arguments.memory_kinds.strings(); });
   table.method("Executable_OutputMemoryKinds",
-               [](Executable& self) { return self.loaded->results.memory_kinds.strings(); });
+               [](Executable& self) { return self.described->results.memory_kinds.strings(); });
   table.method("Layouts_Executable_GetParameterLayouts",
-               [](Executable& self) { return self.loaded->arguments.layout_list(); });
+               [](Executable& self) { return self.described->arguments.layout_list(); });
   table.method("Layouts_Executable_GetOutputLayouts",
-               [](Executable& self) { return self.loaded->results.layout_list(); });
+               [](Executable& self) { return self.described->results.layout_list(); });
 }
 
 }  // namespace
@@ -346,7 +373,8 @@ void define_executable_functions(FunctionTable& table) {
     for (const program::Kernel& kernel : self.program().kernels) bytes += std::ssize(kernel.code);
     return bytes;
   });
-  table.method("Executable_GetCostAnalysis", [](Executable& self) { return self.loaded->costs(); });
+  table.method("Executable_GetCostAnalysis",
+               [](Executable& self) { return self.described->costs(); });
   table.method("Executable_GetCompiledMemoryStats",
                [](Executable& self) { return memory_stats(self.program()); });
 }

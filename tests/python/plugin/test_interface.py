@@ -138,6 +138,10 @@ def assignment(device):
     return build(9, field(1, 1) + field(2, 1) + field(3, field(1, device)))
 
 
+def gpu(major, more=b""):
+    return field(8, field(1, field(16, field(1, major)) + more) + field(4, b"CUDA"))
+
+
 REFUSED = [
     ("argument_layouts", field(1, f32([2, 3], [1, 0]))),
     ("argument_layouts", field(1, f32([2, 3], [1, 0])) * 2),
@@ -145,6 +149,11 @@ REFUSED = [
     ("profile_version", field(5, 3)),
     ("serialized_multi_slice_config", field(6, b"x")),
     ("target_config", field(8, b"")),
+    ("target_config", gpu(7)),
+    ("target_config", field(8, field(1, field(17, field(1, b"gfx90a"))))),
+    ("target_config", gpu(9, field(15, 1000))),
+    ("target_config", gpu(9) + override(b"device", field(1, b"cpu"))),
+    ("device_memory_size", gpu(9, field(14, 10))),
     ("compiler_variant", field(11, b"other")),
     ("device_ordinal", build(1, 1)),
     ("result_layout", build(2, f32([2, 3], [1, 0], field(6, b"")))),
@@ -173,6 +182,7 @@ ACCEPTED = {
     "parameter_is_tupled_arguments": field(2, 1),
     "compile_portable_executable": field(4, 1),
     "profile_version": field(5, -1),
+    "target_config": gpu(9, field(14, 80 << 30)),
     "allow_in_place_mlir_modification": field(9, 1),
     "matrix_unit_operand_precision": field(10, 2),
     "device_ordinal": build(1, 0),
@@ -209,6 +219,12 @@ def test_accepted_options_survive_serialisation(client, name):
     saved = fetch("Executable_Serialize", compile_with(client, options))
     assert saved.endswith(field(2, options) + field(3, b"pliant"))
     assert fetch("Executable_GetCompileOptions", load(client, saved)) == options
+
+
+def test_a_target_config_gives_code_for_a_gpu_that_need_not_be_there(client):
+    assert b".target sm_80" in fetch("Executable_Serialize", compile_with(client, gpu(12)))
+    with pytest.raises(PluginError, match="cannot use several GPUs"):
+        compile_with(client, gpu(9) + build(4, 2))
 
 
 def test_the_manual_has_every_field():

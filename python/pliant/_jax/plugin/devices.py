@@ -7,7 +7,9 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 import jax
-from jax._src import distributed
+from jax._src import distributed, xla_bridge
+
+from pliant._jax.lowering.rules import PLATFORM
 
 
 def client_options() -> dict[str, int | str]:
@@ -31,7 +33,10 @@ def free_client_and_shut_down(shutdown: Callable[[], None]) -> None:
 
 
 def _device_count() -> int:
-    """There are as many as JAX's `cpu` platform has."""
+    """There is one GPU, or there are as many CPU devices as JAX's `cpu` platform has."""
+    chosen = xla_bridge._options_from_jax_configs(PLATFORM).get("device")
+    if (chosen or os.environ.get("PLIANT_DEVICE") or "cpu") != "cpu":
+        return 1
     count: int = jax.config.values["jax_num_cpu_devices"]
     flags = os.environ.get("XLA_FLAGS", "")
     forced = re.findall(r"--xla_force_host_platform_device_count=(\d+)", flags)

@@ -1,4 +1,8 @@
-"""DLPack for arrays on the `pliant` platform, which share their memory with arrays on `cpu`."""
+"""DLPack for arrays on the `pliant` platform, which go through arrays on `cpu`.
+
+On a CPU the two share their memory. An array on a GPU is copied to or from the host, since jaxlib
+exchanges a GPU's memory for its own platforms only.
+"""
 
 from typing import Any
 
@@ -23,8 +27,13 @@ def _platform_of(array: Any) -> str:
     return str(next(iter(array.sharding.device_set)).platform)
 
 
+def _is_on_gpu(array: Any) -> bool:
+    (device, *_), memory = array.sharding.device_set, array.sharding.memory_kind
+    return bool(device.device_kind != "cpu" and memory == "device")
+
+
 def _share_with(device: Any, array: jax.Array) -> jax.Array:
-    """Returns the array on another device of this process, without a copy if it is row-major."""
+    """Returns the array on another device of this process, without a copy if it can."""
     view = np.asarray(array)
     shared: jax.Array = _jax.batched_device_put(
         core.ShapedArray(view.shape, view.dtype),
@@ -45,6 +54,8 @@ def _is_row_major(array: Any) -> bool:
 def _export(original: Any, array: jax.Array, **options: Any) -> Any:
     """jaxlib exports from its own platforms only, so an array goes through `cpu`."""
     if _platform_of(array) == PLATFORM:
+        if options.get("copy") is False and _is_on_gpu(array):
+            raise BufferError("an array on Pliant's GPU is exported as a copy, but copy=False")
         if options.get("copy") is False and not _is_row_major(array):
             raise BufferError("an array that is not row-major needs a copy, but copy=False")
         array = _share_with(jax.local_devices(backend="cpu")[0], array)
@@ -63,8 +74,11 @@ def _pliant_device(device: Any, source: Any) -> Any:
 
 
 def _check_device(original: Any, device: Any, source: Any, copy: bool | None) -> None:
-    if _pliant_device(device, source) is None:
+    target = _pliant_device(device, source)
+    if target is None:
         original(device, source, copy)
+    elif copy is False and target.device_kind != "cpu":
+        raise ValueError("host memory is imported to Pliant's GPU as a copy, but copy=False")
 
 
 def _place(original: Any, array: jax.Array, device: Any, source: Any, *options: Any) -> Any:
