@@ -255,6 +255,21 @@ struct UninitializedBufferArgs {
   Buffer* buffer;
 };
 
+struct ViewArgs {
+  Header header;
+  Client* client;
+  std::byte* data;
+  List<int64_t> dims;
+  BufferType type;
+  const MemoryLayout* layout;
+  Device* device;
+  void (*release)(void* data, void* user_data);  ///< may be null
+  void* user_data;
+  void* stream;  ///< unless null, it holds the work that computes the array
+  Buffer* buffer;
+  Memory* memory;
+};
+
 struct ToHostArgs {
   Header header;
   Buffer* buffer;

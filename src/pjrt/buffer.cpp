@@ -13,9 +13,9 @@
 namespace pliant::pjrt {
 namespace {
 
-/// The deleter of memory that is borrowed from the host without a copy. It tells the host that the
-/// memory is free again.
-struct ReturnToHost {
+/// The deleter of memory that is borrowed without a copy. It tells the owner that the memory is
+/// free again.
+struct ReturnToOwner {
   std::shared_ptr<void> pending;
 
   void operator()(std::byte* /*memory*/) { pending.reset(); }
@@ -104,10 +104,30 @@ void buffer_from_host(FromHostArgs& args) {
     return;
   }
   auto [event, pending] = pending_event();
-  Buffer::Data data(const_cast<std::byte*>(args.data), ReturnToHost{std::move(pending)});
+  Buffer::Data data(const_cast<std::byte*>(args.data), ReturnToOwner{std::move(pending)});
   args.buffer = new Buffer({host.dtype, layout.to_stored(std::move(host.dims)), std::move(data)},
                            layout, memory);
   args.done_with_host = event;
+}
+
+/// `pliant.jit` hands its results on a GPU to JAX in this way. The owner must free the memory in
+/// the order of Pliant's stream, where work that reads it may still be queued.
+Buffer* view_buffer(const ViewArgs& args) {
+  Memory& memory = args.client->memory(args.memory, args.device);
+  const Layout layout = read_layout(args.layout, args.dims.size);
+  Tensor stored{dtype_of(args.type), layout.to_stored(args.dims.vector()), {}, memory.owner()};
+  stored.check_byte_count();
+  if (reinterpret_cast<uintptr_t>(args.data) % byte_width(stored.dtype) != 0)
+    fail("the memory of a view is not aligned to its elements");
+  const runtime::Device& owner = runtime::device_for(memory.owner());
+  if (args.stream != nullptr) owner.order_streams(args.stream, owner.stream());
+  const Work work = owner.record();
+
+  std::shared_ptr<void> pending(nullptr, [args](void*) {
+    if (args.release != nullptr) args.release(args.data, args.user_data);
+  });
+  stored.data = Buffer::Data(args.data, ReturnToOwner{std::move(pending)});
+  return new Buffer(std::move(stored), layout, memory, work);
 }
 
 /// Calls `read` with the stored form in the host's memory, and gives the event of that. For an
@@ -153,6 +173,7 @@ void bytes_to_host(RawToHostArgs& args) {
 
 Buffer* copy_buffer(const Buffer& buffer, Memory& memory) {
   Tensor stored = live_stored_form(buffer);
+  // Within a GPU the two share their memory. No call overwrites that, since it is not exclusive.
   if (stored.device == DeviceKind::Cpu && memory.owner() == DeviceKind::Cpu)
     stored = copy_of(view_of(stored, buffer.layout()), buffer.layout());
   return place(std::move(stored), buffer.layout(), memory);
@@ -170,6 +191,8 @@ void define_transfer_functions(FunctionTable& table) {
     args.buffer = new_buffer(args.type, args.dims, args.layout,
                              args.client->memory(args.memory, args.device));
   });
+  table.define("Client_CreateViewOfDeviceBuffer",
+               [](ViewArgs& args) { args.buffer = view_buffer(args); });
   table.define("Buffer_ToHostBuffer", [](ToHostArgs& args) { buffer_to_host(args); });
   table.define("Buffer_CopyRawToHost", [](RawToHostArgs& args) { bytes_to_host(args); });
   table.define("Buffer_CopyToMemory", [](QueryWith<Buffer, Memory*, Buffer*>& args) {
@@ -264,7 +287,7 @@ Tensor moved_to(DeviceKind owner, Tensor tensor) {
 }
 
 bool is_exclusive(const Buffer::Data& data) {
-  return data.use_count() == 1 && std::get_deleter<ReturnToHost>(data) == nullptr;
+  return data.use_count() == 1 && std::get_deleter<ReturnToOwner>(data) == nullptr;
 }
 
 void define_buffer_functions(FunctionTable& table) {

@@ -62,7 +62,7 @@ class Buffer {
 Tensor moved_to(DeviceKind owner, Tensor tensor);
 
 /// Whether a donation may overwrite this memory: no other buffer, call or view holds it, and it is
-/// not borrowed from the host.
+/// not borrowed.
 bool is_exclusive(const Buffer::Data& data);
 
 }  // namespace pliant::pjrt

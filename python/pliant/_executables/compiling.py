@@ -80,9 +80,11 @@ def _compile_exported(exported: jax.export.Exported, options: _native.Options) -
     return Executable(*compiled)
 
 
-_compile_once = functools.lru_cache(maxsize=256)(compile)
+@functools.lru_cache(maxsize=256)
+def _compile_for_plugin(exported: jax.export.Exported) -> Executable:
+    return compile(exported, compiler_options={"device": jax.local_devices()[0].device_kind})
 
 
 def call_exported(exported: jax.export.Exported, leaves: Sequence[Any]) -> list[Any]:
     """Runs `exported.call` for the plugin, with one compile for all sizes."""
-    return _compile_once(exported)._run_flat(list(leaves))
+    return _compile_for_plugin(exported)._run_flat(list(leaves))

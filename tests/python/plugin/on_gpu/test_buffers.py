@@ -10,6 +10,8 @@ from helpers import assert_same, counting, normal
 from platforms import placed, platforms_of
 from test_buffers import with_order
 
+import pliant
+
 increment = jax.jit(lambda x: x + 1)
 
 
@@ -28,6 +30,23 @@ def test_a_chain_of_calls_stays_on_the_gpu_and_never_waits(take_counters):
             x = scale(increment(x), np.float32(1))
     assert take_counters().waits == 0
     np.testing.assert_array_equal(x, np.full(100, 21))
+
+
+def test_pliant_jit_and_an_export_take_part_in_such_a_chain(take_counters):
+    negate = pliant.jit(jnp.negative, shapes="n", donate_argnums=0)
+    specs = jax.export.symbolic_args_specs((normal(2),), ("n",))
+    exported = jax.export.export(increment)(*specs)
+
+    def step(x):
+        return exported.call(negate(negate(increment(x))))
+
+    x = step(jnp.zeros(100)).block_until_ready()
+    take_counters()
+    with counting(gpu_launches=20):
+        for _ in range(5):
+            x = step(x)
+    assert take_counters().waits == 0
+    np.testing.assert_array_equal(x, np.full(100, 12))
 
 
 def test_a_call_returns_before_its_work_and_block_until_ready_waits(take_counters):
