@@ -23,6 +23,7 @@ enum class CompileField : uint32_t {
   MultiSliceConfig = 6,
   Overrides = 7,
   TargetConfig = 8,
+  OperandPrecision = 10,
   CompilerVariant = 11,
 };
 
@@ -67,6 +68,7 @@ constexpr auto kDumpFields = std::to_array<std::string_view>(
 constexpr int kTuplePrimitiveType = 13;
 constexpr int kMaxTupleDepth = 32;
 constexpr int64_t kLevelO2 = 29;
+constexpr int64_t kHighestPrecision = 2;
 
 void refuse_if(bool is_set, std::string_view field, std::string_view reason) {
   if (is_set) fail(ErrorKind::Unsupported, "the option {} cannot be set: {}", field, reason);
@@ -255,6 +257,9 @@ CompileOptions CompileOptions::parse(std::string_view message) {
         return;
       case CompileField::TargetConfig:
         options.target_config = TargetConfig::parse(field.bytes());
+        return;
+      case CompileField::OperandPrecision:
+        options.wants_highest_precision = field.integer() == kHighestPrecision;
         return;
       case CompileField::CompilerVariant:
         return refuse_if(!field.bytes().empty(), "compiler_variant", "Pliant has one compiler");

@@ -34,6 +34,7 @@ struct CompileOptions {
   Distribution distribution;
   bool is_portable = false;
   std::optional<TargetConfig> target_config;
+  bool wants_highest_precision = false;  ///< for the operands of all matmuls and convolutions
 
   /// Reads a `CompileOptionsProto`. Throws a UserError that names a field that cannot be honoured.
   static CompileOptions parse(std::string_view message);

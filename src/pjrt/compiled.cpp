@@ -9,6 +9,8 @@
 #include "compiler/report/explain.h"
 #include "import/import.h"
 #include "import/mlir/bytecode/reader.h"
+#include "ir/precision.h"
+#include "ir/rewrite.h"
 #include "library/targets.h"
 #include "pjrt/element_types.h"
 #include "pjrt/proto.h"
@@ -58,6 +60,17 @@ ir::Function import_enclosed(std::string_view source, const importer::Declaratio
     }
   }
   return importer::import_module(source, declarations, &interface);
+}
+
+/// A matmul or a convolution keeps tf32 only if the program asks for that by name.
+void raise_default_precisions(ir::Function& function) {
+  ir::walk(function.body, [](ir::Op& op) {
+    if (op.code != ir::OpCode::Dot && op.code != ir::OpCode::Convolution) return;
+    for (ir::Attribute& attribute : op.attributes) {
+      auto* text = std::get_if<std::string>(&attribute);
+      if (text != nullptr && *text == ir::kDefaultPrecision) text->clear();
+    }
+  });
 }
 
 /// Reads the module's attributes for these arrays. An array that has none is row-major, in the
@@ -164,6 +177,7 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module, std::
   ir::Function function = import_enclosed(
       module, {.devices = distribution.devices, .reads_shardings = is_partitioned}, interface);
   if (!interface.module_name.empty()) function.name = interface.module_name;
+  if (parsed.wants_highest_precision) raise_default_precisions(function);
   ShardingMessages shardings;
   if (is_partitioned) shardings = distribute(function, interface, distribution);
 

@@ -227,6 +227,17 @@ def test_a_target_config_gives_code_for_a_gpu_that_need_not_be_there(client):
         compile_with(client, gpu(9) + build(4, 2))
 
 
+def test_the_highest_operand_precision_keeps_tf32_out_of_a_gpus_matmul(client):
+    module = b"""func.func @main(%x: tensor<1024x1024xf32>) -> tensor<1024x1024xf32> {
+      %square = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]
+          : (tensor<1024x1024xf32>, tensor<1024x1024xf32>) -> tensor<1024x1024xf32>
+      return %square : tensor<1024x1024xf32>
+    }"""
+    for precision, uses_tf32 in (0, True), (1, True), (2, False):
+        executable = compile_with(client, gpu(9) + field(10, precision), module)
+        assert (b".tf32.tf32" in fetch("Executable_Serialize", executable)) == uses_tf32
+
+
 def test_the_manual_has_every_field():
     names = set(re.findall(r"\w+", (ROOT / "docs/plugin.md").read_text()))
     assert {*dict(REFUSED), *ACCEPTED} - names <= {"vector_bits", "isa"}
