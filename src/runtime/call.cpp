@@ -24,8 +24,10 @@ PreparedProgram::PreparedProgram(const Program& program)
       epochs(program, sizes_to_solve(program)),
       solver(program.signature, epochs.initial_sizes()),
       sequence(program, epochs),
-      argument_of_result(program.signature.results.size()) {
+      argument_of_result(program.signature.results.size()),
+      uses_argument(program.signature.parameters.size()) {
   for (const Buffer& buffer : program.buffers) {
+    if (buffer.kind == Buffer::Kind::Argument) uses_argument[buffer.index] = true;
     if (buffer.kind == Buffer::Kind::Arena)
       slot_count = std::max<size_t>(slot_count, buffer.index + 1);
   }
@@ -33,6 +35,7 @@ PreparedProgram::PreparedProgram(const Program& program)
     const shape::Parameter& parameter = program.signature.parameters[i];
     if (!parameter.holds_result()) continue;
     has_aliased_arguments = true;
+    uses_argument[i] = true;
     if (parameter.aliasing != shape::Aliasing::Updated) argument_of_result[parameter.result] = i;
   }
 }

@@ -38,6 +38,9 @@ struct PreparedProgram {
   /// For each result, the argument whose memory it is in, if any.
   std::vector<std::optional<size_t>> argument_of_result;
   bool has_aliased_arguments = false;
+  /// For each argument, whether a step or a result needs its memory. One that only gives a size
+  /// does not.
+  std::vector<bool> uses_argument;
 };
 
 /// One call of a program: its sizes, and the memory of its results and temporary arrays.

@@ -12,6 +12,17 @@ namespace {
 /// That of the widest access that a kernel makes.
 constexpr uintptr_t kLeastAlignment = 16;
 
+/// A misaligned access would cost the whole process its GPU.
+void check_alignment(const Tensor& argument, const shape::Parameter& parameter) {
+  const auto address = reinterpret_cast<uintptr_t>(argument.data.get());
+  if (argument.device == DeviceKind::Cpu || address % kLeastAlignment == 0 ||
+      argument.byte_count() == 0) {
+    return;
+  }
+  fail("`{}` is on the GPU at an address that is not a multiple of {}", parameter.name,
+       kLeastAlignment);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> StagedCall::DeviceMemory::result(size_t /*index*/, int64_t bytes) {
@@ -39,25 +50,22 @@ StagedCall::StagedCall(const Gpu& gpu, Call& call)
 
 std::vector<Tensor> StagedCall::upload_arguments() {
   const std::span<const Tensor> given = call_.arguments;
+  bool has_uploads = false;
   for (size_t i = 0; i < given.size(); ++i) {
-    // A misaligned access would cost the whole process its GPU.
-    if (is_on_host(i) || given[i].byte_count() == 0 ||
-        reinterpret_cast<uintptr_t>(given[i].data.get()) % kLeastAlignment == 0) {
-      continue;
-    }
-    fail("`{}` is on the GPU at an address that is not a multiple of {}",
-         call_.prepared.program.signature.parameters[i].name, kLeastAlignment);
+    has_uploads |= is_uploaded(i);
+    check_alignment(given[i], call_.prepared.program.signature.parameters[i]);
   }
-  if (std::ranges::count(given, DeviceKind::Cpu, &Tensor::device) == 0) return {};
+  if (!has_uploads) return {};
 
   std::vector<Tensor> arguments;
   arguments.reserve(given.size());
   for (size_t i = 0; i < given.size(); ++i) {
-    // One that is on the GPU is only borrowed, since a donor counts the owners of its memory.
-    Tensor& argument = arguments.emplace_back(
-        Tensor{given[i].dtype, given[i].dims, borrowed(given[i].data.get()), DeviceKind::Cuda});
-    if (!is_on_host(i)) continue;
+    // The caller's memory is only borrowed, since a donor counts its owners.
+    Tensor& argument = arguments.emplace_back(given[i]);
+    argument.data = borrowed(given[i].data.get());
+    if (!is_uploaded(i)) continue;
     argument.data = memory_.result(i, argument.byte_count());
+    argument.device = DeviceKind::Cuda;
     upload(gpu_, argument.data.get(), given[i].data.get(), argument.byte_count());
   }
   return arguments;
@@ -75,7 +83,7 @@ std::vector<std::shared_ptr<std::byte>> StagedCall::claim() {
   claimed_ = call_.memory().claim_arguments(call_.context);
   std::vector<std::shared_ptr<std::byte>> on_device(claimed_.size());
   for (size_t i = 0; i < on_device.size(); ++i)
-    on_device[i] = is_on_host(i) ? arguments_[i].data : claimed_[i];
+    on_device[i] = is_uploaded(i) ? arguments_[i].data : claimed_[i];
   return on_device;
 }
 
@@ -83,7 +91,7 @@ void StagedCall::deliver() {
   const std::span<const shape::Parameter> parameters = call_.prepared.program.signature.parameters;
   Downloads downloads(gpu_);
   for (size_t i = 0; i < claimed_.size(); ++i) {
-    if (parameters[i].aliasing == shape::Aliasing::Updated && is_on_host(i))
+    if (parameters[i].aliasing == shape::Aliasing::Updated && is_uploaded(i))
       downloads.add(claimed_[i].get(), arguments_[i].data.get(), arguments_[i].byte_count());
   }
 
@@ -94,7 +102,7 @@ void StagedCall::deliver() {
     if (call_.context.keeps_results_on_device) continue;
     const std::byte* const from = being_read.emplace_back(std::move(result.data)).get();
     const std::optional<size_t> argument = call_.prepared.argument_of_result[i];
-    if (argument && is_on_host(*argument) && claimed_[*argument] != nullptr) {
+    if (argument && is_uploaded(*argument) && claimed_[*argument] != nullptr) {
       result.data = claimed_[*argument];
       if (!parameters[*argument].is_overwritten()) continue;
     } else {

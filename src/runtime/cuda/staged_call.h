@@ -40,8 +40,9 @@ class StagedCall {
     Call& call_;
   };
 
-  bool is_on_host(size_t argument) const {
-    return call_.arguments[argument].device == DeviceKind::Cpu;
+  bool is_uploaded(size_t argument) const {
+    return call_.arguments[argument].device == DeviceKind::Cpu &&
+           call_.prepared.uses_argument[argument];
   }
   std::vector<Tensor> upload_arguments();
   CallContext device_context();
@@ -50,7 +51,7 @@ class StagedCall {
   const Gpu& gpu_;
   Call& call_;
   DeviceMemory memory_;
-  std::vector<Tensor> arguments_;  ///< empty if the caller's are all on the GPU
+  std::vector<Tensor> arguments_;  ///< empty if none is uploaded
   /// For each argument, the caller's own memory if that may hold a result.
   Table<std::shared_ptr<std::byte>> claimed_;
   CallContext context_;

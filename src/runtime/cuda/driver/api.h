@@ -69,7 +69,6 @@ struct PoolProperties {
   F(pop_context, cuCtxPopCurrent_v2, Context*)                                                    \
   F(wait_for_context, cuCtxSynchronize, void)                                                     \
   F(create_stream, cuStreamCreate, Stream*, unsigned)                                             \
-  F(query_stream, cuStreamQuery, Stream)                                                          \
   F(wait_for_stream, cuStreamSynchronize, Stream)                                                 \
   F(hold_back_stream, cuStreamWaitEvent, Stream, Event, unsigned)                                 \
   F(create_event, cuEventCreate, Event*, unsigned)                                                \

@@ -1,8 +1,17 @@
 #include "runtime/cuda/driver/event.h"
 
+#include <thread>
+
 #include "runtime/cuda/driver/gpu.h"
 
 namespace pliant::runtime::cuda {
+namespace {
+
+/// A wait that can be interrupted spins for this long, and then naps between its questions.
+constexpr std::chrono::milliseconds kSpin{5};
+constexpr std::chrono::microseconds kNap{50};
+
+}  // namespace
 
 StreamEvent::StreamEvent(bool is_timed, api::Stream stream) {
   const Gpu gpu;
@@ -23,6 +32,16 @@ bool StreamEvent::is_done() const {
 void StreamEvent::wait() const {
   const Gpu gpu;
   gpu.check(gpu->wait_for_event(event_.get()), "finish its work");
+}
+
+void StreamEvent::wait(Interrupts::Check check_interrupt) const {
+  Interrupts interrupts(check_interrupt);
+  const auto end_of_spin = std::chrono::steady_clock::now() + kSpin;
+  while (!is_done()) {
+    interrupts.poll();
+    if (std::chrono::steady_clock::now() > end_of_spin) std::this_thread::sleep_for(kNap);
+  }
+  wait();  // It returns at once, and shows a profiler that the host has waited here.
 }
 
 void StreamEvent::hold_back(api::Stream stream) const {

@@ -4,6 +4,7 @@
 
 #include "runtime/cuda/driver/api.h"
 #include "runtime/device.h"
+#include "runtime/interrupts.h"
 
 namespace pliant::runtime::cuda {
 
@@ -15,6 +16,8 @@ class StreamEvent final : public Event {
 
   bool is_done() const override;
   void wait() const override;
+  /// The same, but `check_interrupt` may end the wait by throwing.
+  void wait(Interrupts::Check check_interrupt) const;
   /// Makes the later work of a stream wait for this, even if this is destroyed first.
   void hold_back(api::Stream stream) const;
   /// By the GPU's clock. Both must be timed and done.

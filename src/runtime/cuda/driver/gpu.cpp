@@ -3,8 +3,6 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <chrono>
-#include <thread>
 
 #include "runtime/call_error.h"
 
@@ -14,10 +12,6 @@ namespace {
 using api::Result;
 
 constexpr int kLeastCapability = 8;
-
-/// A wait that can be interrupted spins for this long, and then naps between its questions.
-constexpr std::chrono::milliseconds kSpin{5};
-constexpr std::chrono::microseconds kNap{50};
 
 /// Whether this is the child of a process that had started the driver.
 std::atomic<bool> is_forked = false;
@@ -106,20 +100,6 @@ Gpu::Gpu() : shared_(shared()) {
 Gpu::~Gpu() {
   api::Context left = nullptr;
   shared_.driver.pop_context(&left);
-}
-
-void Gpu::wait(Interrupts::Check check_interrupt) const {
-  Result result = Result::Success;
-  if (check_interrupt != nullptr) {
-    Interrupts interrupts(check_interrupt);
-    const auto end_of_spin = std::chrono::steady_clock::now() + kSpin;
-    while ((result = shared_.driver.query_stream(stream())) == Result::NotReady) {
-      interrupts.poll();
-      if (std::chrono::steady_clock::now() > end_of_spin) std::this_thread::sleep_for(kNap);
-    }
-  }
-  if (result == Result::Success) result = shared_.driver.wait_for_stream(stream());
-  check(result, "finish its work");
 }
 
 void Gpu::fail_to(std::string_view action, Result result) const {

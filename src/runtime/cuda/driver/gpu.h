@@ -3,7 +3,6 @@
 #include <string_view>
 
 #include "runtime/cuda/driver/api.h"
-#include "runtime/interrupts.h"
 
 namespace pliant::runtime::cuda {
 
@@ -49,8 +48,8 @@ class Gpu {
     if (result != api::Result::Success) [[unlikely]]
       fail_to(action, result);
   }
-  /// Waits for all that is in the stream. `check_interrupt` may end the wait by throwing.
-  void wait(Interrupts::Check check_interrupt = nullptr) const;
+  /// Waits for all that is in the stream.
+  void wait() const { check(shared_.driver.wait_for_stream(stream()), "finish its work"); }
 
  private:
   struct Shared {

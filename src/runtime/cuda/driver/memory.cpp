@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/cuda/driver/event.h"
 #include "support/error.h"
 
 namespace pliant::runtime::cuda {
@@ -128,7 +129,11 @@ void Downloads::finish(Interrupts::Check check_interrupt) {
   const PinnedBlock block(gpu_);
   for (std::byte* next = block.data(); const Transfer& transfer : staged_)
     copy(std::exchange(next, next + transfer.bytes), transfer);
-  gpu_.wait(check_interrupt);
+  if (check_interrupt == nullptr) {
+    gpu_.wait();
+  } else {
+    StreamEvent().wait(check_interrupt);
+  }
   for (std::byte* next = block.data(); const Transfer& transfer : staged_)
     std::memcpy(transfer.to, std::exchange(next, next + transfer.bytes), transfer.bytes);
 

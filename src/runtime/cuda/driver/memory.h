@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/cuda/driver/gpu.h"
+#include "runtime/interrupts.h"
 
 /// The GPU's memory, and copies to, from and within it. All of it happens in the stream's order, so
 /// an array may be dropped as soon as the work that uses it is queued. A count of bytes may be 0.
