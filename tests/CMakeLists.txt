@@ -39,6 +39,11 @@ set_target_properties(use_emulator PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 foreach(name capi compiler cuda)
   target_link_libraries(${name}_test PRIVATE use_emulator)
 endforeach()
+# These tests of the plan compile for whichever device is the default.
+add_test(NAME compiler/on_the_gpu COMMAND compiler_test
+         --gtest_filter=While.*:Case.*:DataSizes.*:DonatedCall.*:Regressions.*)
+set_tests_properties(compiler/on_the_gpu PROPERTIES ENVIRONMENT
+                     "PLIANT_DEVICE=cuda;PLIANT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
 file(GLOB cuda_headers CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/cu13/include)
 target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
