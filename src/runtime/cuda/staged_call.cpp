@@ -1,6 +1,5 @@
 #include "runtime/cuda/staged_call.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "runtime/cuda/driver/memory.h"
@@ -26,12 +25,16 @@ void check_alignment(const Tensor& argument, const shape::Parameter& parameter) 
 }  // namespace
 
 std::shared_ptr<std::byte> StagedCall::DeviceMemory::result(size_t /*index*/, int64_t bytes) {
-  return temporary(std::max<int64_t>(bytes, 1));
+  return temporary(bytes);
+}
+
+std::shared_ptr<std::byte> StagedCall::DeviceMemory::workspace(int64_t bytes) {
+  return call_.prepared.slot_count == 0 ? nullptr : temporary(bytes);
 }
 
 std::shared_ptr<std::byte> StagedCall::DeviceMemory::temporary(int64_t bytes) {
   try {
-    return bytes == 0 ? nullptr : allocate(gpu_, bytes);
+    return allocate(gpu_, bytes);
   } catch (const UserError& error) {
     if (error.kind() != ErrorKind::Memory) throw;
     fail(ErrorKind::Memory, "{}, where {}: {}", call_.prepared.program.name,

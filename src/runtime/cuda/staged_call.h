@@ -32,6 +32,7 @@ class StagedCall {
 
     std::pmr::memory_resource* tables() override { return call_.memory().tables(); }
     std::shared_ptr<std::byte> result(size_t index, int64_t bytes) override;
+    std::shared_ptr<std::byte> workspace(int64_t bytes) override;
     std::shared_ptr<std::byte> temporary(int64_t bytes) override;
     bool separates_arrays() const override { return call_.memory().source().separates_arrays(); }
 
