@@ -31,7 +31,7 @@
 namespace pliant::test {
 namespace {
 
-constexpr uint64_t kPrograms = 200;
+constexpr uint64_t kPrograms = 200, kProgramsOnTheGpu = 25;
 constexpr int kMostFailures = 5;
 constexpr int kSecondsBeforeHang = 60;
 
@@ -43,10 +43,12 @@ uint64_t setting(const char* variable, uint64_t usual) {
   return value == nullptr ? usual : std::stoull(value);
 }
 
-/// Any width on any instruction set that this CPU runs, with the options that change the code.
-compiler::Options options_for(uint64_t seed) {
+/// The GPU, or any width on any instruction set that this CPU runs, with the options that change
+/// the code. For the GPU, the width only decides whether arguments are donated.
+compiler::Options options_for(uint64_t seed, DeviceKind device = DeviceKind::Cpu) {
   Random random(seed << 32);
   compiler::Options options = random.pick(compiler::test::runnable_options());
+  if (device != DeviceKind::Cpu) options.isa = default_isa(device);
   options.optimization_level = random.pick({2, 2, 2, 2, 0, 1, 3});
   options.run_backend_only = random.percent(10);
   if (random.percent(20)) options.memory_fitting_level = 3;
@@ -126,11 +128,11 @@ Outcome isolate(const std::function<void(Outcome& progress)>& check) {
 
 /// Verifies the function after each pass, and interprets it on each of the calls.
 void check_passes(const RandomProgram& program, const ir::Function& function,
-                  std::span<const Call> calls, Outcome& progress) {
+                  std::span<const Call> calls, Isa isa, Outcome& progress) {
   ir::Function passed = clone(function);
-  for (const compiler::Pass& pass : compiler::pipeline()) {
+  for (const compiler::Pass& pass : compiler::pipeline({.isa = isa})) {
     write_text(progress.phase, fmt::format("the pass {}", pass.name));
-    pass.run(passed);
+    pass.run(passed, {.isa = isa});
     verify(passed);
     for (const Call& call : calls) {
       compare(program, function, reference_results(passed, call),
@@ -160,6 +162,8 @@ void check_compiled(const RandomProgram& program, const ir::Function& function,
     write_text(progress.phase, "interpreting");
     const std::vector<Tensor> expected = reference_results(function, call);
     for (const Flush flush : {Flush::End, Flush::Start}) {
+      // The GPU's emulator watches both ends of each array at once.
+      if (flush == Flush::Start && options.target().device() != DeviceKind::Cpu) continue;
       write_text(progress.phase,
                  flush == Flush::End ? "a run guarded at the end" : "a run guarded at the start");
       compare(program, function, run_guarded(executable, call.arguments, flush), expected);
@@ -174,7 +178,7 @@ std::string report(const RandomProgram& program, const Call& call, const compile
                    Outcome outcome) {
   const auto fails_alike = [&](const Example& example) {
     const Outcome next = isolate([&](Outcome& progress) {
-      check_passes(program, example.function, {&example.call, 1}, progress);
+      check_passes(program, example.function, {&example.call, 1}, *options.isa, progress);
       check_compiled(program, example.function, {&example.call, 1}, options, progress);
     });
     if (next.verdict != outcome.verdict) return false;
@@ -192,16 +196,16 @@ std::string report(const RandomProgram& program, const Call& call, const compile
   return text;
 }
 
-TEST(RandomPrograms, CompiledResultsMatchTheInterpreters) {
+void check_random_programs(DeviceKind device, uint64_t usual_count) {
   const uint64_t first = setting("PLIANT_TEST_SEED", 0);
-  const uint64_t end = first + setting("PLIANT_TEST_PROGRAMS", kPrograms);
+  const uint64_t end = first + setting("PLIANT_TEST_PROGRAMS", usual_count);
   int failures = 0;
   for (uint64_t seed = first; seed < end && failures < kMostFailures; ++seed) {
     const RandomProgram program = random_program(seed);
     const std::vector<Call> calls = random_calls(program, seed);
-    const compiler::Options options = options_for(seed);
+    const compiler::Options options = options_for(seed, device);
     const Outcome outcome = isolate([&](Outcome& progress) {
-      check_passes(program, program.function, {}, progress);
+      check_passes(program, program.function, {}, *options.isa, progress);
       check_compiled(program, program.function, calls, options, progress);
     });
     if (outcome.verdict == Verdict::Passed) continue;
@@ -210,6 +214,12 @@ TEST(RandomPrograms, CompiledResultsMatchTheInterpreters) {
                   << report(program, calls[outcome.call], options, outcome);
   }
 }
+
+TEST(RandomPrograms, CompiledResultsMatchTheInterpreters) {
+  check_random_programs(DeviceKind::Cpu, kPrograms);
+}
+
+TEST(RandomPrograms, MatchOnTheGpu) { check_random_programs(DeviceKind::Cuda, kProgramsOnTheGpu); }
 
 ir::Function with_fixed_sizes(const ir::Function& function, const shape::Bindings& sizes) {
   std::string text = print(function);
@@ -272,7 +282,7 @@ TEST(RandomPrograms, WithLongAxesAreCloseToTheirResultsInF64) {
     const Outcome outcome = isolate([&](Outcome& progress) {
       ir::Function function = ir::parse(sum.text);
       if (seed % 3 == 0) function = with_fixed_sizes(function, sum.call.sizes);
-      check_passes({}, function, {}, progress);
+      check_passes({}, function, {}, host_isa(), progress);
       const runtime::Executable executable(
           seed % 2 == 0 ? compiler::compile(std::move(function), options_for(seed))
                         : compiler::test::compile_with_random_schedules(std::move(function),
