@@ -160,11 +160,10 @@ def check_donated_arrays():
 def check_an_argument_that_is_deleted_during_the_call_is_an_error():
     x = filled(1)
 
-    def delete_and_double(y):
-        jax.debug.callback(x.delete)
-        return 2 * y
+    def sum_and_delete(y):
+        jax.debug.callback(lambda _: x.delete(), y.sum())
 
-    assert_raises(ValueError, "`y` was deleted or donated while", jit(delete_and_double), x)
+    assert_raises(ValueError, "`y` was deleted or donated while", jit(sum_and_delete), x)
 
 
 def check_two_threads():
@@ -216,22 +215,28 @@ def check_other_gpus_are_refused():
     assert_filled(double(x), 2)
 
 
-def main():
+CHECKS = {name[6:]: value for name, value in globals().items() if name.startswith("check_")}
+
+
+def use_small_sizes():
     global SIZE, STEPS, ROUNDS
-    checks = {name[6:]: value for name, value in globals().items() if name.startswith("check_")}
+    SIZE, STEPS, ROUNDS = 64, 2, 2
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", help="the checks to run, if not all")
     parser.add_argument("--small", action="store_true", help="use sizes that suit the emulator")
     options = parser.parse_args()
     if options.small:
-        SIZE, STEPS, ROUNDS = 64, 2, 2
+        use_small_sizes()
     if jax.local_devices()[0].device_kind == "cpu":
         sys.exit(f"JAX's default platform, {jax.default_backend()}, has no GPU")
     failures = 0
-    for name in options.names or checks:
+    for name in options.names or CHECKS:
         start, outcome = time.perf_counter(), "ok"
         try:
-            checks[name]()
+            CHECKS[name]()
         except Exception:
             traceback.print_exc()
             failures, outcome = failures + 1, "FAILED"
