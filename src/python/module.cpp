@@ -85,15 +85,12 @@ void translate(const std::exception_ptr& thrown, void* broken_guard_type) {
 
 std::shared_ptr<Executable> compile(const nb::bytes& source,
                                     const importer::Declarations& declarations,
-                                    compiler::Options& options,
+                                    const compiler::Options& options,
                                     const std::optional<std::string>& name) {
   const std::string_view module(source.c_str(), source.size());
   if (program::is_serialized_program(module)) {
     fail("{} is compiled already: read it with pliant.load", declarations.source_name);
   }
-  // All programs of one function share these options. So they are all for one device, whatever
-  // becomes of `PLIANT_DEVICE` after the first.
-  if (!options.device) options.device = options.target().device();
   const Unlocked unlocked;
   ir::Function function = importer::import_module(module, declarations);
   if (name) function.name = importer::printable(*name);
@@ -177,6 +174,10 @@ void bind(nb::module_& module) {
   nb::class_<compiler::Options>(module, "Options")
       .def(nb::init<>())
       .def("set", &compiler::Options::set)
+      .def("settle_device",
+           [](compiler::Options& self) {
+             if (!self.device) self.device = self.target().device();
+           })
       .def_ro("drop_donated_results", &compiler::Options::drop_donated_results);
 
   nb::class_<profile::Profile>(module, "Profile")

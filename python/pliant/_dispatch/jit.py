@@ -251,6 +251,8 @@ class Jitted:
             if max(len(self._log), len(self._versions), self._shared.kept_traces) >= _MOST_TRACES:
                 self._start_afresh()
             if form not in self._versions:
+                # All programs are for one device, whatever becomes of `PLIANT_DEVICE` from now on.
+                self._options.settle_device()
                 self._versions[form] = Versions(
                     Function(self._name, stage, call.tree, self._options),
                     self._shared,
