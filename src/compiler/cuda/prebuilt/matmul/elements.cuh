@@ -54,10 +54,23 @@ INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 
 /// Neighbouring elements that are aligned, so that they are loaded or stored together.
 template <class T, int kCount = kQuad>
-struct alignas(kCount * sizeof(T) < kChunkBytes ? kCount * sizeof(T) : kChunkBytes) Vector {
+struct Vector {
   T elements[kCount];
 
   INLINE T& operator[](int i) { return elements[i]; }
+
+  INLINE static Vector load(const T* from) {
+    return __builtin_bit_cast(Vector, *reinterpret_cast<const Words*>(from));
+  }
+  INLINE void store(T* to) const {
+    *reinterpret_cast<Words*>(to) = __builtin_bit_cast(Words, *this);
+  }
+
+ private:
+  /// LLVM would access a struct member by member, and does not always join those accesses again.
+  static constexpr int kBytes = kCount * sizeof(T);
+  using Word = __type_pack_element < kBytes<4 ? 0 : 1, uint16_t, uint32_t>;
+  using Words = Word __attribute__((ext_vector_type(kBytes / sizeof(Word)), may_alias));
 };
 
 /// Says that a pointer from a kernel's parameter is to global memory, which saves a lookup in each
@@ -68,12 +81,20 @@ INLINE T* in_global(const void* pointer) {
   return (T*)(Global*)(uintptr_t)pointer;
 }
 
+/// Addresses as an instruction that names their space takes them.
+INLINE auto global_address(const void* pointer) {
+  return (const __attribute__((address_space(1))) void*)pointer;
+}
+INLINE uint32_t shared_address(const void* pointer) {
+  return (uintptr_t)(const __attribute__((address_space(3))) void*)pointer;
+}
+
 template <class T, int kCount>
 INLINE void store_as(const Call& call, int64_t offset, Vector<SumOf<T>, kCount> sums) {
   Vector<T, kCount> results;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) results[i] = rounded<T>(sums[i]);
-  *reinterpret_cast<Vector<T, kCount>*>(in_global<T>(call.c) + offset) = results;
+  results.store(in_global<T>(call.c) + offset);
 }
 
 /// Stores neighbouring sums of products of `T` in C.

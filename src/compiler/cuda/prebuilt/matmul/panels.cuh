@@ -38,14 +38,10 @@ struct Panel {
   }
 };
 
-INLINE uint32_t shared_address(const void* pointer) {
-  return (uintptr_t)(const __attribute__((address_space(3))) void*)pointer;
-}
-
 /// Starts to copy the bytes, or zeros unless they are `present`.
 template <int kBytes>
 INLINE void start_copy(uint32_t to, const void* from, bool present) {
-  const auto global = (const __attribute__((address_space(1))) void*)from;
+  const auto* global = global_address(from);
   const int read = present ? kBytes : 0;
   if constexpr (kBytes == kChunkBytes) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read));
@@ -63,83 +59,109 @@ INLINE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-/// Copies the panels of A, or of B. `kKeepsLayout` says whether a panel is laid out as the operand
-/// is. Otherwise its terms are always the outer axis.
+/// One thread's share in copying the panels of A, or of B. `kKeepsLayout` says whether a panel is
+/// laid out as the operand is. Otherwise its terms are always the outer axis.
+///
+/// A line is the part of a panel that is contiguous in the operand. Neighbouring threads take
+/// neighbouring pieces of a line, and a thread has the same piece of each line that it copies.
 template <class T, TileShape kTile, bool kKeepsLayout, bool kIsA>
-struct PanelCopier {
-  using Layout = Panel<T, kTile.edge>;
+class PanelCopier {
+ public:
+  /// `outer` is the table of the tile's rows or columns, and `terms` is that of K.
+  INLINE PanelCopier(const Call& call, const Offsets* outer, const Offsets* terms) : call_(call) {
+    const bool is_along_k = operand().is_along_k;
+    is_wide_ = operand().is_aligned && (kKeepsLayout || !is_along_k);
+    const uint32_t width = is_wide_ ? Layout::kChunk : 1;
+    const uint32_t length = is_along_k ? Layout::kTerms : kTile.edge;
+    const int log_pieces = __builtin_ctz(length) - __builtin_ctz(width);
+    const uint32_t line = threadIdx.x >> log_pieces, place = threadIdx.x * width & (length - 1);
+    const PanelStrides strides = Layout::strides(kKeepsLayout && is_along_k);
+    const int line_stride = is_along_k ? strides.outer : strides.term;
+    lines_apart_ = kTile.threads >> log_pieces;
+    place_ = (is_along_k ? terms : outer) + place;
+    line_ = (is_along_k ? outer : terms) + line;
+    first_piece_ = line * line_stride + place * (is_along_k ? strides.term : strides.outer);
+    pieces_apart_ = lines_apart_ * line_stride;
+  }
 
-  const Call& call;
-  const Offsets* outer;  ///< the table of the tile's rows or columns
-
-  /// `terms` is the step's part of the table of K. An element beyond an end or a border becomes 0.
-  INLINE void copy(const Offsets* terms, T* panel) const {
-    if (operand().is_aligned && (kKeepsLayout || !operand().is_along_k)) {
-      copy_pieces<Layout::kChunk>(terms, panel);
+  /// Starts to copy the step that begins at this entry of the table of K. An element beyond an end
+  /// or a border becomes 0.
+  INLINE void copy(int term, T* panel) const {
+    const Offsets* place = place_ + (operand().is_along_k ? term : 0);
+    const Offsets* line = line_ + (operand().is_along_k ? 0 : term);
+    if (kIsA && call_.has_borders) {
+      copy<true>(*place, line, panel + first_piece_);
     } else {
-      copy_pieces<1>(terms, panel);
+      copy<false>(*place, line, panel + first_piece_);
     }
   }
 
  private:
-  INLINE const Operand& operand() const { return kIsA ? call.a : call.b; }
+  using Layout = Panel<T, kTile.edge>;
+  static constexpr int kElements = kTile.edge * Layout::kTerms / kTile.threads;
 
-  /// The address of the element, which is `present` unless it counts as 0.
-  INLINE const T* find(const Offsets& first, const Offsets& second, bool& present) const {
-    const int64_t offset = kIsA ? first.a + second.a : first.b + second.b;
-    present = is_somewhere(offset);
-    if (kIsA && call.has_borders) {
+  struct Source {
+    const T* address;
+    bool is_present;
+  };
+
+  INLINE const Operand& operand() const { return kIsA ? call_.a : call_.b; }
+
+  template <bool kHasBorders>
+  INLINE Source find(const Offsets& place, const Offsets& line) const {
+    const int64_t offset = kIsA ? place.a + line.a : place.b + line.b;
+    bool is_present = is_somewhere(offset);
+    if constexpr (kHasBorders) {
 #pragma unroll
       for (int i = 0; i < kMostBorders; ++i)
-        present &= uint64_t(first.borders[i] + second.borders[i]) < uint64_t(call.border_limits[i]);
+        is_present &=
+            uint64_t(place.borders[i] + line.borders[i]) < uint64_t(call_.border_limits[i]);
     }
-    return in_global<const T>(operand().data) + (present ? offset : 0);
+    return {in_global<const T>(operand().data) + (is_present ? offset : 0), is_present};
   }
 
-  /// A line is what the panel has of one contiguous run of the operand. Neighbouring threads take
-  /// neighbouring pieces of a line, and each thread has the same piece of every line that it
-  /// copies.
-  template <int kWidth>
-  INLINE void copy_pieces(const Offsets* terms, T* panel) const {
-    constexpr int kPieces = kTile.edge * Layout::kTerms / kWidth / kTile.threads;
-    constexpr int kAlongK = Layout::kTerms / kWidth, kAcross = kTile.edge / kWidth;
-    const bool is_along_k = operand().is_along_k;
-    const uint32_t thread = threadIdx.x;
-    const int place = (is_along_k ? thread % kAlongK : thread % kAcross) * kWidth;
-    const int line = is_along_k ? thread / kAlongK : thread / kAcross;
-    const int lines_apart = kTile.threads / (is_along_k ? kAlongK : kAcross);
-    const PanelStrides strides = Layout::strides(kKeepsLayout && is_along_k);
-    const int line_stride = is_along_k ? strides.outer : strides.term;
-    const Offsets in_line = (is_along_k ? terms : outer)[place];
-    const Offsets* lines = (is_along_k ? outer : terms) + line;
-    T* to = panel + line * line_stride + place * (is_along_k ? strides.term : strides.outer);
-
-    if constexpr (kWidth * sizeof(T) >= 4) {
-#pragma unroll kPieces < 4 ? kPieces : 4
-      for (int i = 0; i < kPieces; ++i) {
-        bool present;
-        const T* from = find(in_line, lines[i * lines_apart], present);
-        start_copy<kWidth * sizeof(T)>(shared_address(to + i * lines_apart * line_stride), from,
-                                       present);
-      }
+  template <bool kHasBorders>
+  INLINE void copy(Offsets place, const Offsets* line, T* to) const {
+    if (is_wide_) {
+      copy_pieces<kHasBorders, Layout::kChunk>(place, line, to);
     } else {
-      // `cp.async` cannot copy two bytes. Several loads are in flight before the first store waits.
-      constexpr int kInFlight = 8;
+      copy_pieces<kHasBorders, 1>(place, line, to);
+    }
+  }
+
+  /// It finds several pieces before it copies one, so that their latencies overlap.
+  template <bool kHasBorders, int kWidth>
+  INLINE void copy_pieces(const Offsets& place, const Offsets* line, T* to) const {
+    constexpr int kPieces = kElements / kWidth, kAtOnce = kPieces < 8 ? kPieces : 8;
 #pragma unroll 1
-      for (int first = 0; first < kPieces; first += kInFlight) {
-        T elements[kInFlight];
+    for (int first = 0; first < kPieces; first += kAtOnce) {
+      Source sources[kAtOnce];
 #pragma unroll
-        for (int i = 0; i < kInFlight; ++i) {
-          bool present;
-          const T* from = find(in_line, lines[(first + i) * lines_apart], present);
-          elements[i] = present ? *from : T{};
-        }
+      for (int i = 0; i < kAtOnce; ++i, line += lines_apart_)
+        sources[i] = find<kHasBorders>(place, *line);
+      if constexpr (kWidth * sizeof(T) >= 4) {
 #pragma unroll
-        for (int i = 0; i < kInFlight; ++i)
-          to[(first + i) * lines_apart * line_stride] = elements[i];
+        for (int i = 0; i < kAtOnce; ++i, to += pieces_apart_)
+          start_copy<kWidth * sizeof(T)>(shared_address(to), sources[i].address,
+                                         sources[i].is_present);
+      } else {
+        // `cp.async` cannot copy two bytes.
+        T elements[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i)
+          elements[i] = sources[i].is_present ? *sources[i].address : T{};
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i, to += pieces_apart_) *to = elements[i];
       }
     }
   }
+
+  const Call& call_;
+  bool is_wide_;  ///< whether a piece is 16 bytes, and not one element
+  const Offsets *place_,
+      *line_;  ///< the entries for the first piece, in a step at the table's start
+  int lines_apart_;
+  int first_piece_, pieces_apart_;  ///< in the panel
 };
 
 }  // namespace pliant::runtime::cuda::matmul

@@ -20,6 +20,8 @@ constexpr int kEdge = kTile.edge;
 using Warp = WarpFor<T, kEdge>;
 constexpr int kStepTerms = Panel<T, kEdge>::kTerms;
 constexpr int kStages = TileShape::kStages;
+/// The blocks that share a multiprocessor's registers. With more, `ptxas` would spill some.
+constexpr int kBlocksAtOnce = kEdge == kLargeTile.edge ? 1 : sizeof(T) == 8 ? 2 : 3;
 
 struct Shared {
   union {
@@ -49,21 +51,13 @@ INLINE void locate_rows_and_columns(const Call& call, const Share& share, Shared
   }
 }
 
-/// Starts to copy the panels of a step. All threads must have finished with the step before it.
-INLINE void fetch(const Call& call, const Share& share, uint32_t step, Shared& shared) {
-  const int in_table = step * kStepTerms % TileShape::kTableTerms;
-  if (in_table == 0) {
-    if (threadIdx.x < TileShape::kTableTerms) {
-      shared.terms[threadIdx.x] = table_entry(
-          call, call.k, share.term + step * kStepTerms + threadIdx.x, share.term + share.terms);
-    }
-    __syncthreads();
+/// Fills the table of K, from this term of the block's part on. No thread may still be reading it.
+INLINE void locate_terms(const Call& call, const Share& share, uint32_t first, Shared& shared) {
+  if (threadIdx.x < TileShape::kTableTerms) {
+    shared.terms[threadIdx.x] =
+        table_entry(call, call.k, share.term + first + threadIdx.x, share.term + share.terms);
   }
-  auto& [a, b] = shared.panels[step % kStages];
-  PanelCopier<T, kTile, Warp::kKeepsLayout, true>{call, shared.rows}.copy(shared.terms + in_table,
-                                                                          a);
-  PanelCopier<T, kTile, Warp::kKeepsLayout, false>{call, shared.columns}.copy(
-      shared.terms + in_table, b);
+  __syncthreads();
 }
 
 /// Stores the tile's first rows, with `kWidth` columns for each thread.
@@ -75,13 +69,14 @@ INLINE void store_tile(const Call& call, int rows, const Shared& shared) {
   if (!is_somewhere(offset)) return;
   for (int row = threadIdx.x / kAcross; row < rows; row += kTile.threads / kAcross) {
     store<T>(call, shared.rows[row].c + offset,
-             *reinterpret_cast<const Vector<Sum, kWidth>*>(&shared.tile[row][column]));
+             Vector<Sum, kWidth>::load(&shared.tile[row][column]));
   }
 }
 
 }  // namespace
 
-extern "C" __global__ __launch_bounds__(kTile.threads) void multiply(const Call call) {
+extern "C" __global__ __launch_bounds__(kTile.threads,
+                                        kBlocksAtOnce) void multiply(const Call call) {
   Shared& shared = *reinterpret_cast<Shared*>(shared_memory);
   const Share share(call, kEdge, kEdge);
   locate_rows_and_columns(call, share, shared);
@@ -94,13 +89,23 @@ extern "C" __global__ __launch_bounds__(kTile.threads) void multiply(const Call 
   const Warp warp = {{corner, int(threadIdx.x % kLanes)}};
   const bool has_work = corner.row < rows && share.column + corner.column < call.columns.count;
 
+  const PanelCopier<T, kTile, Warp::kKeepsLayout, true> a_copier(call, shared.rows, shared.terms);
+  const PanelCopier<T, kTile, Warp::kKeepsLayout, false> b_copier(call, shared.columns,
+                                                                  shared.terms);
+
   Sum totals[Warp::kSums] = {}, sums[Warp::kSums] = {};
   const int steps = (share.terms + kStepTerms - 1) / kStepTerms;
 #pragma unroll 1
   for (int step = 1 - kStages; step < steps; ++step) {
     wait_for_copies<kStages - 2>();
     __syncthreads();
-    if (step + kStages - 1 < steps) fetch(call, share, step + kStages - 1, shared);
+    // The panels of the step before this one are free now, and get those of a later step.
+    if (const uint32_t later = step + kStages - 1; int(later) < steps) {
+      const uint32_t in_table = later * kStepTerms % TileShape::kTableTerms;
+      if (in_table == 0) locate_terms(call, share, later * kStepTerms, shared);
+      a_copier.copy(in_table, shared.panels[later % kStages][0]);
+      b_copier.copy(in_table, shared.panels[later % kStages][1]);
+    }
     commit_copies();
     if (step < 0 || !has_work) continue;
     const auto& [a, b] = shared.panels[uint32_t(step) % kStages];
@@ -119,12 +124,13 @@ extern "C" __global__ __launch_bounds__(kTile.threads) void multiply(const Call 
 #pragma unroll
     for (int i = 0; i < Warp::kSums; i += 2) {
       const auto [row, column] = warp.place_of(i);
-      *reinterpret_cast<Vector<Sum, 2>*>(&shared.tile[row][column]) = {totals[i] + sums[i],
-                                                                       totals[i + 1] + sums[i + 1]};
+      Vector<Sum, 2>{totals[i] + sums[i], totals[i + 1] + sums[i + 1]}.store(
+          &shared.tile[row][column]);
     }
   }
   __syncthreads();
-  call.is_c_aligned ? store_tile<kQuad>(call, rows, shared) : store_tile<1>(call, rows, shared);
+  call.is_c_aligned ? store_tile<kChunkBytes / sizeof(Sum)>(call, rows, shared)
+                    : store_tile<1>(call, rows, shared);
 }
 
 }  // namespace pliant::runtime::cuda::matmul

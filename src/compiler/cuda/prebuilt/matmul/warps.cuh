@@ -37,10 +37,10 @@ struct FmaWarp {
       Vector<T> rows[kRows / kQuad], columns[kColumns / kQuad];
 #pragma unroll
       for (int i = 0; i < kRows; i += kQuad)
-        rows[i / kQuad] = load(a + term * kPitch + place_of(i * kColumns).row);
+        rows[i / kQuad] = Vector<T>::load(a + term * kPitch + place_of(i * kColumns).row);
 #pragma unroll
       for (int j = 0; j < kColumns; j += kQuad)
-        columns[j / kQuad] = load(b + term * kPitch + place_of(j).column);
+        columns[j / kQuad] = Vector<T>::load(b + term * kPitch + place_of(j).column);
 #pragma unroll
       for (int sum = 0; sum < kSums; ++sum) {
         const int i = sum / kColumns, j = sum % kColumns;
@@ -54,8 +54,6 @@ struct FmaWarp {
   using Layout = Panel<T, kEdge>;
   static constexpr int kLanesAcross = 4, kLanesDown = kLanes / kLanesAcross;
   static constexpr int kColumns = kWarpColumns / kLanesAcross, kRows = kSums / kColumns;
-
-  INLINE static Vector<T> load(const T* from) { return *reinterpret_cast<const Vector<T>*>(from); }
 };
 
 /// Multiplies on tensor cores. One `mma` takes 16 rows, 8 columns and 32 bytes of K. Its operands
@@ -86,18 +84,19 @@ struct MmaWarp {
   using Layout = Panel<T, kEdge>;
   static constexpr int kDown = kEdge / 2 / 16, kAcross = kWarpColumns / 8;
 
-  /// The fragments of 16 rows or columns for one `mma`: the first 8 and the second, and then the
-  /// same for the next 16 bytes of K.
+  /// The four fragments of 16 rows or columns, in the order in which `mma` wants their registers.
+  /// Those of A go through the rows first, and those of B through K.
   struct Fragments {
     uint32_t bits[4];
   };
 
-  template <bool kIsAlongK>
+  template <bool kIsA, bool kIsAlongK>
   INLINE Fragments load(const T* panel, int first, int term) const {
     constexpr PanelStrides kStrides = Layout::strides(kIsAlongK);
     const auto at = [&](int fragment, int outer, int depth) {
-      return panel + (first + fragment % 2 * 8 + outer) * kStrides.outer +
-             (term + fragment / 2 * Layout::kChunk + depth) * kStrides.term;
+      outer += first + (kIsA ? fragment % 2 : fragment / 2) * 8;
+      depth += term + (kIsA ? fragment / 2 : fragment % 2) * Layout::kChunk;
+      return panel + outer * kStrides.outer + depth * kStrides.term;
     };
     Fragments result;
     uint32_t (&bits)[4] = result.bits;
@@ -133,7 +132,7 @@ struct MmaWarp {
                " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])       \
                : "r"(a.bits[0]), "r"(a.bits[1]), "r"(a.bits[2]), "r"(a.bits[3]),  \
-                 "r"(b.bits[half]), "r"(b.bits[half + 2]))
+                 "r"(b.bits[2 * half]), "r"(b.bits[2 * half + 1]))
     if constexpr (__is_same(T, f16)) MMA("m16n8k16", "f16");
     if constexpr (__is_same(T, bf16)) MMA("m16n8k16", "bf16");
     if constexpr (__is_same(T, tf32)) MMA("m16n8k8", "tf32");
@@ -147,10 +146,10 @@ struct MmaWarp {
       Fragments columns[kAcross / 2];
 #pragma unroll
       for (int j = 0; j < kAcross / 2; ++j)
-        columns[j] = load<kIsBAlongK>(b, corner.column + 16 * j, term);
+        columns[j] = load<false, kIsBAlongK>(b, corner.column + 16 * j, term);
 #pragma unroll
       for (int i = 0; i < kDown; ++i) {
-        const Fragments rows = load<kIsAAlongK>(a, corner.row + 16 * i, term);
+        const Fragments rows = load<true, kIsAAlongK>(a, corner.row + 16 * i, term);
 #pragma unroll
         for (int j = 0; j < kAcross; ++j)
           mma(rows, columns[j / 2], j % 2, sums + 4 * (i * kAcross + j));
