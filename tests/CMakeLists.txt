@@ -47,6 +47,7 @@ set_tests_properties(compiler/on_the_gpu PROPERTIES ENVIRONMENT
 file(GLOB cuda_headers CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/cu13/include)
 target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
+add_subdirectory(cuda/cublas)
 
 add_subdirectory(codegen/machine)
 target_link_libraries(codegen_test PRIVATE pliant_llvm_headers test_machine)

@@ -8,7 +8,7 @@
 #include "runtime/cuda/driver/event.h"
 #include "runtime/cuda/driver/memory.h"
 #include "runtime/cuda/launch.h"
-#include "runtime/cuda/matmul.h"
+#include "runtime/cuda/matmul/matmul.h"
 #include "runtime/step_runner.h"
 #include "support/denormals.h"
 

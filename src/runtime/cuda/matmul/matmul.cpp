@@ -1,7 +1,8 @@
-#include "runtime/cuda/matmul.h"
+#include "runtime/cuda/matmul/matmul.h"
 
 #include <algorithm>
 
+#include "runtime/cuda/matmul/cublas.h"
 #include "runtime/cuda/matmul/plan.h"
 
 namespace pliant::runtime::cuda {
@@ -63,7 +64,8 @@ void run(const Matmul& matmul, Queue& queue) {
   if (gemm.elements() == 0) return;
   if (gemm.multiplications() == 0)
     return queue.fill_with_zeros(gemm.c, gemm.elements() * byte_width(gemm.result_dtype));
-  matmul::run_own_kernels(matmul, gemm, queue);
+  if (!matmul::try_cublas(gemm, matmul::uses_tf32(matmul, gemm), queue))
+    matmul::run_own_kernels(matmul, gemm, queue);
 }
 
 }  // namespace pliant::runtime::cuda
