@@ -124,6 +124,38 @@ TEST(Ops, Movement) {
   }));
 }
 
+TEST(Ops, AMatmulKeepsItsPrecision) {
+  const auto precision = [](std::string_view op) {
+    const std::string module =
+        main_module(fmt::format(R"((%x: tensor<2x2xf32>) -> tensor<2x2xf32> {{
+        %0 = {} : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+        return %0 : tensor<2x2xf32> }})",
+                                op));
+    const ir::Function function = importer::import_module(module, {});
+    return function.body.results[0]->op->text("precision");
+  };
+  const auto general = [&](std::string_view rest) {
+    return precision(
+        fmt::format("stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]{}", rest));
+  };
+  const auto algorithm = [](std::string_view type, int operations) {
+    return fmt::format(
+        "<lhs_precision_type = {0}, rhs_precision_type = {0}, accumulation_type = f32, "
+        "lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = {1}, "
+        "allow_imprecise_accumulation = false>",
+        type, operations);
+  };
+  EXPECT_EQ(general(""), "default");
+  EXPECT_EQ(general(", precision = [DEFAULT, HIGH]"), "default");
+  EXPECT_EQ(general(", precision = [DEFAULT, HIGHEST]"), "");
+  EXPECT_EQ(precision("stablehlo.dot %x, %x, precision = [HIGHEST, HIGHEST]"), "");
+  EXPECT_EQ(general(" {precision_config = [#stablehlo<precision HIGHEST>]}"), "");
+  EXPECT_EQ(general(", algorithm = " + algorithm("tf32", 1)), "tf32");
+  EXPECT_EQ(general(", algorithm = " + algorithm("tf32", 3)), "");
+  EXPECT_EQ(general(", algorithm = " + algorithm("f32", 1)), "");
+  EXPECT_EQ(general(" {algorithm = #stablehlo.dot_algorithm" + algorithm("bf16", 1) + "}"), "tf32");
+}
+
 TEST(Ops, MatmulsAndReductions) {
   expect_conversions(std::to_array<Conversion>({
       {"a matmul works in its result's type", R"((%x: tensor<3x2x4xi8>) -> tensor<2x4x4xi32> {

@@ -11,6 +11,7 @@ using test::IsKeptBy;
 using test::RewritesTo;
 
 void for_cpu(ir::Function& function) { select_matmuls(function, kCpuTraits); }
+void for_gpu(ir::Function& function) { select_matmuls(function, kCudaTraits); }
 
 TEST(SelectMatmuls, KeepsMatrixMatmulsAndARowTimesAMatrix) {
   constexpr std::string_view program = R"(
@@ -155,6 +156,73 @@ TEST(SelectMatmuls, TakesOutWhatSuitsNoMatrixKernel) {
       }})";
     const std::string text = fmt::format(program, c.a, c.b, c.labels);
     EXPECT_EQ(count_ops(checked_rewrite(for_cpu, text), OpCode::Dot), 0) << text;
+  }
+}
+
+TEST(SelectMatmuls, KeepsThePrecisionOnlyForTensorCores) {
+  constexpr std::string_view program = R"(
+    func @f(%a: f32[n, k], %b: f32[k, m]) {{
+      %c = dot %a, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2 {}
+      return %c
+    }})";
+  const std::string inexact = fmt::format(program, R"(precision="default")");
+  EXPECT_THAT(inexact, IsKeptBy(for_gpu));
+  EXPECT_THAT(inexact, RewritesTo(for_cpu, fmt::format(program, "")));
+}
+
+TEST(SelectMatmuls, LeavesHalvesAsTheyAreForTensorCores) {
+  EXPECT_THAT(R"(
+    func @f(%a: bf16[n, k], %b: bf16[k, m]) {
+      %c = dot %a, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      return %c
+    })",
+              IsKeptBy(for_gpu));
+}
+
+TEST(SelectMatmuls, FindsTheHalvesBehindAConvolutionsWindows) {
+  constexpr std::string_view before = R"(
+    func @f(%x: f16[n + 2, 8], %w: f16[3, 8, 16]) {
+      %wide_x = convert %x f32
+      %wide_w = convert %w f32
+      %zero = constant f32 0
+      %p = pad %wide_x, %zero low=[1, 0] high=[1, 0]
+      %windows = windows %p axes=[0] window=[3]
+      %y = dot %windows, %wide_w lhs_labels=[0, 2, 3] rhs_labels=[3, 2, 1] rank=2 precision="default"
+      return %y
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%x: f16[n + 2, 8], %w: f16[3, 8, 16]) {
+      %zero = constant f16 0
+      %p = pad %x, %zero low=[1, 0] high=[1, 0]
+      %windows = windows %p axes=[0] window=[3]
+      %y = dot %windows, %w lhs_labels=[0, 2, 3] rhs_labels=[3, 2, 1] rank=2 widen=1
+      return %y
+    })";
+  EXPECT_THAT(before, RewritesTo(for_gpu, after));
+}
+
+TEST(SelectMatmuls, MultipliesHalvesOfTwoTypesInF32) {
+  EXPECT_THAT(R"(
+    func @f(%a: bf16[n, k], %b: f16[k, m]) {
+      %x = convert %a f32
+      %y = convert %b f32
+      %c = dot %x, %y lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      return %c
+    })",
+              IsKeptBy(for_gpu));
+}
+
+TEST(SelectMatmuls, SumsAMatmulWithMoreAxesThanTheKernelsFollow) {
+  constexpr std::string_view program = R"(
+    func @f(%a: f32[n, 2, k], %b: f32[k, m]) {
+      %c = dot %a, %b lhs_labels=[0, 1, 3] rhs_labels=[3, 2] rank=3
+      return %c
+    })";
+  for (const int most_axes : {3, 4}) {
+    DeviceTraits device = kCudaTraits;
+    device.most_matmul_axes = most_axes;
+    const auto pass = [&](ir::Function& function) { select_matmuls(function, device); };
+    EXPECT_EQ(count_ops(checked_rewrite(pass, program), OpCode::Dot), most_axes - 3);
   }
 }
 

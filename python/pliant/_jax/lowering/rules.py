@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import ffi
+from jax._src.interpreters import mlir
 from jax._src.lib.mlir.dialects import hlo
 
 from pliant._jax.lowering import accuracy
@@ -28,6 +29,8 @@ def _lower_erfc(context: Any, x: Any, **_: Any) -> Any:
 LOWERING_RULES: Any = (
     (jax.lax.fft_p, _lower_fft),
     (jax.lax.erfc_p, _lower_erfc),
+    # The rule for `cpu` refuses most dot algorithms, among them those in tf32.
+    (jax.lax.dot_general_p, mlir._lowerings[jax.lax.dot_general_p].rule),
     *accuracy.RULES.items(),
 )
 
