@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tests/compiler/programs.h"
+#include "tests/testing/environment.h"
 
 namespace pliant::compiler::test {
 namespace {
@@ -56,6 +57,8 @@ struct Cost {
 /// The cost of the outermost loop. Checks the program's results too.
 Cost cost_of(const std::string& text) {
   EXPECT_TRUE(matches_interpreter(text));
+  // A GPU makes one launch of a small loop, in which no copies are left to count.
+  const pliant::test::ScopedVariable device("PLIANT_DEVICE", "cpu");
   const Program program = compile_as_written(text);
   const While loop = find_all<While>(program.steps).at(0);
   Cost cost = {count_array_copies(program, program.steps) - count_array_copies(program, loop.body),
