@@ -7,6 +7,7 @@
 #include "codegen/accumulator.h"
 #include "codegen/control_flow.h"
 #include "codegen/ops/lanes.h"
+#include "support/error.h"
 
 namespace pliant::codegen {
 namespace {
@@ -16,6 +17,26 @@ using kernel::NodeId;
 using llvm::Value;
 
 bool is_vector(const Value* value) { return value != nullptr && value->getType()->isVectorTy(); }
+
+llvm::AtomicRMWInst::BinOp atomic_op(const Node& store) {
+  using Atomic = llvm::AtomicRMWInst;
+  switch (store.op) {
+    case ir::OpCode::Add:
+      return Atomic::Add;
+    case ir::OpCode::Min:
+      return is_signed(store.dtype) ? Atomic::Min : Atomic::UMin;
+    case ir::OpCode::Max:
+      return is_signed(store.dtype) ? Atomic::Max : Atomic::UMax;
+    case ir::OpCode::And:
+      return Atomic::And;
+    case ir::OpCode::Or:
+      return Atomic::Or;
+    case ir::OpCode::Xor:
+      return Atomic::Xor;
+    default:
+      internal_error("the op has no atomic form");
+  }
+}
 
 template <class Element>
 auto generate(unsigned count, const Element& element) {
@@ -39,7 +60,9 @@ NodeEmitter::NodeEmitter(const Emission& emission, IndexEmitter& indices,
 
 void NodeEmitter::emit(NodeId id) {
   const Node& node = graph_[id];
-  if (node.kind == Node::Kind::Store) {
+  if (node.is_atomic()) {
+    update_atomically(node);
+  } else if (node.kind == Node::Kind::Store) {
     store(node);
   } else if (std::ranges::count(lanes.assumed, id) == 0) {
     values[id] = compute(node);
@@ -245,6 +268,17 @@ Value* NodeEmitter::load(const Node& node) {
   return builder_.CreateMaskedGather(type, pointers, alignment(type),
                                      mask != nullptr ? splat(mask) : nullptr,
                                      llvm::Constant::getNullValue(type));
+}
+
+void NodeEmitter::update_atomically(const Node& node) {
+  Value* pointer = address(node, node.size);
+  Value* mask = guarded(node, lanes.live);
+  emit_if(builder_, mask != nullptr ? mask : builder_.getTrue(), [&] {
+    // No other device shares the memory, and nothing reads it until the kernel has ended.
+    builder_.CreateAtomicRMW(atomic_op(node), pointer, values[node.operands[0]], llvm::MaybeAlign(),
+                             llvm::AtomicOrdering::Monotonic,
+                             builder_.getContext().getOrInsertSyncScopeID("device"));
+  });
 }
 
 void NodeEmitter::store(const Node& node) {

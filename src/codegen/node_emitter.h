@@ -53,6 +53,7 @@ class NodeEmitter {
   llvm::Value* guarded(const kernel::Node& node, llvm::Value* mask = nullptr) const;
   llvm::Value* load(const kernel::Node& node);
   void store(const kernel::Node& node);
+  void update_atomically(const kernel::Node& node);
   llvm::Value* buffer(const kernel::Node& node) const;
   llvm::Value* address(const kernel::Node& node, const shape::Size& offset) const;
   llvm::Value* addresses_of_lanes(const kernel::Node& node) const;

@@ -130,6 +130,7 @@ std::optional<Attribute> usual_attribute(const Op& op, size_t index) {
   const AttributeInfo& attribute = info(op.code).attributes[index];
   if (!attribute.usual) return std::nullopt;
   if (attribute.kind == AttributeKind::Integer) return Attribute(*attribute.usual);
+  if (attribute.kind == AttributeKind::Size) return Size(*attribute.usual);
   if (attribute.kind == AttributeKind::Axes) return Axes();
   if (attribute.kind == AttributeKind::Text) return std::string();
   if (attribute.kind == AttributeKind::Types) return Types();

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ir/indexing.h"
-#include "ir/rewrite.h"
 
 namespace pliant::kernel {
 namespace {
@@ -22,9 +21,16 @@ ir::Axes row_axes(const ir::Value* stage, size_t rows) {
   return axes;
 }
 
-LoopId innermost(const LoopNest& nest) { return nest.loops.empty() ? kNoLoop : nest.loops.back(); }
-
 }  // namespace
+
+NodeId carry(Loop& loop, NodeId init, Graph& graph) {
+  const NodeId carried = graph.add({.kind = Node::Kind::Carried,
+                                    .dtype = graph[init].dtype,
+                                    .state = static_cast<int32_t>(loop.accumulators.size()),
+                                    .loop = loop.id});
+  loop.accumulators.push_back({.init = init, .carried = carried});
+  return carried;
+}
 
 KernelBuilder::KernelBuilder(const ir::Op* fusion, LoopPlanner& planner, const shape::Facts& facts,
                              size_t item_axes)
@@ -77,7 +83,7 @@ void KernelBuilder::append_rows(const ir::Shape& shape, Unroll unroll, const Bui
   const LoopNest& items =
       planner_.nest(&fusion_->regions, items_shape, Unroll::Never, kernel.graph);
   const LoopNest& rows = planner_.nest(fusion_, rest, unroll, kernel.graph);
-  row_loop_ = innermost(rows.loops.empty() ? items : rows);
+  row_loop_ = (rows.loops.empty() ? items : rows).innermost();
   if (axes.empty()) return append_loops(kernel.skeleton, rows, Loop::Kind::Rows, build);
   append_loops(kernel.skeleton, items, Loop::Kind::Items, [&](const ir::Sizes& item, Body& body) {
     append_loops(body, rows, Loop::Kind::Rows, [&](const ir::Sizes& position, Body& inner) {
@@ -172,142 +178,6 @@ void KernelBuilder::store(const ir::Op& op) {
     const NodeId element = elements_.at(update, index);
     body.push_back({elements_.store(buffer(fusion_->result()),
                                     ir::linearize(*place, op.result()->shape()), element, guards)});
-  });
-}
-
-void KernelBuilder::scatter(const ir::Op& op) {
-  const size_t count = op.results.size();
-  const ir::Shape& shape = op.result()->shape();
-  const ir::Axes& window_axes = op.axes("window_axes");
-  const ir::Axes& inserted = op.axes("inserted_axes");
-  const auto [window_shape, batch_shape] = partition(op.operands.back()->shape(), window_axes);
-  // The last position of the window along each axis of the target.
-  ir::Sizes window_end = window_shape;
-  for (Size& size : window_end) size += -1;
-  const ir::Sizes last = window_index(op, inserted, window_end, ir::Sizes(batch_shape.size(), 0));
-
-  const LoopNest& updates = planner_.nest(&op, batch_shape, Unroll::Never, kernel.graph);
-  const LoopNest& window = planner_.nest(fusion_, window_shape, Unroll::Never, kernel.graph);
-  const auto update_window = [&](const ir::Sizes& batch, Body& body) {
-    Nodes guards;
-    ir::Sizes start(shape.size(), 0);
-    ir::Sizes index_position = batch;
-    index_position.emplace_back(0);
-    for (const int64_t axis : op.axes("start_axes")) {
-      const Size largest = shape[axis] - 1 - last[axis];
-      if (!elements_.require(guards, largest, false)) return;
-      const NodeId index = elements_.at(op.operands[count], index_position);
-      start[axis] = elements_.clamped(index, largest);
-      guards.push_back(elements_.apply(
-          OpCode::Eq, DType::Bool,
-          {elements_.convert(index, DType::I64), elements_.size_value(DType::I64, start[axis])}));
-      index_position.back() += 1;
-    }
-    for (const int64_t axis : inserted) {
-      if (!elements_.require(guards, shape[axis] - 1, false)) return;
-    }
-    append_loops(body, window, Loop::Kind::Unordered, [&](const ir::Sizes& position, Body& inner) {
-      const Size offset = ir::linearize(start, shape) +
-                          ir::linearize(window_index(op, inserted, position, batch), shape);
-      Nodes arguments;
-      for (const auto& target : op.results) {
-        arguments.push_back(elements_.load(target->dtype(), *result_buffer(target.get()), offset,
-                                           guards, innermost(updates)));
-      }
-      for (size_t i = 0; i < count; ++i) {
-        const ir::Value* update = op.operands[count + 1 + i];
-        arguments.push_back(elements_.at(update, interleave(position, batch, window_axes)));
-      }
-      const Nodes combined = elements_.call(op.regions[0], arguments);
-      // One result may need the old element of another, so all are computed before the first store.
-      for (const NodeId result : combined) inner.push_back({result});
-      for (size_t i = 0; i < count; ++i) {
-        inner.push_back(
-            {elements_.store(*result_buffer(op.result(i)), offset, combined[i], guards)});
-      }
-    });
-  };
-  // Two updates may hit the same element, so they run in order, as one row on one thread.
-  const LoopNest one_row{.indices = {{}}};
-  append_loops(kernel.skeleton, one_row, Loop::Kind::Rows, [&](const auto&, Body& body) {
-    append_loops(body, updates, Loop::Kind::Serial, update_window);
-  });
-}
-
-NodeId KernelBuilder::compensated_sum(Loop& loop, NodeId term) {
-  const auto add = [&](NodeId a, NodeId b) {
-    return elements_.apply(OpCode::Add, DType::F64, {a, b});
-  };
-  const auto sub = [&](NodeId a, NodeId b) {
-    return elements_.apply(OpCode::Sub, DType::F64, {a, b});
-  };
-  const NodeId before = *loop.accumulators[0].carried;
-  const NodeId sum = loop.accumulators[0].next;
-  // Knuth's two-sum gives the rounding error of `sum = before + term` exactly.
-  const NodeId taken = sub(sum, before);
-  const NodeId error = add(sub(before, sub(sum, taken)), sub(term, taken));
-
-  const NodeId zero = kernel.graph.add({.kind = Node::Kind::Constant, .dtype = DType::F64});
-  const NodeId errors_before = kernel.graph.add(
-      {.kind = Node::Kind::Carried, .dtype = DType::F64, .state = 1, .loop = loop.id});
-  const NodeId errors = add(errors_before, error);
-  loop.accumulators.push_back({.init = zero, .next = errors, .carried = errors_before});
-  // The error of an infinite sum is NaN.
-  const NodeId is_known = elements_.apply(OpCode::IsFinite, DType::Bool, {errors});
-  return elements_.apply(OpCode::Select, DType::F64, {is_known, add(sum, errors), sum});
-}
-
-void KernelBuilder::cumulative(const ir::Op& op) {
-  const size_t count = op.results.size();
-  const ir::Shape& shape = op.result()->shape();
-  const ir::Axes axes = {op.integer("axis")};
-  const Size& length = shape[axes[0]];
-  if (length == 0) return;
-  const std::optional<OpCode> monoid = ir::as_monoid(op.regions[0]);
-  // A long sequential sum has far more rounding error than a tree, so floats are summed in f64.
-  const DType dtype = op.result()->dtype();
-  const bool sums_floats = monoid == OpCode::Add && is_float(dtype);
-  const bool compensates = sums_floats && dtype == DType::F64 && elements_.is_long(length);
-  const auto state_of = [&](NodeId x) {
-    if (!monoid) return x;
-    return elements_.convert(
-        x, sums_floats ? DType::F64 : elements_.accumulator_type(*monoid, dtype, length));
-  };
-
-  const LoopNest& rows =
-      planner_.nest(&op, partition(shape, axes).second, Unroll::WithinOtherLoops, kernel.graph);
-  const LoopId along = kernel.graph.add_loop(length);
-  const Size position =
-      op.integer("reverse") != 0 ? length - 1 - loop_index(along) : loop_index(along);
-  append_loops(kernel.skeleton, rows, Loop::Kind::Rows, [&](const ir::Sizes& row, Body& body) {
-    Loop loop{.id = along, .kind = Loop::Kind::Serial};
-    Nodes arguments;
-    for (int32_t i = 0; i < count; ++i) {
-      const NodeId init = state_of(elements_.at(op.operands[count + i], {}));
-      arguments.push_back(kernel.graph.add({.kind = Node::Kind::Carried,
-                                            .dtype = kernel.graph[init].dtype,
-                                            .state = i,
-                                            .loop = along}));
-      loop.accumulators.push_back({.init = init, .carried = arguments.back()});
-    }
-    const LoopNest steps{.loops = {along}, .indices = {interleave({position}, row, axes)}};
-    elements_.within(steps, [&](const ir::Sizes& index) {
-      for (size_t i = 0; i < count; ++i) {
-        arguments.push_back(state_of(elements_.at(op.operands[i], index)));
-      }
-      const Nodes nexts =
-          monoid ? Nodes{elements_.apply(*monoid, kernel.graph[arguments[0]].dtype, arguments)}
-                 : elements_.call(op.regions[0], arguments);
-      for (size_t i = 0; i < count; ++i) {
-        loop.accumulators[i].next = nexts[i];
-        const NodeId value = compensates ? compensated_sum(loop, arguments[1]) : nexts[i];
-        if (const std::optional<int64_t> result = result_buffer(op.result(i))) {
-          loop.body.push_back({elements_.store(*result, ir::linearize(index, shape),
-                                               elements_.convert(value, op.result(i)->dtype()))});
-        }
-      }
-    });
-    body.push_back({std::move(loop)});
   });
 }
 

@@ -38,6 +38,8 @@ class KernelBuilder {
   void store(const ir::Op& op);
   void scatter(const ir::Op& op);
   void cumulative(const ir::Op& op);
+  /// Builds the kernel for a Cumulative or a Reduce that has `lanes`, which only a GPU can run.
+  void scan_in_lanes(const ir::Op& op);
   /// Builds a kernel without loops that compares two elements for a sort.
   void comparator(const ir::Block& region);
 
@@ -56,10 +58,25 @@ class KernelBuilder {
   void append_rows(const ir::Shape& shape, LoopPlanner::Unroll unroll, const Build& build);
   /// Appends the stage's stores for one row, and makes later reads of the stage load them.
   void stage(const ir::Value* value, const ir::Sizes& row, Body& body);
-  /// Makes a cumulative sum in f64 more accurate, since no wider type exists. The loop's only
-  /// accumulator adds up `term`. This adds a second one for the rounding errors, and gives the sum
-  /// so far with those errors added back.
-  NodeId compensated_sum(Loop& loop, NodeId term);
+
+  /// Where a Scatter's window starts in the target, and the guards under which it is not dropped.
+  struct Window {
+    ir::Sizes start;
+    Nodes guards;
+  };
+  /// Gives nothing for a window that is always dropped.
+  std::optional<Window> find_window(const ir::Op& scatter, const ir::Sizes& batch);
+  /// Appends the update of one element of a window. Its old value is read within `loop`.
+  void update_element(const ir::Op& scatter, const Window& window, const ir::Sizes& batch,
+                      const ir::Sizes& position, LoopId loop, Body& body);
+  /// These build a Scatter without a `method`, with "direct" or "atomic", and with "runs".
+  void scatter_on_one_thread(const ir::Op& op);
+  void scatter_by_elements(const ir::Op& op);
+  void scatter_by_runs(const ir::Op& op);
+
+  /// Appends a store at `index` for each result of the op that the Fusion gives.
+  void store_results(const ir::Op& op, const ir::Sizes& index, const Nodes& values,
+                     const Nodes& guards, Body& body);
   /// Gives the position of `value` among the kernel's buffers, and adds it if it is new.
   int64_t buffer(const ir::Value* value);
   /// Gives the buffer of the Fusion's result that is the Stage of `value`, if there is one.
@@ -71,5 +88,8 @@ class KernelBuilder {
   size_t item_axes_;
   LoopId row_loop_ = kNoLoop;  ///< the innermost loop that `append_rows` made
 };
+
+/// Gives the loop one more accumulator, and gives the node that reads it within the loop.
+NodeId carry(Loop& loop, NodeId init, Graph& graph);
 
 }  // namespace pliant::kernel

@@ -42,13 +42,18 @@ struct Node {
     /// (guards...): reads the element `size` of `buffer` if all guards hold. If the kernel also
     /// writes that element, the read may not be hoisted out of `loop`.
     Load,
-    Store,  ///< (x, guards...): writes `x` to the element that Load would read
+    /// (x, guards...): writes `x` to the element that Load would read. If `op` is a monoid, it
+    /// combines `x` into that element atomically instead, which only a GPU can do.
+    Store,
     /// (start, term): combines `term` over `loop` with the monoid `op`. `start` is an identity, so
     /// that each lane or block may begin with it.
     Reduce,
     Carried,  ///< is a `state` of `loop` at the start of an iteration
     /// (inits..., carried..., nexts...): is a `state` after `loop`, which runs in order.
     Fold,
+    /// (x): is `x` as the iteration `size` of `loop` has it, modulo the loop's extent. That is the
+    /// innermost Rows loop, whose iterations must be neighbouring threads of one warp on a GPU.
+    Shuffle,
   };
 
   Kind kind = Kind::Constant;
@@ -63,6 +68,7 @@ struct Node {
 
   std::span<const NodeId> guards() const;
   bool is_access() const { return kind == Kind::Load || kind == Kind::Store; }
+  bool is_atomic() const { return kind == Kind::Store && op != ir::OpCode::Constant; }
   bool writes_scratch() const { return kind == Kind::Store && buffer == kScratch; }
   friend bool operator==(const Node&, const Node&) = default;
 };

@@ -51,6 +51,9 @@ struct Loop {
   std::vector<Accumulator> accumulators;
   Body body;
   std::optional<Vectorization> vector;  ///< A vectorized loop holds no other vectorized loop.
+  /// If this is set, a Serial loop on a GPU is a do-while loop: it ends after the first iteration
+  /// in which this node is false, and that must be within its extent.
+  std::optional<NodeId> continues;
 };
 
 struct Statement {

@@ -14,6 +14,8 @@ struct LoopNest {
   /// The index into the array for each copy of the body. There is one copy as a rule, several if
   /// the last loop is unrolled, and none if an axis has the constant size 0.
   std::vector<ir::Sizes> indices;
+
+  LoopId innermost() const { return loops.empty() ? kNoLoop : loops.back(); }
 };
 
 /// Decides which loops run over the axes of each part of a kernel.

@@ -182,7 +182,9 @@ std::vector<Call> lower(const ir::Op& fusion, const shape::Facts& facts, General
         case OpCode::Scatter:
           return builder.scatter(*op);
         case OpCode::Cumulative:
-          return builder.cumulative(*op);
+          return op->integer("lanes") != 0 ? builder.scan_in_lanes(*op) : builder.cumulative(*op);
+        case OpCode::Reduce:
+          return op->integer("lanes") != 0 ? builder.scan_in_lanes(*op) : builder.stages();
         default:
           return builder.stages();
       }

@@ -55,6 +55,12 @@ class Placer {
     for (const Accumulator& state : loop.accumulators) {
       if (state.carried) define(*state.carried, levels_.back());
     }
+    // The nodes that lead the skeleton's body come first, so that a loop can load ahead.
+    for (const Statement& statement : loop.body) {
+      const NodeId* id = std::get_if<NodeId>(&statement.action);
+      if (id == nullptr || graph_[*id].kind == Node::Kind::Store) break;
+      need(*id);
+    }
     for (const Accumulator& state : loop.accumulators) need(state.next);
     fill(loop.body);
     for (const NodeId id : levels_.back().defined) available_[id] = false;

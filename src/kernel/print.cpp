@@ -29,7 +29,10 @@ std::string describe(const Node& node, NodeId id) {
       return "choose";
     case Node::Kind::Load:
       return "load " + element;
+    case Node::Kind::Shuffle:
+      return fmt::format("shuffle {} of {}", node.size, loop_symbol(node.loop));
     default:
+      if (node.is_atomic()) return fmt::format("atomic {} {}", ir::name(node.op), element);
       return "store " + element;
   }
 }
@@ -48,6 +51,7 @@ void print_header(std::string& text, const Loop& loop, const Graph& graph) {
     }
     if (vector->masked) text += ", masked";
   }
+  if (loop.continues) fmt::format_to(out, ", while %{}", *loop.continues);
   for (const Accumulator& state : loop.accumulators) {
     text += ";";
     if (state.result) fmt::format_to(out, " %{} =", *state.result);

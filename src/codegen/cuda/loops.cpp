@@ -203,9 +203,16 @@ class ItemEmitter {
       if (loop != nullptr) {
         emit(*loop);
       } else {
-        nodes_.emit(std::get<NodeId>(statement.action));
+        emit(std::get<NodeId>(statement.action));
       }
     }
+  }
+
+  void emit(NodeId id) {
+    const Node& node = graph_[id];
+    if (node.kind != Node::Kind::Shuffle) return nodes_.emit(id);
+    nodes_.values[id] = shuffle_among(builder_, extent(node.loop), nodes_.values[node.operands[0]],
+                                      indices_.scalar(node.size));
   }
 
   /// The item has only one iteration of a loop over rows, or one for each lane.
@@ -266,7 +273,15 @@ class ItemEmitter {
           builder_, from, to, step,
           [&](Value* index) { emit_iteration(loop, index, states, preheader); });
     };
-    if (std::ranges::none_of(states, &AccumulatorState::is_blocked)) {
+    if (loop.continues) {
+      llvm::AllocaInst* counter = new_variable(builder_, begin);
+      emit_do_while(builder_, [&] {
+        Value* index = load_variable(builder_, counter);
+        emit_iteration(loop, index, states, preheader);
+        builder_.CreateStore(builder_.CreateNSWAdd(index, step), counter);
+        return nodes_.values[*loop.continues];
+      });
+    } else if (std::ranges::none_of(states, &AccumulatorState::is_blocked)) {
       run(begin, end);
     } else {
       // The inner loop has no branch, so that its loads can overlap.

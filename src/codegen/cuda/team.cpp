@@ -78,7 +78,9 @@ Value* Team::combine(const Monoid& monoid, Value* value) const {
   return load_variable(builder, total);
 }
 
-Value* shuffle(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID how, Value* value, Value* lane) {
+Value* shuffle(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID how, Value* value, Value* lane,
+               Value* mask) {
+  if (mask == nullptr) mask = builder.getInt32(~0U);
   llvm::Type* type = value->getType();
   llvm::IntegerType* integer = builder.getIntNTy(type->getPrimitiveSizeInBits());
   Value* bits = builder.CreateBitCast(value, integer);
@@ -86,14 +88,25 @@ Value* shuffle(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID how, Value* value
   Value* end = builder.getInt32(how == llvm::Intrinsic::nvvm_shfl_sync_up_i32 ? 0 : kWarpSize - 1);
   const auto word = [&](Value* from) {
     Value* moved = builder.CreateIntrinsic(
-        how,
-        {builder.getInt32(~0U), builder.CreateZExtOrTrunc(from, builder.getInt32Ty()), lane, end});
+        how, {mask, builder.CreateZExtOrTrunc(from, builder.getInt32Ty()), lane, end});
     return builder.CreateZExtOrTrunc(moved, integer);
   };
   Value* result = word(bits);
   if (integer->getBitWidth() == 64)
     result = builder.CreateOr(result, builder.CreateShl(word(builder.CreateLShr(bits, 32)), 32));
   return builder.CreateBitCast(result, type);
+}
+
+Value* shuffle_among(llvm::IRBuilder<>& builder, Value* count, Value* value, Value* position) {
+  count = builder.CreateTrunc(count, builder.getInt32Ty());
+  Value* first = builder.CreateAnd(thread_index(builder),
+                                   builder.CreateSub(builder.getInt32(kWarpSize), count));
+  Value* mask = builder.CreateLShr(builder.getInt32(~0U),
+                                   builder.CreateSub(builder.getInt32(kWarpSize), count));
+  Value* lane = builder.CreateOr(
+      first, remainder(builder, builder.CreateTrunc(position, builder.getInt32Ty()), count));
+  return shuffle(builder, llvm::Intrinsic::nvvm_shfl_sync_idx_i32, value, lane,
+                 builder.CreateShl(mask, first));
 }
 
 }  // namespace pliant::codegen::cuda

@@ -33,8 +33,15 @@ struct Team {
 };
 
 /// Gives `value` as another lane of the warp has it. `how` is one of LLVM's `nvvm_shfl_sync_*_i32`,
-/// and `lane` is what that takes. The value may have any scalar type, and all lanes must run this.
+/// and `lane` is what that takes. The value may have any scalar type. All lanes of `mask` must run
+/// this, which by default is the whole warp.
 llvm::Value* shuffle(llvm::IRBuilder<>& builder, llvm::Intrinsic::ID how, llvm::Value* value,
-                     llvm::Value* lane);
+                     llvm::Value* lane, llvm::Value* mask = nullptr);
+
+/// Gives `value` as the thread at `position` has it, among the aligned group of `count` threads
+/// that this one is in. Both are i64s, and `count` is a power of two. Only that group must run
+/// this.
+llvm::Value* shuffle_among(llvm::IRBuilder<>& builder, llvm::Value* count, llvm::Value* value,
+                           llvm::Value* position);
 
 }  // namespace pliant::codegen::cuda

@@ -34,13 +34,18 @@ class KernelCounter {
   std::map<std::pair<int64_t, Node::Kind>, Size> bytes;  ///< by buffer, and Load or Store
 
  private:
+  /// A loop that ends early walks a run of a scatter's updates, which is once for each on average.
+  Size iterations(const kernel::Loop& loop) const {
+    return loop.continues ? Size(1) : graph_.extents[loop.id];
+  }
+
   void count(const kernel::Body& body, const Size& steps, int64_t plain) {
     int64_t transcendental = 0;
     for (const kernel::Statement& statement : body) {
       if (const auto* loop = std::get_if<kernel::Loop>(&statement.action)) {
         const auto has_monoid = [](const kernel::Accumulator& state) { return !!state.monoid; };
-        loops_.push_back(loop->id);
-        count(loop->body, steps * graph_.extents[loop->id],
+        loops_.push_back(loop);
+        count(loop->body, steps * iterations(*loop),
               std::ranges::count_if(loop->accumulators, has_monoid));
         loops_.pop_back();
         continue;
@@ -63,15 +68,15 @@ class KernelCounter {
       return kernel::node_of_symbol(symbol).has_value();
     });
     Size total = byte_width(access.dtype);
-    for (const kernel::LoopId loop : loops_) {
-      if (follows_data || access.size.uses(kernel::loop_symbol(loop)))
-        total *= graph_.extents[loop];
+    for (const kernel::Loop* loop : loops_) {
+      if (follows_data || access.size.uses(kernel::loop_symbol(loop->id)))
+        total *= iterations(*loop);
     }
     return total;
   }
 
   const kernel::Graph& graph_;
-  std::vector<kernel::LoopId> loops_;
+  std::vector<const kernel::Loop*> loops_;
 };
 
 }  // namespace

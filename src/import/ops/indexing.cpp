@@ -209,7 +209,7 @@ Items convert_scatter(OpContext& context) {
       OpCode::Scatter, std::move(operands),
       {context.integers("update_window_dims"), context.axes("inserted_window_dims", rank),
        context.axes("input_batching_dims", rank), indices.batch_axes,
-       context.axes("scatter_dims_to_operand_dims", rank)},
+       context.axes("scatter_dims_to_operand_dims", rank), context.integer("unique_indices", 0)},
       only_region(std::move(combiner))));
 }
 

@@ -108,21 +108,32 @@ AxisMap map_convolution(const Op& op, const Facts& /*facts*/) {
 }
 
 /// Checks `(inputs..., inits...)`, and gives the number of inputs.
-size_t check_reduction(Checker& check) {
+size_t check_reduction(Checker& check, bool has_parts = false) {
   check.expect(check.op().operands.size() % 2 == 0, "each input needs an initial value");
   const size_t count = check.op().operands.size() / 2;
   for (size_t i = 0; i < count; ++i) {
+    const Type& init = check.operand(count + i);
     check.same_shape(check.operand(0), check.operand(i));
-    check.scalar(check.operand(count + i), "an initial value");
-    check.same_dtype(check.operand(i), check.operand(count + i));
+    if (!has_parts) check.scalar(init, "an initial value");
+    const bool is_widened =
+        has_parts && count == 1 && is_float(check.operand(i).dtype) && init.dtype == DType::F64;
+    if (!is_widened) check.same_dtype(check.operand(i), init);
   }
   return count;
+}
+
+int64_t check_lanes(const Checker& check) {
+  const int64_t lanes = check.op().integer("lanes");
+  check.expect(lanes >= 0 && lanes <= 32 && (lanes & (lanes - 1)) == 0,
+               "`lanes` must be 0 or a power of two up to 32, not {}", lanes);
+  return lanes;
 }
 
 Types infer_reduce(Checker& check) {
   const size_t count = check_reduction(check);
   const Type& x = check.operand(0);
   const Axes& axes = check.rising_axes("axes", x.rank());
+  check.expect(check_lanes(check) == 0 || axes.size() == 1, "`lanes` needs one axis, not {}", axes);
   return with_shape(check, count, pick(x.shape, other_axes(axes, x.rank())));
 }
 
@@ -148,8 +159,16 @@ AxisMap map_reduce_window(const Op& op, const Facts& facts) {
 }
 
 Types infer_cumulative(Checker& check) {
-  const size_t count = check_reduction(check);
-  check.axis("axis", check.operand(0).rank());
+  const Size& part = check.op().size("part");
+  const size_t count = check_reduction(check, part != 0);
+  const int64_t axis = check.axis("axis", check.operand(0).rank());
+  check.expect(check_lanes(check) != 0 || part == 0, "`part` needs `lanes`");
+  if (part != 0) {
+    check.at_least(part, 1, "the length of a part");
+    Type inits = check.operand(0);
+    inits.shape[axis] = floordiv(inits.shape[axis], part) + 1;
+    for (size_t i = 0; i < count; ++i) check.same_shape(inits, check.operand(count + i));
+  }
   const int64_t reverse = check.op().integer("reverse");
   check.expect(reverse == 0 || reverse == 1, "`reverse` must be 0 or 1, not {}", reverse);
   return with_shape(check, count, check.operand(0).shape);
@@ -205,14 +224,15 @@ std::vector<OpInfo> combining_rows() {
           {sizes("strides"), sizes("low", 0), sizes("high", 0), sizes("input_dilations", 1),
            sizes("filter_dilations", 1), integer("feature_groups", 1), integer("batch_groups", 1),
            precision}),
-      row(Reduce, "reduce", Fusible, at_least(2), infer_reduce, map_reduce, {axes("axes")},
-          Regions::Combiner),
+      row(Reduce, "reduce", Fusible, at_least(2), infer_reduce, map_reduce,
+          {axes("axes"), integer("lanes", 0)}, Regions::Combiner),
       row(ReduceWindow, "reduce_window", Other, at_least(2), infer_reduce_window, map_reduce_window,
           {sizes("window"), sizes("strides", 1), sizes("low", 0), sizes("high", 0),
            sizes("input_dilations", 1), sizes("window_dilations", 1)},
           Regions::Combiner),
       row(Cumulative, "cumulative", Fusible, at_least(2), infer_cumulative, map_along_axis,
-          {integer("axis"), integer("reverse", 0)}, Regions::Combiner),
+          {integer("axis"), integer("reverse", 0), integer("lanes", 0), optional(size("part"))},
+          Regions::Combiner),
 
       row(Sort, "sort", Other, at_least(1), infer_sort, map_along_axis, {integer("axis")},
           Regions::Comparator),

@@ -208,6 +208,9 @@ Types infer_scatter(Checker& check) {
     check.same_shape(target, check.operand(i));
     check.same_type(check.operand(count + 1 + i), {check.operand(i).dtype, update_shape});
   }
+  const std::string& method = check.op().text("method");
+  check.expect(method.empty() || method == "direct" || method == "atomic" || method == "runs",
+               "`method` must be direct, atomic or runs, not {}", method);
   return with_shape(check, count, target.shape);
 }
 
@@ -246,7 +249,7 @@ std::vector<OpInfo> movement_rows() {
       row(Scatter, "scatter", Update, at_least(3), infer_scatter, map_scatter,
           {optional(axes("window_axes")), optional(axes("inserted_axes")),
            optional(axes("operand_batch_axes")), optional(axes("index_batch_axes")),
-           optional(axes("start_axes"))},
+           optional(axes("start_axes")), integer("unique", 0), optional(text("method"))},
           Regions::Combiner),
   };
 }

@@ -180,9 +180,14 @@ Tensors cumulative(const Call& call) {
   const Index& dims = call.in[0].dims;
   Tensors results = zeros_like(inputs(call), dims);
   Fold fold(call);
+  const int64_t part = shape::evaluate(call.op.size("part"), call.sizes);
   for_each_line(dims, axis, [&](Index i) {
-    fold.start(inits(call));
+    if (part == 0) fold.start(inits(call));
     for (int64_t step = 0; step < dims[axis]; ++step) {
+      if (part != 0 && step % part == 0) {
+        i[axis] = step / part;
+        fold.start(inits(call), i);
+      }
       i[axis] = is_reversed ? dims[axis] - 1 - step : step;
       fold.add(inputs(call), i);
       fold.write(results, i);

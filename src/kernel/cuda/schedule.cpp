@@ -244,6 +244,7 @@ void widen_loop(Loop& loop, const Kernel& kernel, ir::Sizes& remainders) {
     const NodeId id = std::get<NodeId>(statement.action);
     const Node& node = kernel.graph[id];
     if (!node.is_access()) continue;
+    if (node.is_atomic()) return;
     const auto varies = [&](NodeId guard) { return kernel.dependence.varies(guard, loop.id); };
     if (std::ranges::any_of(node.guards(), varies)) return;
     const std::optional<Size> stride = kernel.dependence.stride(node.size, loop.id);

@@ -56,7 +56,7 @@ bool suit_rows(const Group& group, const DeviceTraits& device) {
 /// Whether the op's kernel has loops of a special form, which no other stage can share.
 bool stands_alone(const Op& op) {
   return op.code == OpCode::Concatenate || op.code == OpCode::Cumulative ||
-         updated_operands(op) > 0;
+         (op.code == OpCode::Reduce && op.integer("lanes") != 0) || updated_operands(op) > 0;
 }
 
 class Grouper {
