@@ -28,6 +28,11 @@ void batch_matmuls(ir::Function& function, const Options& options) {
   if (!options.target().traits().is_asynchronous) passes::batch_matmuls(function);
 }
 
+void decompose(ir::Function& function, const Options& options) {
+  if (options.target().device() == DeviceKind::Cpu) return passes::decompose(function);
+  passes::decompose_without_trees(function);
+}
+
 /// These leave a simple function of few kinds of op, whatever the target.
 constexpr std::array kFirstPasses = {
     Pass{"donate", donate},
@@ -36,7 +41,7 @@ constexpr std::array kFirstPasses = {
     Pass{"simplify_loops", plain<passes::simplify_loops>, kOptional},
     Pass{"batch_products", batch_matmuls, kOptional},
     Pass{"shrink_products", plain<passes::shrink_matmuls>, kOptional},
-    Pass{"decompose", plain<passes::decompose>},
+    Pass{"decompose", decompose},
     Pass{"simplify", plain<passes::simplify>, kOptional},
 };
 

@@ -6,6 +6,9 @@
 #include "compiler/cuda/lower_matmul.h"
 #include "compiler/cuda/lower_ordering.h"
 #include "compiler/cuda/routines.h"
+#include "passes/cuda/pack_arg_extrema.h"
+#include "passes/cuda/parallelize_scans.h"
+#include "passes/cuda/parallelize_scatters.h"
 #include "passes/fusion/fuse.h"
 #include "passes/matmuls/imply_padding.h"
 #include "passes/matmuls/select_matmuls.h"
@@ -19,8 +22,11 @@ using ir::OpCode;
 
 constexpr std::array kPasses = {
     Pass{"select_products", for_device<passes::select_matmuls>},
+    Pass{"pack_arg_extrema", plain<passes::cuda::pack_arg_extrema>, kOptional},
+    Pass{"parallelize_scatters", plain<passes::cuda::parallelize_scatters>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"split_reductions", for_device<passes::split_reductions>},
+    Pass{"parallelize_scans", plain<passes::cuda::parallelize_scans>},
     Pass{"imply_padding", plain<passes::imply_padding>, kOptional},
     Pass{"fuse", for_device<passes::fuse>},
 };

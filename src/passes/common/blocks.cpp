@@ -10,6 +10,12 @@ Value* cut_into_blocks(Builder& builder, Value* x, int64_t axis, const Blocks& b
                          with_axis_as(x->shape(), axis, {blocks.count, blocks.length}));
 }
 
+Value* join_blocks(Builder& builder, Value* x, const Size& length, Value* fill) {
+  Shape shape = with_axis_as(x->shape(), 1, {});
+  shape[0] *= x->shape()[1];
+  return pad_axis(builder, builder.reshape(x, shape), 0, 0, length - shape[0], fill);
+}
+
 Value* pad_axis(Builder& builder, Value* x, int64_t axis, const Size& low, const Size& high,
                 Value* fill) {
   const Sizes none(x->rank(), 0);

@@ -15,6 +15,9 @@ struct Blocks {
 ir::Value* cut_into_blocks(ir::Builder& builder, ir::Value* x, int64_t axis, const Blocks& blocks,
                            ir::Value* fill);
 
+/// Undoes `cut_into_blocks` for a first axis of that length.
+ir::Value* join_blocks(ir::Builder& builder, ir::Value* x, const ir::Size& length, ir::Value* fill);
+
 /// Pads one axis with `fill`. A negative amount removes elements.
 ir::Value* pad_axis(ir::Builder& builder, ir::Value* x, int64_t axis, const ir::Size& low,
                     const ir::Size& high, ir::Value* fill);

@@ -38,7 +38,8 @@ bool inits_are_idempotent(const Builder& builder, const Op& reduction) {
 
 /// JAX writes a running sum as a ReduceWindow whose windows are the prefixes or the suffixes of
 /// `axis`. This matches that, and makes it a scan.
-std::optional<Values> as_cumulative(Builder& builder, const Op& op, int64_t axis) {
+std::optional<Values> as_cumulative(Builder& builder, const Op& op, int64_t axis,
+                                    bool makes_trees) {
   const shape::Facts& facts = builder.facts();
   const auto& low = op.sizes("low");
   const auto& high = op.sizes("high");
@@ -53,17 +54,20 @@ std::optional<Values> as_cumulative(Builder& builder, const Op& op, int64_t axis
                        is_unit(op.sizes("window_dilations")[axis]) &&
                        std::ranges::all_of(op.sizes("input_dilations"), is_unit);
   if (!matches || !inits_are_idempotent(builder, op)) return std::nullopt;
-  return scan_as_tree(builder, op, axis, reverse);
+  if (makes_trees) return scan_as_tree(builder, op, axis, reverse);
+  return emit_reduction(builder, OpCode::Cumulative, op, reduced_inputs(op),
+                        {axis, int64_t{reverse}});
 }
 
-Values decompose_reduce_window(Builder& builder, const Op& op) {
+Values decompose_reduce_window(Builder& builder, const Op& op, bool makes_trees) {
   const int64_t rank = op.result()->rank();
   const Sizes& window = op.sizes("window");
   const Sizes& strides = op.sizes("strides");
   Axes axes = axis_range(0, rank);
   std::erase_if(axes, [&](int64_t i) { return is_unit(window[i]) && is_unit(strides[i]); });
   if (axes.size() == 1) {
-    if (std::optional<Values> running = as_cumulative(builder, op, axes[0])) return *running;
+    if (std::optional<Values> running = as_cumulative(builder, op, axes[0], makes_trees))
+      return *running;
   }
 
   Values inputs = reduced_inputs(op);
@@ -79,17 +83,15 @@ Values decompose_reduce_window(Builder& builder, const Op& op) {
                         {axis_range(rank, rank + std::ssize(axes))});
 }
 
-}  // namespace
-
-void decompose(ir::Function& function) {
-  ir::rewrite(function, [](Builder& builder, Op& op) -> std::optional<Values> {
+void decompose_ops(ir::Function& function, bool makes_trees) {
+  ir::rewrite(function, [&](Builder& builder, Op& op) -> std::optional<Values> {
     switch (op.code) {
       case OpCode::Convolution:
         return Values{decompose_convolution(builder, op)};
       case OpCode::ReduceWindow:
-        return decompose_reduce_window(builder, op);
+        return decompose_reduce_window(builder, op, makes_trees);
       case OpCode::Reduce:
-        return reduce_as_tree(builder, op);
+        return makes_trees ? reduce_as_tree(builder, op) : std::nullopt;
       case OpCode::Sort:
         return decompose_sort(builder, op);
       case OpCode::TopK:
@@ -99,5 +101,11 @@ void decompose(ir::Function& function) {
     }
   });
 }
+
+}  // namespace
+
+void decompose(ir::Function& function) { decompose_ops(function, true); }
+
+void decompose_without_trees(ir::Function& function) { decompose_ops(function, false); }
 
 }  // namespace pliant::passes

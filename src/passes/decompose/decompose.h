@@ -19,4 +19,7 @@ namespace pliant::passes {
 /// combiner.
 void decompose(ir::Function& function);
 
+/// Leaves long reductions and scans whole, for a back end that cuts them up in its own way.
+void decompose_without_trees(ir::Function& function);
+
 }  // namespace pliant::passes

@@ -21,17 +21,6 @@ constexpr int kReductionLevels = 6;
 constexpr int64_t kScanBlock = 16;
 constexpr int kScanLevels = 7;
 
-/// Whether the combiner makes new floats, rather than choosing among those that it gets.
-bool rounds(const Block& combiner) {
-  using enum OpCode;
-  constexpr std::array kExact = {Constant, Select, Min, Max, Abs, Neg, Convert, Bitcast};
-  return std::ranges::any_of(combiner.ops, [&](const auto& op) {
-    return is_float(op->result()->dtype()) && std::ranges::count(kExact, op->code) == 0;
-  });
-}
-
-bool needs_tree(const Op& op) { return !ir::as_monoid(op.regions[0]) && rounds(op.regions[0]); }
-
 /// Blocks of at most `longest` elements for a length of 1 or more. No block is empty, and a short
 /// axis is one block without padding.
 Blocks blocks_of(const Size& length, int64_t longest, const shape::Facts& facts) {
@@ -60,28 +49,6 @@ Block with_presence_flags(const Builder& around, const Block& combiner) {
   }
   flagged.results.push_back(builder.apply(OpCode::Or, {is_present[0], is_present[1]}));
   return flagged;
-}
-
-/// Reduces each block to one element, from the block's first element on.
-Values reduce_blocks(Builder& builder, const Op& reduce, Values inputs, const Blocks& blocks) {
-  const Values fills = join(reduction_inits(reduce), {builder.integer(DType::Bool, 0)});
-  inputs.push_back(builder.splat(builder.integer(DType::Bool, 1), inputs[0]->shape()));
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i] = cut_into_blocks(builder, inputs[i], 0, blocks, fills[i]);
-  }
-  std::vector<Block> regions;
-  regions.push_back(with_presence_flags(builder, reduce.regions[0]));
-  Values results =
-      results_of(builder.emit(OpCode::Reduce, join(inputs, fills), {Axes{1}}, std::move(regions)));
-  results.pop_back();
-  return results;
-}
-
-/// Undoes `cut_into_blocks` for an axis of that length.
-Value* join_blocks(Builder& builder, Value* x, const Size& length, Value* fill) {
-  Shape shape = with_axis_as(x->shape(), 1, {});
-  shape[0] *= x->shape()[1];
-  return pad_axis(builder, builder.reshape(x, shape), 0, 0, length - shape[0], fill);
 }
 
 /// A blocked scan of the first axis. It scans each block, scans the blocks' totals recursively, and
@@ -124,6 +91,30 @@ Values scan(Builder& builder, const Op& op, Values inputs, int levels) {
 
 }  // namespace
 
+bool needs_tree(const Op& op) {
+  using enum OpCode;
+  constexpr std::array kExact = {Constant, Select, Min, Max, Abs, Neg, Convert, Bitcast};
+  const auto rounds = [&](const auto& inner) {
+    return is_float(inner->result()->dtype()) && std::ranges::count(kExact, inner->code) == 0;
+  };
+  return !ir::as_monoid(op.regions[0]) && std::ranges::any_of(op.regions[0].ops, rounds);
+}
+
+Values reduce_blocks(Builder& builder, const Op& op, Values inputs, int64_t axis,
+                     const Blocks& blocks, int64_t lanes) {
+  const Values fills = join(reduction_inits(op), {builder.integer(DType::Bool, 0)});
+  inputs.push_back(builder.splat(builder.integer(DType::Bool, 1), inputs[0]->shape()));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = cut_into_blocks(builder, inputs[i], axis, blocks, fills[i]);
+  }
+  std::vector<Block> regions;
+  regions.push_back(with_presence_flags(builder, op.regions[0]));
+  Values results = results_of(builder.emit(OpCode::Reduce, join(inputs, fills),
+                                           {Axes{axis + 1}, lanes}, std::move(regions)));
+  results.pop_back();
+  return results;
+}
+
 std::optional<Values> reduce_as_tree(Builder& builder, const Op& reduce) {
   const shape::Facts& facts = builder.facts();
   const Axes& axes = reduce.axes("axes");
@@ -142,7 +133,7 @@ std::optional<Values> reduce_as_tree(Builder& builder, const Op& reduce) {
     const Size& left = terms[0]->shape()[0];
     const Blocks blocks =
         level < kReductionLevels ? blocks_of(left, kReductionBlock, facts) : Blocks{1, left};
-    terms = reduce_blocks(builder, reduce, terms, blocks);
+    terms = reduce_blocks(builder, reduce, terms, 0, blocks);
   }
   for (Value*& result : terms) result = builder.reshape(result, shape);
   return terms;

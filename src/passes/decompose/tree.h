@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/ir.h"
+#include "passes/common/blocks.h"
 
 /// Long reductions and scans by a general combiner, as trees of short ones.
 ///
@@ -16,6 +17,15 @@
 /// The elements keep their order, so the combiner need not be commutative. Sums and products are
 /// left to the kernels, which have cheaper ways to keep them exact.
 namespace pliant::passes {
+
+/// Whether the op has a general combiner that makes new floats, rather than choosing among those
+/// that it gets.
+bool needs_tree(const ir::Op& op);
+
+/// One level of a tree: reduces each block of `axis` to one element by the op's combiner, from the
+/// block's first element on. `lanes` is the attribute of the Reduce.
+ir::Values reduce_blocks(ir::Builder& builder, const ir::Op& op, ir::Values inputs, int64_t axis,
+                         const Blocks& blocks, int64_t lanes = 0);
 
 /// Gives nothing for a Reduce that is short or exact. The inits count once, whatever they are.
 std::optional<ir::Values> reduce_as_tree(ir::Builder& builder, const ir::Op& reduce);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ir/ir.h"
+
+namespace pliant::passes::cuda {
+
+/// Turns an argmax or an argmin into the minimum of integers, which threads can combine in any
+/// order. The combiner that JAX writes does not commute, since the first of several NaNs wins.
+///
+/// Each element becomes an i64 whose high half is its rank, with the best value lowest, and whose
+/// low half is its index. The lowest of those is the first of the best:
+///
+///     x        2.0      NaN      7.0      NaN
+///     key    (r, 0)  (min, 1)  (s, 2)  (min, 3)      with min < s < r, so the argmax is 1
+///
+/// That needs values and indices of at most 32 bits, and a reduction of which only the index is
+/// used.
+void pack_arg_extrema(ir::Function& function);
+
+}  // namespace pliant::passes::cuda
