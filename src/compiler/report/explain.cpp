@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 #include <span>
 #include <utility>
 #include <variant>
@@ -152,8 +153,9 @@ class Report {
   /// The prebuilt kernels that carry out a step on a GPU.
   std::string by_modules(std::span<const program::KernelId> modules) const {
     if (modules.empty()) return "";
+    const std::set distinct(modules.begin(), modules.end());
     return "; with " +
-           listed(modules, [](program::KernelId id) { return fmt::format("kernel{}", id); });
+           listed(distinct, [](program::KernelId id) { return fmt::format("kernel{}", id); });
   }
 
   std::string work_items(const program::LaunchSchedule& schedule) const {
