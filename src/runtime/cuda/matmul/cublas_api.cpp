@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 
 namespace pliant::runtime::cuda::cublas {
 namespace {
@@ -37,6 +39,8 @@ std::optional<Library> start(const std::filesystem::path& file, int flags) {
 /// A copy that the process has loaded comes first, as the library takes hundreds of megabytes. Its
 /// name finds it wherever it lies.
 std::optional<Library> find() {
+  const char* wanted = std::getenv("PLIANT_CUBLAS");
+  if (wanted != nullptr && std::string_view(wanted) == "0") return std::nullopt;
   for (const int flags : {RTLD_NOLOAD, 0}) {
     for (const std::filesystem::path file : kWheelFiles) {
       if (const auto library = start(file.filename(), flags)) return library;
