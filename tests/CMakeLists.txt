@@ -31,8 +31,8 @@ pliant_test(cuda compiler)
 
 # The Makefile builds the emulator once for all build folders, and installs cuda.h with it.
 add_library(use_emulator OBJECT testing/use_emulator.cpp)
-target_compile_definitions(use_emulator PRIVATE
-                           EMULATOR="${PROJECT_SOURCE_DIR}/build/emulator/libcuda.so.1")
+file(RELATIVE_PATH emulator ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/build/emulator)
+target_compile_definitions(use_emulator PRIVATE EMULATOR_FOLDER="${emulator}")
 target_link_libraries(use_emulator PRIVATE GTest::gmock)
 pliant_compile_like(use_emulator test_code)
 set_target_properties(use_emulator PROPERTIES POSITION_INDEPENDENT_CODE OFF)
@@ -48,6 +48,15 @@ file(GLOB cuda_headers CONFIGURE_DEPENDS
      ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/cu13/include)
 target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
 add_subdirectory(cuda/cublas)
+
+# `make gpu-bundle` has room for only one copy of LLVM, so its tests use that in libpliant.
+if(TARGET pliant)
+  foreach(name compiler cuda)
+    add_executable(${name}_test_shared EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${name}_test>)
+    target_link_libraries(${name}_test_shared PRIVATE pliant use_emulator GTest::gmock GTest::gtest_main)
+    set_target_properties(${name}_test_shared PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  endforeach()
+endif()
 
 add_subdirectory(codegen/machine)
 target_link_libraries(codegen_test PRIVATE pliant_llvm_headers test_machine)

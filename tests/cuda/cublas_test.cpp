@@ -10,12 +10,14 @@ namespace {
 
 using Refusal = CublasDouble::Refusal;
 
+constexpr const char* kDoublePath = "$ORIGIN/cuda/cublas/libcublasLt.so.13";
+
 /// Pliant looks for the library only once, so the double is loaded before any test runs. On a real
 /// GPU the real library takes its place.
 CublasDouble* load_double() {
-  const char* driver = std::getenv("PLIANT_TEST_DRIVER");
-  if (driver != nullptr && std::string_view(driver) == "system") return nullptr;
-  void* const library = dlopen(CUBLAS_DOUBLE, RTLD_NOW);
+  const char* gpu = std::getenv("PLIANT_TEST_GPU");
+  if (gpu != nullptr && std::string_view(gpu) == "real") return nullptr;
+  void* const library = dlopen(kDoublePath, RTLD_NOW);
   if (library == nullptr) return nullptr;
   return reinterpret_cast<decltype(&cublas_double)>(dlsym(library, "cublas_double"))();
 }
@@ -27,7 +29,7 @@ class Cublas : public testing::Test {
  protected:
   void SetUp() override {
     if (!is_emulated()) GTEST_SKIP() << "the double needs the emulator";
-    ASSERT_NE(kDouble, nullptr) << "cannot load " CUBLAS_DOUBLE;
+    ASSERT_NE(kDouble, nullptr) << "cannot load " << kDoublePath;
     *kDouble = {.refusal = Refusal::Nothing};
     take_counters();
   }

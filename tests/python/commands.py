@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 PLIANT = Path(sys.executable).with_name("pliant")
+if not PLIANT.exists():  # The archive of `make gpu-bundle` runs without being installed.
+    PLIANT = Path(__file__).parents[2] / "build" / "pliant"
 
 
 def command(*args, stdin=None, **environment):

@@ -10,6 +10,7 @@ With `--long`, one axis has thousands of elements or more. Three programs in fou
 
 import argparse
 import functools
+import os
 import random
 import sys
 import tempfile
@@ -389,6 +390,8 @@ def run_on(device, jitted, arrays, like):
 
 
 def options_from(r):
+    if os.environ.get("PLIANT_DEVICE") == "cuda":
+        return {}  # An instruction set would choose the CPU.
     return {"isa": r.choice(instruction_sets()), "vector_bits": r.choice([128, 256, 512])}
 
 
@@ -473,4 +476,6 @@ if __name__ == "__main__":
         if seed % 100 == 0:
             jax.clear_caches()
     print(f"{arguments.count - failures} of {arguments.count} programs match XLA")
+    if launches := pliant.stats()["gpu_launches"]:
+        print(f"They launched {launches} kernels on the GPU")
     sys.exit(1 if failures else 0)

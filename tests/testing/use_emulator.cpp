@@ -16,7 +16,9 @@ class Emulator : public testing::Environment {
   void SetUp() override {
     const char* gpu = std::getenv("PLIANT_TEST_GPU");
     if (gpu != nullptr && std::string_view(gpu) == "real") return;
-    ASSERT_NE(dlopen(EMULATOR, RTLD_NOW), nullptr) << dlerror() << "; run `make gpu-emulator`";
+    // The path starts at the test's own folder, so that it also holds in `make gpu-bundle`.
+    const char* const path = "$ORIGIN/" EMULATOR_FOLDER "/libcuda.so.1";
+    ASSERT_NE(dlopen(path, RTLD_NOW), nullptr) << dlerror() << "; run `make gpu-emulator`";
   }
 };
 

@@ -5,6 +5,3 @@ target_include_directories(cublas_double PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT
 target_link_libraries(cublas_double PRIVATE ${CMAKE_DL_LIBS})
 
 add_dependencies(cuda_test cublas_double)
-set_source_files_properties(
-  ../cublas_test.cpp TARGET_DIRECTORY cuda_test
-  PROPERTIES COMPILE_DEFINITIONS CUBLAS_DOUBLE="$<TARGET_FILE:cublas_double>")
