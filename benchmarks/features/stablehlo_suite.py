@@ -17,6 +17,8 @@ import lzma
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -99,26 +101,38 @@ def run_case(engine: str, case: dict[str, Any]) -> None:
             compare(got, unpack(want))
 
 
+def group_of(case: dict[str, Any]) -> str:
+    return case["name"].split("/")[0]
+
+
+def count_passes(engine: str, cases: list[dict[str, Any]]) -> Counter[str]:
+    passed: Counter[str] = Counter()
+    with side(patience=60) as ask:
+        for case in cases:
+            try:
+                ask(run_case, engine, case)
+                passed[group_of(case)] += 1
+            except RuntimeError as error:
+                progress(f"{case['name']} fails: ...{' '.join(str(error).split())[-300:]}")
+    return passed
+
+
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("cases", help="the file of cases")
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression on names")
     parser.add_argument("--engine", choices=["pliant", "xla"], default="pliant")
+    parser.add_argument("--every", type=int, default=1, help="run only one case in so many")
+    parser.add_argument("--jobs", type=int, default=1, help="the number of processes")
     options = parser.parse_args()
 
-    passed: Counter[str] = Counter()
-    tried: Counter[str] = Counter()
-    with lzma.open(options.cases, "rt") as lines, side(patience=60) as ask:
-        for case in map(json.loads, lines):
-            if not re.search(options.pattern, case["name"]):
-                continue
-            group = case["name"].split("/")[0]
-            tried[group] += 1
-            try:
-                ask(run_case, options.engine, case)
-                passed[group] += 1
-            except RuntimeError as error:
-                progress(f"{case['name']} fails: ...{' '.join(str(error).split())[-300:]}")
+    with lzma.open(options.cases, "rt") as lines:
+        cases = [x for x in map(json.loads, lines) if re.search(options.pattern, x["name"])]
+    cases = cases[:: options.every]
+    shares = [cases[index :: options.jobs] for index in range(options.jobs)]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        passed = sum(pool.map(partial(count_passes, options.engine), shares), Counter[str]())
+    tried = Counter(map(group_of, cases))
     print_table(["Group", "Cases", "Passed"], [[x, tried[x], passed[x]] for x in tried])
     require({"99.5% of the cases should pass": passed.total() >= 0.995 * max(tried.total(), 1)})
 

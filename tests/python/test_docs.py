@@ -51,6 +51,7 @@ NOT_RUN = {
     "runs every workload under QEMU": "benchmarks/workloads",
     "test_examples.py or test_devices.py needs it done": r"^make (demo|runtime-aarch64)",
     "`make check-package` or `make check-examples` runs it": r"^cmake|examples/edge|^out/classify",
+    "`make check-gpu-bundle` runs it, or it needs a GPU": "gpu-bundle|gpu_check",
     "needs two hosts": "host0",
     "measures, and needs an idle machine": r"^make benchmark",
 }
@@ -140,7 +141,12 @@ def test_the_targets_and_files_that_are_named_in(page, monkeypatch):
 def test_the_benchmarks_can_be_imported():
     """But for those that import the packages of rivals."""
     names = {f"{path.parent.name}.{path.stem}" for path in ROOT.glob("benchmarks/*/*.py")}
-    names -= {"rivals.models", "rivals.engines", "rivals.against_tvm"}
+    names -= {
+        "rivals.models",
+        "rivals.engines",
+        "rivals.against_tvm",
+        "accelerator.torch_workloads",
+    }
     run(f"python -c 'import {', '.join(sorted(names))}'", PYTHONPATH=str(ROOT / "benchmarks"))
 
 

@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu.emulation import Event
+from accelerator.emulation import Event
 
 SECTOR_BYTES = 32
 LEAST_FILL = 0.9

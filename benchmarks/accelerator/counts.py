@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from gpu.assembler import Assembly, assemble
-from gpu.emulation import Event, Trace, only, use_emulator
-from gpu.sectors import Access, Sectors, accesses_of, contiguous_total, total
+from accelerator.assembler import Assembly, assemble
+from accelerator.emulation import Event, Trace, only, use_emulator
+from accelerator.sectors import Access, Sectors, accesses_of, contiguous_total, total
 from harness import in_new_process, new_parser, print_table, progress, require
 from workloads import WORKLOADS
 
