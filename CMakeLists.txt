@@ -5,6 +5,7 @@ option(PLIANT_TESTS "Build the C++ tests" OFF)
 option(PLIANT_PYTHON "Build the Python module" ON)
 option(PLIANT_GLOO "Use Gloo between processes, if it is installed" ON)
 option(PLIANT_RUNTIME_ONLY "Build only what runs saved programs: no LLVM, no Python" OFF)
+set(PLIANT_LIBRARY "" CACHE FILEPATH "Build only the Python module, for this libpliant.so")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -20,6 +21,14 @@ add_compile_options(${warnings}
 
 include(cmake/Layers.cmake)
 include(cmake/Ptx.cmake)
+
+if(PLIANT_LIBRARY)
+  add_library(pliant SHARED IMPORTED)
+  set_target_properties(pliant PROPERTIES IMPORTED_LOCATION ${PLIANT_LIBRARY})
+  target_include_directories(pliant INTERFACE src)
+  include(cmake/PythonModule.cmake)
+  return()
+endif()
 
 # Each layer may use only those that it lists, and what they use.
 add_subdirectory(src/support)

@@ -3,6 +3,8 @@
 PYTHON ?= /usr/bin/python3
 # The newest JAX needs a newer Python than Debian 12 has.
 NEWEST_PYTHON ?= python3.13
+# The Python of the machine that gets `make gpu-bundle`. By default micromamba installs version 3.12.
+BUNDLE_PYTHON ?= build-bundle/conda/bin/python3.12
 # For each parser.
 FUZZ_SECONDS ?= 20
 
@@ -21,10 +23,11 @@ configure_sanitized = $(CONFIGURE) -B $(1) -DPLIANT_PYTHON=OFF -DCMAKE_BUILD_TYP
                       -DCMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG $(2)"
 CTEST := ctest --output-on-failure --no-tests=error --timeout 2400 -j $(shell nproc) --test-dir
 CXX_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.[ch]pp') \
-            $(shell find src -name '*.cu' -o -name '*.cuh')
+            $(shell find src tests -name '*.cu' -o -name '*.cuh')
 BIN := .venv/bin
 PYTEST := pytest --quiet --tb=short --maxfail=12 --numprocesses=$(shell nproc) --dist=worksteal
 QUICK := -m 'not (slow or download or large)'
+ASSEMBLE := PYTHONPATH=benchmarks $(BIN)/python -m accelerator.assembler
 # In a folder that stays, pip's builds find each other's work.
 PIP_BUILD := CMAKE_CXX_COMPILER_LAUNCHER=ccache SKBUILD_BUILD_DIR=build-wheel/tree
 LAST_COMMIT := $(CURDIR)/build-wheel/last-commit
@@ -37,10 +40,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 SLOW_CHECKS := check-slow check-sanitizers check-threads check-fuzz check-tidy check-install \
                check-package check-newest-jax check-examples check-large check-library \
-               check-emulator check-bridge
+               check-emulator check-bridge check-gpu check-gpu-bundle
 
-.PHONY: build build-all demo benchmark runtime-aarch64 gpu-emulator wheel test test-cpp test-python \
-        test-plugin lint format compare check-full $(SLOW_CHECKS) last-commit setup packages
+.PHONY: build build-all demo benchmark runtime-aarch64 gpu-emulator gpu-bundle wheel test test-cpp \
+        test-python test-plugin test-gpu lint format compare check-full $(SLOW_CHECKS) last-commit setup packages
 .NOTPARALLEL:
 
 # Afterwards .venv has `import pliant` and the `pliant` command, and `ninja -C build` updates both.
@@ -54,7 +57,7 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 # docs/performance.md says what PARTS and OPTIONS may be.
-benchmark: build
+benchmark: build gpu-emulator
 	$(BIN)/python benchmarks/run.py $(PARTS) $(OPTIONS)
 
 runtime-aarch64: | packages
@@ -66,14 +69,20 @@ runtime-aarch64: | packages
 gpu-emulator: build/emulator/build.ninja
 	ninja -C build/emulator
 
+# CASES may name a file of StableHLO's test cases, or a folder of such files.
+gpu-bundle: build gpu-emulator build-bundle/native/build.ninja
+	ninja -C build compiler_test_shared cuda_test_shared
+	ninja -C build-bundle/native pliant_python
+	$(BIN)/python tools/gpu_bundle.py $(if $(CASES),--cases $(CASES))
+
 # auditwheel copies in each library that a Linux system need not have.
 wheel: .venv/ready
-	rm -rf dist build-wheel/*.whl
+	rm -f dist/*.whl build-wheel/*.whl
 	$(PIP_BUILD) $(BIN)/pip wheel --quiet --no-deps -w build-wheel .
 	$(BIN)/auditwheel repair -w dist build-wheel/*.whl
 	$(BIN)/auditwheel show dist/*.whl
 
-test: test-cpp test-python test-plugin
+test: test-cpp test-python test-plugin test-gpu
 
 test-cpp: build-all
 	$(CTEST) build
@@ -84,6 +93,12 @@ test-python: build-all gpu-emulator
 test-plugin: build gpu-emulator
 	$(BIN)/$(PYTEST) $(QUICK) tests/python/plugin
 	$(BIN)/$(PYTEST) $(QUICK) tests/python/plugin/on_gpu
+
+# ptxas must accept the prebuilt kernels, and those that the check generates.
+test-gpu: build-all
+	rm -rf build/trace
+	PLIANT_EMULATOR_TRACE=$(CURDIR)/build/trace $(BIN)/python tools/gpu_check.py --emulated --quick
+	$(ASSEMBLE) build/src/compiler build/trace
 
 # clang-tidy reads what the compiler saw, so this wants a whole build.
 lint: build-all
@@ -102,7 +117,8 @@ compare: build
 	$(BIN)/python tools/compare_code.py $(or $(BASE),HEAD) $(HEAD)
 
 check-full:
-	tools/phases.sh --keep-going setup build-all test-cpp test-python test-plugin lint $(SLOW_CHECKS)
+	tools/phases.sh --keep-going setup build-all test-cpp test-python test-plugin test-gpu lint \
+	  $(SLOW_CHECKS)
 
 check-slow: build-all runtime-aarch64
 	$(BIN)/$(PYTEST) -m slow
@@ -176,6 +192,20 @@ check-bridge: build gpu-emulator
 	    tests/python/gpu/bridge_checks.py --small || exit; \
 	done
 
+check-gpu: build-all
+	rm -rf build/trace
+	PLIANT_EMULATOR_TRACE=$(CURDIR)/build/trace PLIANT_TEST_PROGRAMS=2000 \
+	  build/tests/compiler_test --gtest_filter=RandomPrograms.MatchOnTheGpu
+	$(ASSEMBLE) build/trace
+	$(BIN)/python benchmarks/run.py gpu_counts
+	$(BIN)/python tools/gpu_check.py --emulated
+
+# The environment has only JAX and what that needs.
+check-gpu-bundle: gpu-bundle
+	$(BUNDLE_PYTHON) -m venv --clear build-bundle/user
+	build-bundle/user/bin/pip install --quiet jax==0.11.2
+	build-bundle/user/bin/python tools/gpu_check.py --emulated --quick --bundle dist/pliant-gpu.tar.gz
+
 setup: .venv/ready
 
 packages:
@@ -202,3 +232,19 @@ build/emulator/build.ninja: .venv/ready
 	$(BIN)/python tools/requirements.py emulator | $(BIN)/pip install --quiet -r /dev/stdin
 	cmake -G Ninja -S tests/emulator -B build/emulator $(TOOLCHAIN) \
 	  -DCUDA_ROOT=$$($(BIN)/python -c 'import nvidia.cu13 as cuda; print(*cuda.__path__)')
+
+build-bundle/conda/bin/python3.12:
+	@command -v micromamba > /dev/null || \
+	  { echo "Set BUNDLE_PYTHON to a Python 3.12 that has its headers, or install micromamba." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/build-bundle/conda --channel conda-forge python=3.12
+
+# The bundle brings its own pytest, which is plain Python.
+build-bundle/native/build.ninja: pyproject.toml | .venv/ready $(filter build-bundle/%,$(BUNDLE_PYTHON))
+	rm -rf build-bundle/venv build-bundle/packages build-bundle/native
+	$(BUNDLE_PYTHON) -m venv build-bundle/venv
+	$(BIN)/python tools/requirements.py | grep -E '^(nanobind|numpy)' | \
+	  build-bundle/venv/bin/pip install --quiet -r /dev/stdin
+	$(BIN)/python tools/requirements.py test | grep '^pytest\b[^-]' | \
+	  build-bundle/venv/bin/pip install --quiet --no-compile --target build-bundle/packages -r /dev/stdin
+	cmake -G Ninja -B build-bundle/native -DCMAKE_C_COMPILER=clang-22 $(TOOLCHAIN) \
+	  -DPLIANT_LIBRARY=$(CURDIR)/build/libpliant.so -DPython_EXECUTABLE=$(CURDIR)/build-bundle/venv/bin/python

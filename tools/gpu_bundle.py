@@ -1,0 +1,92 @@
+"""Packs what `make gpu-bundle` has built into one archive, for a machine that has a GPU.
+
+The archive is laid out like a built checkout, so that the tests and gpu_check.py find everything
+where they do here. It holds each library that its programs need, but for those of C and C++.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from gpu_check import BUNDLE
+from gpu_stages import BUILD, ROOT
+
+MOST_BYTES = 64 << 20
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|stdc\+\+|gcc_s)\.so")
+STAGING = ROOT / "build-bundle"
+# Where each file or folder goes, and where it comes from.
+SOURCES = {
+    **{name: ROOT / name for name in ("LICENSE", "pyproject.toml", "benchmarks", "tools")},
+    "tests/python": ROOT / "tests/python",
+    "build/python": ROOT / "python",
+    "packages": STAGING / "packages",
+}
+PROGRAMS = {
+    "build/pliant": BUILD / "pliant",
+    "build/python/pliant/libpliant_pjrt.so": BUILD / "python/pliant/libpliant_pjrt.so",
+    "build/emulator/libcuda.so.1": BUILD / "emulator/libcuda.so.1",
+    "build/tests/cuda/cublas/libcublasLt.so.13": BUILD / "tests/cuda/cublas/libcublasLt.so.13",
+    "build/tests/compiler_test": BUILD / "tests/compiler_test_shared",
+    "build/tests/cuda_test": BUILD / "tests/cuda_test_shared",
+}
+
+
+def libraries_of(program: Path) -> dict[str, Path]:
+    listed = subprocess.run(["ldd", program], capture_output=True, text=True, check=True).stdout
+    found = re.findall(r"(\S+) => (/\S+)", listed)
+    return {name: Path(path) for name, path in found if not SYSTEM_LIBRARY.match(name)}
+
+
+def add_programs(folder: Path) -> None:
+    (native,) = STAGING.glob("native/python/pliant/_native*.so")
+    programs = PROGRAMS | {f"build/python/pliant/{native.name}": native}
+    for program in list(programs.values()):
+        programs |= {f"build/lib/{name}": path for name, path in libraries_of(program).items()}
+    for name, source in programs.items():
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["strip", "-o", target, source], check=True)
+        libraries = os.path.relpath(folder / "build/lib", target.parent)
+        subprocess.run(["patchelf", "--set-rpath", f"$ORIGIN/{libraries}", target], check=True)
+
+
+def add(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
+    else:
+        shutil.copyfile(source, target)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=Path, help="a file of StableHLO's cases, or their folder")
+    cases = parser.parse_args().cases
+    sources = dict(SOURCES)
+    if cases:
+        if not cases.exists():
+            parser.error(f"there is no {cases}")
+        sources["cases" if cases.is_dir() else f"cases/{cases.name}"] = cases
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name, source in sources.items():
+            add(source, Path(folder, name))
+        add_programs(Path(folder))
+        Path(folder).chmod(0o755)
+        BUNDLE.parent.mkdir(exist_ok=True)
+        with tarfile.open(BUNDLE, "w:gz", compresslevel=6) as archive:
+            archive.add(folder, "pliant-gpu")
+    size = BUNDLE.stat().st_size
+    print(f"{BUNDLE.relative_to(ROOT)} has {size / 2**20:.1f} MiB")
+    if size >= MOST_BYTES:
+        sys.exit(f"It must have less than {MOST_BYTES >> 20} MiB.")
+
+
+if __name__ == "__main__":
+    main()
