@@ -92,12 +92,21 @@ struct Survey {
     for (kernel::Call& call :
          kernel::lower(*fusion.op, planning.facts, planning.scheduling.generalizer)) {
       add(cost_of(call, planning.facts));
-      if (!std::ranges::all_of(call.kernel.graph.extents, &Size::is_constant)) {
-        for (const ir::Value* value : call.buffers)
-          may_be_resized.insert(fusion.place_of(value).storage);
+      for (const ir::Value* value : call.buffers) {
+        const StorageId id = fusion.place_of(value).storage;
+        if (serves_other_sizes(call, *value, id)) may_be_resized.insert(id);
       }
       scheduled.push_back(kernel::cuda::schedule(std::move(call), kernel::cuda::Tiling::Never));
     }
+  }
+
+  bool serves_other_sizes(const kernel::Call& call, const ir::Value& buffer, StorageId id) const {
+    const ir::Sizes& extents = call.kernel.graph.extents;
+    if (!std::ranges::all_of(extents, &Size::is_constant)) return true;
+    // A kernel that takes one row of a scan's array is the same for any number of rows.
+    const Size most_touched = shape::element_count(extents) * byte_width(buffer.dtype());
+    return planning.scheduling.generalizer != nullptr &&
+           !planning.facts.prove_at_most(planning.storages[id].bytes, most_touched);
   }
 
   const Planning& planning;
