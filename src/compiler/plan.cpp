@@ -125,8 +125,13 @@ class StepWriter {
 
   Action loop(const Task& task) {
     program::While loop;
+    if (const ir::Axes& cost = task.op->axes("cost"); !cost.empty())
+      loop.estimate = {cost[0], cost[1], cost[2]};
     if (std::optional<program::Launch> launch = lowering_->fuse_loop(task)) {
-      if (!launch->is_fused_loop) return *std::move(launch);
+      if (!launch->is_fused_loop) {
+        launch->cost = loop.estimate.value_or(launch->cost);
+        return *std::move(launch);
+      }
       loop.condition.push_back({*std::move(launch), task.source_lines()});
       loop.predicate = tables_.address(task.operands[0]);
     } else {
@@ -141,8 +146,6 @@ class StepWriter {
         loop.double_buffers.push_back({tables_.buffer(target), tables_.buffer(back)});
       lowering_->parallelize(task, loop);
     }
-    if (const ir::Axes& cost = task.op->axes("cost"); !cost.empty())
-      loop.estimate = {cost[0], cost[1], cost[2]};
     return loop;
   }
 

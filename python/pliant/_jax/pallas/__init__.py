@@ -67,10 +67,11 @@ def install() -> None:
 def install_for_plugin() -> None:
     """Plain `jax.jit` has no hooks, so `emit_pipeline` learns of the device from JAX's table."""
 
-    def describe_cpu(tpu_info: Any) -> None:
-        tpu_info.registry.setdefault("cpu", functools.partial(_placeholder_tpu, tpu_info))
+    def describe_devices(tpu_info: Any) -> None:
+        for kind in ("cpu", "cuda"):
+            tpu_info.registry.setdefault(kind, functools.partial(_placeholder_tpu, tpu_info))
 
-    after_import("jax._src.pallas.mosaic.tpu_info", describe_cpu)
+    after_import("jax._src.pallas.mosaic.tpu_info", describe_devices)
 
 
 def _replace_lowering(primitive: Any) -> None:
