@@ -34,7 +34,7 @@ def install(call_exported: CallExported) -> None:
     tables[PLATFORM] = collections.ChainMap(own, tables["cpu"])
     _adjust_rule(conditionals.platform_index_p, "platforms", _share_cpu_branch)
     _adjust_rule(conditionals.cond_p, "branches_platforms", _share_cpu_branch)
-    _adjust_rule(_export.call_exported_p, "exported", _accept_cpu_export)
+    _adjust_rule(_export.call_exported_p, "exported", _accept_export)
     _keep_exports_polymorphic(call_exported)
     mlir._platforms_with_donation.append(PLATFORM)
     manifest.wrap(mlir, "lower_jaxpr_to_module", _warn_of_unusable_donations)
@@ -59,11 +59,21 @@ def _share_cpu_branch(branches: Branches) -> Branches:
     return tuple((*names, PLATFORM) if names and "cpu" in names else names for names in branches)
 
 
-def _accept_cpu_export(exported: jax.export.Exported) -> jax.export.Exported:
-    if PLATFORM in exported.platforms or "cpu" not in exported.platforms:
+def _platform_taken_for_ours(exported: jax.export.Exported) -> str | None:
+    """An export for `cpu` suits either device, and one for `cuda` suits the GPU."""
+    for name in (PLATFORM, "cpu"):
+        if name in exported.platforms:
+            return name
+    kind = str(jax.local_devices(backend=PLATFORM)[0].device_kind)
+    return kind if kind in exported.platforms else None
+
+
+def _accept_export(exported: jax.export.Exported) -> jax.export.Exported:
+    taken = _platform_taken_for_ours(exported)
+    if taken in (PLATFORM, None):
         return exported
     _export._ensure_backends_initialized(exported.platforms)
-    platforms = tuple(PLATFORM if name == "cpu" else name for name in exported.platforms)
+    platforms = tuple(PLATFORM if name == taken else name for name in exported.platforms)
     return dataclasses.replace(exported, platforms=platforms)
 
 
@@ -86,7 +96,7 @@ def _is_plainly_polymorphic(exported: jax.export.Exported) -> bool:
     sizes = (size for aval in exported.in_avals for size in aval.shape)
     return (
         any(map(jax.export.is_symbolic_dim, sizes))
-        and not {"cpu", PLATFORM}.isdisjoint(exported.platforms)
+        and _platform_taken_for_ours(exported) is not None
         and exported.nr_devices == 1
         and not (exported.ordered_effects or exported.unordered_effects)
     )

@@ -99,6 +99,15 @@ def test_an_executable_is_not_loaded_for_another_device_unless_it_chose_that():
         assert_same(loaded(normal(3)), -normal(3))
 
 
+def test_an_export_for_cuda_runs_with_fixed_sizes_or_with_symbols():
+    for spec in "3", "n":
+        specs = jax.export.symbolic_args_specs((normal(3),), (spec,))
+        exported = jax.export.export(jax.jit(jnp.negative), platforms=["tpu", "cuda"])(*specs)
+        for call in exported.call, jax.jit(exported.call):
+            with counting(gpu_launches=1):
+                assert_same(call(normal(3)), -normal(3))
+
+
 def test_several_devices_in_one_program_are_refused(client):  # noqa: F811
     with pytest.raises(PluginError, match="for 2 devices, but Pliant cannot use several GPUs"):
         compile_with(client, build(4, 2))
@@ -158,6 +167,34 @@ def test_an_old_gpu_is_named_and_the_cpu_stays_at_hand():
     refusal, works = run_python(script, PLIANT_EMULATOR_CAPABILITY="7.5").splitlines()
     assert "compute capability 7.5" in refusal
     assert works == "[0 1 2]"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("emulator")
+def test_a_kernel_that_fails_after_its_call_has_returned_is_reported_by_its_results():
+    script = """
+        import jax, jax.numpy as jnp, numpy as np
+        x = jax.jit(lambda x: jax.lax.fori_loop(0, 10**6, lambda _, x: jnp.sin(x), x))(1.0)
+        for use in jax.block_until_ready, np.asarray:
+            try:
+                use(x)
+            except jax.errors.JaxRuntimeError as error:
+                print(error)
+    """
+    errors = run_python(script, PLIANT_EMULATOR_WATCHDOG="1000").splitlines()
+    assert ["a kernel has failed on the GPU" in error for error in errors] == [True, True]
+
+
+@pytest.mark.slow
+def test_a_process_exits_cleanly_with_work_in_the_queue():
+    script = """
+        import jax.numpy as jnp
+        x = jnp.arange(1e4)
+        for _ in range(50):
+            x = jnp.sin(x)
+        x.copy_to_host_async()
+    """
+    assert run_python(script) == ""
 
 
 @pytest.mark.slow
