@@ -4,6 +4,7 @@
 
 #include "ir/formula.h"
 #include "ir/indexing.h"
+#include "ir/op_table.h"
 #include "passes/common/axes.h"
 #include "passes/common/blocks.h"
 #include "passes/common/known_values.h"
@@ -47,6 +48,18 @@ bool has_distinct_indices(const Op& scatter, const shape::Facts& facts) {
   if (columns == nullptr || columns->integer("axis") != indices->rank() - 1)
     return is_distinct_column(indices);
   return std::ranges::any_of(columns->operands, is_distinct_column);
+}
+
+/// Whether the scatter's promise of unique indices can be relied on. JAX repeats the user's promise
+/// after it has clipped the indices, although that may make some of them equal.
+bool promises_unique_indices(const Op& scatter) {
+  const Op* source = indices_of(scatter)->op;
+  while (source != nullptr && (ir::is_view(source->code) || source->code == OpCode::Convert)) {
+    source = source->operands[0]->op;
+  }
+  const bool is_clipped =
+      source != nullptr && (source->code == OpCode::Min || source->code == OpCode::Max);
+  return scatter.integer("unique") != 0 && !is_clipped;
 }
 
 /// Gives how many updates share a batch, and so may meet.
@@ -178,13 +191,13 @@ std::optional<Values> parallelize(Builder& builder, Op& scatter) {
     return std::nullopt;
   };
   const Size updates = updates_in_batch(scatter);
-  if (scatter.integer("unique") != 0 || facts.prove_at_most(updates, 1) ||
+  if (facts.prove_at_most(updates, 1) ||
       (!keys.windows_overlap() && has_distinct_indices(scatter, facts))) {
     return choose("direct", true);
   }
-  if (!keys.has_keys() || (!keys.windows_overlap() && facts.prove_at_most(updates, kFewUpdates))) {
-    return choose("direct", false);
-  }
+  const bool has_few = !keys.windows_overlap() && facts.prove_at_most(updates, kFewUpdates);
+  if (has_few || !keys.has_keys()) return choose("direct", false);
+  if (promises_unique_indices(scatter)) return choose("direct", true);
 
   subtract_by_adding(builder, scatter);
   const Block& combiner = scatter.regions[0];
