@@ -209,7 +209,8 @@ Items convert_scatter(OpContext& context) {
       OpCode::Scatter, std::move(operands),
       {context.integers("update_window_dims"), context.axes("inserted_window_dims", rank),
        context.axes("input_batching_dims", rank), indices.batch_axes,
-       context.axes("scatter_dims_to_operand_dims", rank), context.integer("unique_indices", 0)},
+       context.axes("scatter_dims_to_operand_dims", rank), ir::Axes(),
+       context.integer("unique_indices", 0)},
       only_region(std::move(combiner))));
 }
 

@@ -71,6 +71,20 @@ ir::Block pick_region(OpContext& context, DType dtype) {
   });
 }
 
+/// Gives for each axis the least distance at which two windows cannot overlap, if that is fixed.
+ir::Axes reach_of_windows(const ir::Op& reduce_window) {
+  ir::Axes reach;
+  for (int axis = 0; axis < reduce_window.result()->rank(); ++axis) {
+    const ir::Size last =
+        (reduce_window.sizes("window")[axis] - 1) * reduce_window.sizes("window_dilations")[axis];
+    const std::optional<int64_t> windows =
+        (floordiv(last, reduce_window.sizes("strides")[axis]) + 1).constant();
+    if (windows.value_or(0) < 1) return {};
+    reach.push_back(*windows);
+  }
+  return reach;
+}
+
 /// Finds the position that each window selects, and scatters the source to those positions.
 Items convert_select_and_scatter(OpContext& context) {
   ir::Builder& builder = context.builder;
@@ -89,10 +103,10 @@ Items convert_select_and_scatter(OpContext& context) {
                          context.array(1)};
   promote(builder, std::span(operands).first(1), combiner);
   promote(builder, std::span(operands).last(1), combiner);
-  const ir::Op& scattered =
-      builder.emit(OpCode::Scatter, std::move(operands),
-                   {ir::Axes(), ir::Axes{0}, ir::Axes(), ir::Axes(), ir::Axes{0}},
-                   only_region(std::move(combiner)));
+  const ir::Op& scattered = builder.emit(
+      OpCode::Scatter, std::move(operands),
+      {ir::Axes(), ir::Axes{0}, ir::Axes(), ir::Axes(), ir::Axes{0}, reach_of_windows(picked)},
+      only_region(std::move(combiner)));
   return {builder.reshape(scattered.result(), x->shape())};
 }
 

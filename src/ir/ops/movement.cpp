@@ -208,6 +208,10 @@ Types infer_scatter(Checker& check) {
     check.same_shape(target, check.operand(i));
     check.same_type(check.operand(count + 1 + i), {check.operand(i).dtype, update_shape});
   }
+  const Axes& reach = check.op().axes("reach");
+  check.expect(
+      reach.empty() || (std::ssize(reach) == indices.rank() - 1 && std::ranges::min(reach) >= 1),
+      "`reach` needs a positive number for each axis of the list of indices, but is {}", reach);
   const std::string& method = check.op().text("method");
   check.expect(method.empty() || method == "direct" || method == "atomic" || method == "runs",
                "`method` must be direct, atomic or runs, not {}", method);
@@ -249,7 +253,8 @@ std::vector<OpInfo> movement_rows() {
       row(Scatter, "scatter", Update, at_least(3), infer_scatter, map_scatter,
           {optional(axes("window_axes")), optional(axes("inserted_axes")),
            optional(axes("operand_batch_axes")), optional(axes("index_batch_axes")),
-           optional(axes("start_axes")), integer("unique", 0), optional(text("method"))},
+           optional(axes("start_axes")), optional(axes("reach")), integer("unique", 0),
+           optional(text("method"))},
           Regions::Combiner),
   };
 }

@@ -68,7 +68,7 @@ class Parallelizer {
     const int64_t lanes = is_contiguous && most > ir::kUnrolledLength
                               ? static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(most, kWarp)))
                               : 1;
-    const Level shortest = short_parts(most, lanes);
+    Level shortest = short_parts(most, lanes);
     if (!shortest.part || needs_tree(op_)) return shortest;
 
     // The parts grow with the array, so that there are no more of them than fill the device.

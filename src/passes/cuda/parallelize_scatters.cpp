@@ -22,6 +22,8 @@ constexpr int64_t kFewUpdates = 16;
 /// more, beyond 2^24 updates. A level that the list is too short for is not launched.
 constexpr int64_t kLongestRun = 64;
 constexpr int kRunLevels = 4;
+/// Each phase is a kernel. A window of 3 by 3 with a stride of 1 needs so many.
+constexpr int64_t kMostPhases = 9;
 
 const Value* indices_of(const Op& scatter) { return scatter.operands[scatter.results.size()]; }
 
@@ -69,6 +71,12 @@ Size updates_in_batch(const Op& scatter) {
       pick(indices->shape(), other_axes(scatter.axes("index_batch_axes"), indices->rank() - 1)));
 }
 
+/// Sets the last two attributes.
+void set_method(Op& scatter, std::string method, bool is_unique) {
+  scatter.attributes.back() = std::move(method);
+  scatter.attributes.end()[-2] = int64_t{is_unique};
+}
+
 bool has_atomic(OpCode monoid, DType dtype) {
   return monoid != OpCode::Mul && is_integer(dtype) && byte_width(dtype) >= 4;
 }
@@ -91,6 +99,53 @@ void subtract_by_adding(Builder& builder, Op& scatter) {
   scatter.regions[0] = builder.combiner(OpCode::Add, scatter.result()->dtype());
 }
 
+/// Gives the number of phases into which the scatter's `reach` divides it, if that is of use.
+std::optional<int64_t> count_phases(const Op& scatter) {
+  const Axes& reach = scatter.axes("reach");
+  if (reach.empty() || !scatter.axes("window_axes").empty() ||
+      !scatter.axes("index_batch_axes").empty() || scatter.axes("start_axes").empty() ||
+      !is_signed(indices_of(scatter)->dtype())) {
+    return std::nullopt;
+  }
+  int64_t phases = 1;
+  for (const int64_t distance : reach) {
+    if (distance > kMostPhases / phases) return std::nullopt;
+    phases *= distance;
+  }
+  return phases;
+}
+
+/// Applies the updates in phases, within which none meet. With a reach of 2, the first phase has
+/// the even positions of the list, and the second the odd ones.
+Value* apply_in_phases(Builder& builder, const Op& scatter, int64_t phases) {
+  const Axes& reach = scatter.axes("reach");
+  const auto in_phase = [&](Value* x, int64_t phase, int64_t fill) {
+    for (int64_t axis = 0; axis < std::ssize(reach); phase /= reach[axis++]) {
+      if (reach[axis] == 1) continue;
+      const Size count = ceildiv(x->shape()[axis], reach[axis]);
+      const Shape shape = with_axis_as(x->shape(), axis, {count});
+      Value* blocks = cut_into_blocks(builder, x, axis, {count, reach[axis]},
+                                      builder.integer(x->dtype(), fill));
+      const Sizes start = with_axis_as(Sizes(shape.size(), 0), axis, {0, phase % reach[axis]});
+      x = builder.reshape(builder.slice(blocks, start, with_axis_as(shape, axis, {count, 1})),
+                          shape);
+    }
+    return x;
+  };
+  Value* target = scatter.operands[0];
+  for (int64_t phase = 0; phase < phases; ++phase) {
+    std::vector<Block> regions;
+    regions.push_back(ir::clone(scatter.regions[0]));
+    Op& part = builder.emit(OpCode::Scatter,
+                            {target, in_phase(scatter.operands[1], phase, UpdateList::kDropped),
+                             in_phase(scatter.operands[2], phase, 0)},
+                            scatter.attributes, std::move(regions));
+    set_method(part, "direct", true);
+    target = part.result();
+  }
+  return target;
+}
+
 /// Gives `x[positions]`, with the positions clamped.
 Value* take(Builder& builder, Value* x, Value* positions) {
   return builder.apply(OpCode::Gather,
@@ -109,7 +164,7 @@ UpdateList keep_last(Builder& builder, UpdateList list, const Size& key_count) {
     regions.push_back(builder.combiner(monoid, dtype));
     return builder
         .emit(OpCode::Scatter, {table, indices, updates.value()},
-              {Axes(), Axes{0}, Axes(), Axes(), Axes{0}, int64_t{0}, std::string("atomic")},
+              {Axes(), Axes{0}, Axes(), Axes(), Axes{0}, Axes(), int64_t{0}, std::string("atomic")},
               std::move(regions))
         .result();
   };
@@ -185,9 +240,7 @@ std::optional<Values> parallelize(Builder& builder, Op& scatter) {
   const shape::Facts& facts = builder.facts();
   const ScatterKeys keys(builder, scatter);
   const auto choose = [&](const char* method, bool is_unique) {
-    scatter.attributes.resize(scatter.attributes.size() - 2);
-    scatter.attributes.emplace_back(int64_t{is_unique});
-    scatter.attributes.emplace_back(std::string(method));
+    set_method(scatter, method, is_unique);
     return std::nullopt;
   };
   const Size updates = updates_in_batch(scatter);
@@ -203,6 +256,9 @@ std::optional<Values> parallelize(Builder& builder, Op& scatter) {
   const Block& combiner = scatter.regions[0];
   if (const std::optional<OpCode> monoid = ir::as_monoid(combiner)) {
     if (has_atomic(*monoid, scatter.result()->dtype())) return choose("atomic", false);
+    if (const std::optional<int64_t> phases = count_phases(scatter)) {
+      return Values{apply_in_phases(builder, scatter, *phases)};
+    }
     return Values{apply_in_levels(builder, scatter, keys, *monoid)};
   }
   const Values targets = reduced_inputs(scatter);

@@ -119,7 +119,7 @@ Values ScatterKeys::apply(const Values& targets, const UpdateList& list, const B
   regions.push_back(ir::clone(combiner));
   return results_of(builder_.emit(OpCode::Scatter, join(join(targets, {indices}), list.updates),
                                   {axis_range(1, list.updates[0]->rank()), inserted, Axes(), Axes(),
-                                   keyed_, int64_t{is_unique}, method},
+                                   keyed_, Axes(), int64_t{is_unique}, method},
                                   std::move(regions)));
 }
 

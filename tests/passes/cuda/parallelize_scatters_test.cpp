@@ -88,6 +88,18 @@ TEST(ParallelizeScatters, CombinesWideIntegersAtomically) {
   EXPECT_THAT(methods_of(into_rows("i8", "40", "add")), ElementsAre("runs"));
 }
 
+TEST(ParallelizeScatters, AppliesUpdatesThatMeetOnlyTheirNeighboursInPhases) {
+  const auto with_reach = [](int reach) {
+    return fmt::format(R"(func @f(%x: f32[4], %i: i32[n, m, 1], %u: f32[n, m]) {{
+        %y = scatter %x, %i, %u inserted_axes=[0] start_axes=[0] reach=[2, {}] add
+        return %y
+      }})",
+                       reach);
+  };
+  EXPECT_EQ(methods_of(with_reach(3)), std::vector<std::string>(6, "direct unique"));
+  EXPECT_EQ(methods_of(with_reach(5)), std::vector<std::string>(4, "runs"));
+}
+
 TEST(ParallelizeScatters, SetsAnElementFromItsLastUpdateWithoutASort) {
   EXPECT_THAT(methods_of(into_rows("f32", "n", "(%old, %new) { return %new }")),
               ElementsAre("atomic", "atomic", "direct unique"));
