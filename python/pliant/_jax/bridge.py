@@ -54,8 +54,12 @@ class Platform:
         return bool(devices == {own} and array.sharding.memory_kind == "device")
 
     def _export(self, array: Any) -> object:
-        """XLA has Pliant's stream wait for the array. Without a stream, the host waits."""
-        stream = None if self.compute_stream is None else self._own_stream
+        """XLA has Pliant's stream wait for the array. Without a stream, the host waits.
+
+        That costs nothing for an array that is ready. One whose program XLA has failed to start
+        counts as ready too, and XLA would crash as it made a stream wait for that.
+        """
+        stream = None if self.compute_stream is None or array.is_ready() else self._own_stream
         return _jax.buffer_to_dlpack_managed_tensor(array, stream=stream)
 
     def _stream_for_import(self) -> int | None:

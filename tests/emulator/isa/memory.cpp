@@ -58,7 +58,8 @@ struct Transfer {
 
 Execute load(Decoder& decoder) {
   const Transfer transfer(decoder);
-  const Space space = decoder.space("global const shared shared::cta local param");
+  const Space space =
+      decoder.space("global const shared shared::cta local param param::entry param::func");
   decoder.take("ca cg cs lu cv");
   decoder.take("L2::64B L2::128B L2::256B");
   const bool is_non_coherent =
@@ -84,7 +85,8 @@ Execute load(Decoder& decoder) {
 Execute store(Decoder& decoder) {
   const Transfer transfer(decoder);
   decoder.take("wb cg cs wt");
-  const Address address = decoder.address(decoder.space("global shared shared::cta local param"));
+  const Address address =
+      decoder.address(decoder.space("global shared shared::cta local param param::func"));
   const std::vector<Register> values = decoder.sources(transfer.elements, transfer.type);
   const AccessKind kind = transfer.is_atomic ? AccessKind::AtomicWrite : AccessKind::Write;
   return [=](Warp& warp, LaneMask lanes) {

@@ -6,7 +6,7 @@
 namespace emulator {
 namespace {
 
-constexpr std::string_view kSpaces = "global const shared shared::cta local param";
+constexpr std::string_view kSpaces = "global const shared shared::cta local param param::entry";
 
 /// Packs a vector into one register, or unpacks one.
 Execute repack(Decoder& decoder) {

@@ -37,7 +37,7 @@ std::optional<Space> find_space(std::string_view name) {
   if (name == "const") return Space::Constant;
   if (name == "shared" || name == "shared::cta") return Space::Shared;
   if (name == "local") return Space::Local;
-  if (name == "param") return Space::Parameter;
+  if (name == "param" || name.starts_with("param::")) return Space::Parameter;
   return std::nullopt;
 }
 

@@ -1,11 +1,18 @@
 // What XLA asks of NVML, the CUDA runtime and cuDNN as it starts and compiles. The real ones need
 // private parts of the real driver. Each function gives 0 for success.
 
+#include <cstdio>
+
 // NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
 extern "C" {
 
 int nvmlInit_v2() { return 0; }
 int nvmlShutdown() { return 0; }
+
+int nvmlSystemGetDriverVersion(char* text, unsigned length) {
+  std::snprintf(text, length, "580.0.0");
+  return 0;
+}
 
 int cudaGetDeviceCount(int* count) {
   *count = 1;

@@ -22,7 +22,8 @@ os.environ.setdefault("JAX_PLATFORMS", "cuda,cpu")
 os.environ.update(
     CUDA_ROOT=str(BUILD / "xla"),
     JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1",
-    XLA_FLAGS="--xla_gpu_autotune_level=0 --xla_gpu_enable_command_buffer=",
+    XLA_FLAGS="--xla_gpu_autotune_level=0 --xla_gpu_enable_command_buffer= "
+    "--xla_gpu_enable_libnvptxcompiler=false --xla_gpu_enable_libnvjitlink=false",
     XLA_PYTHON_CLIENT_PREALLOCATE="false",
 )
 

@@ -204,6 +204,13 @@ def check_a_failed_call_leaves_its_arguments_and_the_next_call_intact():
     assert_filled(double(x), 2)
 
 
+def check_an_argument_that_xla_could_not_compute_gives_its_error():
+    lost = jax.jit(lambda x: jax.ffi.ffi_call("pliant_call", jax.typeof(x))(x, id=np.int64(0)))
+    jax.jit(double).lower(filled(1))  # This registers that target, for which no id is 0.
+    assert_raises(Exception, "program is gone", lambda: double(double_in_xla(lost(filled(1)))))
+    assert_filled(double(filled(1)), 2)
+
+
 def check_other_gpus_are_refused():
     first, *others = jax.local_devices()
     x = np.ones(2 * len(others), np.float32)

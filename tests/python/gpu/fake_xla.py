@@ -71,6 +71,7 @@ class Xla:
             dlpack_managed_tensor_to_buffer=self._import,
         )
         patch.setattr(bridge, "_jax", jaxlib)
+        patch.setattr(jaxlib.ArrayImpl, "is_ready", lambda _: False)
         platform = bridge.Platform(jax.devices()[0], compute_stream)
         platform._ready_stream = self.external.value
         _native.use_bridge(platform)
