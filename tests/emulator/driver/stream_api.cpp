@@ -55,7 +55,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
   return serve([&](Driver& driver) {
     if (!function) fail(CUDA_ERROR_INVALID_VALUE, "the function is null");
-    driver.submit(driver.stream(stream),
+    // XLA calls this on threads that have no context, and a stream knows its own.
+    driver.submit(driver.context_stack().empty() ? driver.streams[stream] : driver.stream(stream),
                   {"a host function", [=](Footprint*) { function(data); }, true});
   });
 }

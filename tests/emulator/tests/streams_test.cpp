@@ -192,6 +192,14 @@ TEST_F(Streams, RunAHostFunctionThatNobodyWaitsFor) {
   check(cuStreamSynchronize(first));
 }
 
+TEST_F(Streams, TakeAHostFunctionFromAThreadWithoutAContext) {
+  bool has_run = false;
+  auto note = [&] { has_run = true; };
+  std::thread([&] { launch_on_host(first, note); }).join();
+  check(cuStreamSynchronize(first));
+  EXPECT_TRUE(has_run);
+}
+
 TEST_F(Streams, StandStillBehindAHostFunctionWhileOthersGoOn) {
   std::promise<void> gate;
   auto block = [opened = gate.get_future()] { opened.wait(); };
