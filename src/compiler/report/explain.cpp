@@ -231,10 +231,12 @@ class Report {
   }
 
   void write(const program::Matmul& matmul, const std::string& where) {
-    line("product of {} and {} to {}; {}{}{}{}",
+    line("product of {} and {} to {}; {}{}{}{}{}",
          address(matmul.a) + (matmul.borders.empty() ? "" : " within zeros"), address(matmul.b),
          address(matmul.c), matmul_shapes(matmul, [&](program::SizeId id) { return size(id); }),
-         matmul.may_use_tf32 ? ", which may round to tf32" : "", by_modules(matmul.modules), where);
+         matmul.may_use_tf32 ? ", which may round to tf32" : "", by_modules(matmul.modules),
+         is_for_gpu() && matmul.borders.empty() ? ", or with cuBLASLt where that suits" : "",
+         where);
   }
 
   void write(const program::ArgSort& sort, const std::string& where) {
