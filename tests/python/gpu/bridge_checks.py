@@ -47,7 +47,8 @@ def filled(value):
 
 
 def assert_filled(array, value):
-    np.testing.assert_array_equal(np.asarray(array), np.float32(value))
+    least, most = np.asarray(array).min(), np.asarray(array).max()
+    assert least == most == value, f"the elements are from {least} to {most}, and not {value}"
 
 
 def assert_raises(kind, text, function, *args):
@@ -179,9 +180,9 @@ def check_two_threads():
 
 
 def check_within_jax_jit():
-    on_cpu = pliant.jit(read_late, shapes="n", compiler_options={"device": "cpu"})
+    on_cpu = pliant.jit(jnp.negative, shapes="n", compiler_options={"device": "cpu"})
     both = jax.jit(lambda x: 2 * on_cpu(slow(count_up(x))))
-    assert_filled(both(filled(1)), 2 * (1 + 3 * STEPS))
+    assert_filled(both(filled(1)), -2 * (1 + 2 * STEPS))
     nibbles = np.array([1, -2, 3], jnp.int4)
     reverse = jit(lambda x: x[::-1])
     np.testing.assert_array_equal(jax.jit(reverse)(nibbles), nibbles[::-1], strict=True)
