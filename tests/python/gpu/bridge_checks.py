@@ -214,7 +214,7 @@ def check_an_argument_that_xla_could_not_compute_gives_its_error():
 
 def check_other_gpus_are_refused():
     first, *others = jax.local_devices()
-    x = np.ones(2 * len(others), np.float32)
+    x = np.ones(2, np.float32)
     for other in others[:1]:
         mesh = jax.sharding.Mesh(np.array([first, other]), ("x",))
         for place in (other, jax.NamedSharding(mesh, jax.P("x"))):
