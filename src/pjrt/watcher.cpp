@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "library/exit_handler.h"
+
 namespace pliant::pjrt {
 namespace {
 
@@ -50,7 +52,7 @@ class Watcher {
   }
 
  private:
-  Watcher() : thread_([this] { run(); }) {
+  Watcher() : thread_([this] { live(); }) {
     pthread_setname_np(thread_.native_handle(), "pliant-events");
     // The driver was loaded earlier, so this runs before the driver shuts down.
     std::atexit([] { instance().stop(); });
@@ -61,8 +63,23 @@ class Watcher {
     std::unique_lock lock(mutex_);
     is_stopped_ = true;
     changed_.notify_one();
+    ended_.wait(lock, [&] { return has_ended_; });
+  }
+
+  /// A listener of jaxlib's may ask for the GIL while Python exits. Python then unwinds this
+  /// thread, which would abort the process, so the thread sleeps for good instead.
+  void live() {
+    const library::ExitHandler handler([](void* /*unused*/) { instance().end(); });
+    run();
+    end();
+  }
+
+  [[noreturn]] void end() {
+    std::unique_lock lock(mutex_);
+    has_ended_ = true;
+    ended_.notify_one();
     lock.unlock();
-    thread_.join();
+    while (true) pause();
   }
 
   void run() {
@@ -95,10 +112,11 @@ class Watcher {
 
   const pid_t process_ = getpid();
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable changed_, ended_;
   std::deque<Watch> urgent_, patient_;
   bool is_idle_ = false;
   bool is_stopped_ = false;
+  bool has_ended_ = false;
   std::thread thread_;
 };
 
