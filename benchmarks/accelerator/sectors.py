@@ -6,8 +6,8 @@ An instruction is contiguous if both of these hold:
   walks its array without gaps, in whatever way the threads share the work. A kernel that gave each
   thread a row of its own would count, and would touch eight times what it needs. A slice with a
   stride, or one field of a row, does not count.
-- Its address does not depend on an index that each thread loads, as that of a gather, a scatter or
-  a pass of a sort does. No assignment of elements to threads could coalesce those.
+- Its address does not depend on an index that each thread loads from global memory, as that of a
+  gather or a scatter does. The data decides whether those are coalesced.
 """
 
 import functools
@@ -24,7 +24,8 @@ THREAD_NUMBERS = {"%tid.x", "%tid.y", "%tid.z", "%laneid"}
 REGISTER = re.compile(r"%[\w.]+")
 # An optional guard, the opcode, the first operand, and the other operands.
 INSTRUCTION = re.compile(r"\s*(?:@\S+\s+)?([a-z][\w.:]*)\s+(\{.*?\}|[^,;]*)(.*)")
-LOAD = re.compile(r"ld\.(?!param)|ldu|ldmatrix|atom")
+# Shared memory may hold offsets that the kernel has computed, so what comes from there is no data.
+GLOBAL_LOAD = re.compile(r"(ld|ldu|atom)\.(?!.*(param|shared|local|const))")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def functions_of(ptx: str) -> list[list[Instruction]]:
             opcode, first, rest = found.groups()
             results = registers("" if first.startswith("[") else first)
             address = registers(" ".join(re.findall(r"\[.*?\]", line)))
-            is_load = bool(LOAD.match(opcode))
+            is_load = bool(GLOBAL_LOAD.match(opcode))
             functions[-1].append(Instruction(number, is_load, results, registers(rest), address))
     return functions
 
