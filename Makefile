@@ -71,7 +71,8 @@ gpu-emulator: build/emulator/build.ninja
 
 # CASES may name a file of StableHLO's test cases, or a folder of such files.
 gpu-bundle: build gpu-emulator build-bundle/native/build.ninja
-	ninja -C build compiler_test_shared cuda_test_shared
+	ninja -C build compiler_test_shared cuda_test_shared runtime_static
+	PYTHONPATH=tests/python $(BIN)/python -c 'import devices; devices.Device("host", "build-bundle")'
 	ninja -C build-bundle/native pliant_python
 	$(BIN)/python tools/gpu_bundle.py $(if $(CASES),--cases $(CASES))
 
@@ -238,13 +239,13 @@ build-bundle/conda/bin/python3.12:
 	  { echo "Set BUNDLE_PYTHON to a Python 3.12 that has its headers, or install micromamba." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/build-bundle/conda --channel conda-forge python=3.12
 
-# The bundle brings its own pytest, which is plain Python.
+# The bundle brings its own pytest and flatbuffers, which are plain Python.
 build-bundle/native/build.ninja: pyproject.toml | .venv/ready $(filter build-bundle/%,$(BUNDLE_PYTHON))
 	rm -rf build-bundle/venv build-bundle/packages build-bundle/native
 	$(BUNDLE_PYTHON) -m venv build-bundle/venv
 	$(BIN)/python tools/requirements.py | grep -E '^(nanobind|numpy)' | \
 	  build-bundle/venv/bin/pip install --quiet -r /dev/stdin
-	$(BIN)/python tools/requirements.py test | grep '^pytest\b[^-]' | \
+	$(BIN)/python tools/requirements.py test | grep -E '^(pytest[^-]|flatbuffers)' | \
 	  build-bundle/venv/bin/pip install --quiet --no-compile --target build-bundle/packages -r /dev/stdin
 	cmake -G Ninja -B build-bundle/native -DCMAKE_C_COMPILER=clang-22 $(TOOLCHAIN) \
 	  -DPLIANT_LIBRARY=$(CURDIR)/build/libpliant.so -DPython_EXECUTABLE=$(CURDIR)/build-bundle/venv/bin/python

@@ -23,11 +23,12 @@ STAGING = ROOT / "build-bundle"
 # Where each file or folder goes, and where it comes from.
 SOURCES = {
     **{name: ROOT / name for name in ("LICENSE", "pyproject.toml", "benchmarks", "tools")},
-    "tests/python": ROOT / "tests/python",
+    **{name: ROOT / name for name in ("tests/formats", "tests/python")},
     "build/python": ROOT / "python",
     "packages": STAGING / "packages",
 }
 PROGRAMS = {
+    "bin/run_on_host": STAGING / "run_on_host",
     "build/pliant": BUILD / "pliant",
     "build/python/pliant/libpliant_pjrt.so": BUILD / "python/pliant/libpliant_pjrt.so",
     "build/emulator/libcuda.so.1": BUILD / "emulator/libcuda.so.1",

@@ -166,7 +166,7 @@ def tests(settings: Settings) -> list[Job]:
             for i in range(count)
         ]
         files = [file for folder in folders for file in sorted(folder.glob("test_*.py"))]
-        own += [pytest(file, "not (large or download)") for file in files]
+        own += [pytest(file, "not (large or download or toolkit)") for file in files]
     return [*stablehlo_cases(settings), sanitizer(settings), *own, *random_programs(settings)]
 
 

@@ -49,6 +49,10 @@ class Device:
         build, flags, emulator = DEVICES[name]
         self.name, self.folder = name, Path(folder)
         self._command = [*emulator, self.folder / f"run_on_{name}"]
+        # The archive of `make gpu-bundle` has the program, since its machine may have no Clang.
+        if (packed := ROOT / "bin" / f"run_on_{name}").exists():
+            self._command[-1] = packed
+            return
         library = ROOT / build / "lib" / "libpliant_runtime.a"
         line = ["clang-22", *flags, "-fuse-ld=lld-22", f"-I{ROOT / 'include'}", *SOURCES, library]
         subprocess.run([*line, "-lstdc++", "-lm", "-o", self._command[-1]], check=True)

@@ -101,6 +101,7 @@ def test_the_gradients_of_a_convolution_match_xla(layout, x, w):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.toolkit
 def test_ptxas_assembles_each_prebuilt_kernel_without_spills(architecture):
     ptxas = Path(sysconfig.get_path("purelib")) / "nvidia" / "cu13" / "bin" / "ptxas"
     modules = list((ROOT / "build" / "src" / "compiler").glob("*.ptx"))
