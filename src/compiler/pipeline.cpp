@@ -29,7 +29,7 @@ void batch_matmuls(ir::Function& function, const Options& options) {
 }
 
 void decompose(ir::Function& function, const Options& options) {
-  if (options.target().device() == DeviceKind::Cpu) return passes::decompose(function);
+  if (!options.target().traits().splits_scans) return passes::decompose(function);
   passes::decompose_without_trees(function);
 }
 

@@ -9,6 +9,7 @@
 #include "compiler/memory/lifetimes.h"
 #include "compiler/memory/slots.h"
 #include "ir/data_sizes.h"
+#include "passes/common/scalar_sizes.h"
 #include "passes/loops/trip_count.h"
 #include "support/device_traits.h"
 #include "support/error.h"
@@ -157,6 +158,10 @@ class StepWriter {
   program::Case choice(const Task& task) {
     program::Case choice = {.index = tables_.address(task.operands[0])};
     for (const Tasks& branch : task.regions) choice.branches.push_back(write(branch));
+    if (!is_asynchronous_) return choice;
+    if (const std::optional<ir::Size> index =
+            passes::ScalarSizes(facts_).size_of(task.op->operands[0]))
+      choice.known_index = tables_.size(facts_.simplify(*index));
     return choice;
   }
 

@@ -95,25 +95,30 @@ enum class OpCode : uint8_t {
   /// slice: Sizes}. The last axis of `indices` is always the index vector.
   Gather,
   /// (targets..., indices, updates...) {window_axes, inserted_axes, operand_batch_axes,
-  /// index_batch_axes, start_axes} [scalar combiner]. Indices are as for Gather. Updates apply in
-  /// the row-major order of the indices; a window that is partly out of range is dropped whole.
+  /// index_batch_axes, start_axes, reach, unique, method: text} [scalar combiner]. Indices are as
+  /// for Gather. Updates apply in the row-major order of the indices; a window that is partly out
+  /// of range is dropped whole. The last three attributes serve a GPU; see docs/ir.md.
   Scatter,
 
   // Matmuls and reductions.
-  /// (lhs, rhs) {lhs_labels, rhs_labels, rank}: an einsum. Each operand axis has a label. A label
+  /// (lhs, rhs) {lhs_labels, rhs_labels, rank, precision: text, widen}: an einsum. Each operand
+  /// axis has a label. A label
   /// below `rank` is that axis of the result; any other is on both operands, and is summed over.
   /// Operands and result have one element type, but for an operand that `widens_in_dot`.
+  /// With `widen=1`, 16-bit floats give an f32. precision.h has the precisions.
   Dot,
   /// (x, filter) {strides: Sizes, low: Sizes, high: Sizes, input_dilations: Sizes,
-  /// filter_dilations: Sizes, feature_groups, batch_groups}, in one element type. `x` and the
+  /// filter_dilations: Sizes, feature_groups, batch_groups, precision: text}, in one element type.
+  /// `x` and the
   /// result are [batch, spatial..., feature]; `filter` is [spatial..., input, output].
   Convolution,
-  Reduce,  ///< (inputs..., inits...) {axes} [scalar combiner]; the axes rise
+  Reduce,  ///< (inputs..., inits...) {axes, lanes} [scalar combiner]; the axes rise
   /// (inputs..., inits...) {window: Sizes, strides: Sizes, low: Sizes, high: Sizes,
   /// input_dilations: Sizes, window_dilations: Sizes} [scalar combiner]
   ReduceWindow,
-  /// (inputs..., inits...) {axis, reverse: 0 or 1} [scalar combiner]: the inclusive running
-  /// reduction along `axis`
+  /// (inputs..., inits...) {axis, reverse: 0 or 1, lanes, part: Size} [scalar combiner]: the
+  /// inclusive running
+  /// reduction along `axis`. `lanes` and `part` serve a GPU; see docs/ir.md.
   Cumulative,
 
   // Ordering.
@@ -145,8 +150,7 @@ enum class OpCode : uint8_t {
 
   // Sizes that depend on data; see shape/epochs.h. All but Compact have effects.
   /// (count) {symbol: Size}: gives a data-dependent symbol the value of an integer scalar, for the
-  /// rest of
-  /// the block. A negative count is an error.
+  /// rest of the block. A negative count is an error.
   DefineSize,
   /// () {constraint: text, origin: text, guard}: stops the call unless the constraint holds, which
   /// the rest of the block may rely on. With `guard=1` it says only that the program is the wrong

@@ -40,6 +40,8 @@ struct While {
 struct Case {
   Address index;
   std::vector<Steps> branches;
+  /// The value of that i32, if the sizes decide it. The host then need not wait for a device.
+  std::optional<SizeId> known_index;
 };
 
 struct Copy {

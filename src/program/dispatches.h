@@ -78,7 +78,7 @@ struct ArgSort {
   std::vector<Key> keys;
   /// A kernel with one work item. Its arguments are the addresses `a0, b0, a1, b1, ...` of two
   /// elements of each key, the address of a byte that it sets to whether `a` goes before `b`, and
-  /// `comparator_sizes`.
+  /// `comparator_sizes`. On a GPU it is instead the first of `modules`, which has it inlined.
   std::optional<KernelId> comparator;
   std::vector<SizeId> comparator_sizes;
   Address indices;

@@ -247,6 +247,7 @@ class Validator {
   void check(const Case& choice) {
     require(!choice.branches.empty(), "a case without branches");
     check(choice.index);
+    if (choice.known_index) check_sizes({*choice.known_index});
     check(choice.branches);
   }
 

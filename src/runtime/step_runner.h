@@ -153,7 +153,10 @@ class StepRunner {
 
   void run(const Case& choice, const Node& node) {
     // It is read as unsigned, so that a negative index is out of range too.
-    run(node.regions[std::min<size_t>(read<uint32_t>(choice.index), node.regions.size() - 1)]);
+    const uint32_t index = choice.known_index
+                               ? static_cast<uint32_t>(frame().sizes[*choice.known_index])
+                               : read<uint32_t>(choice.index);
+    run(node.regions[std::min<size_t>(index, node.regions.size() - 1)]);
   }
 
   void run(const Copy& copy, const Node& /*node*/) {

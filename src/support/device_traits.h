@@ -9,6 +9,8 @@ namespace pliant {
 struct DeviceTraits {
   /// Whether the host only queues the work, so that it must wait to read a loop's predicate.
   bool is_asynchronous = false;
+  /// Whether its back end cuts up long scans and general reductions, in place of `decompose`.
+  bool splits_scans = false;
 
   /// For `fuse`: the most instructions that are worth spending on an element again, to save
   /// storing and loading it. The value has several readers, or has one reader that meets each
@@ -20,6 +22,9 @@ struct DeviceTraits {
   bool has_serial_scatter = false;
   /// A thread takes a row of several axes only if it has at most so many elements.
   int64_t longest_nested_row = 0;
+  /// With fewer rows than this, a reduction that has several results in a row gets a kernel of its
+  /// own, where each of those results is a work item.
+  int64_t least_nested_rows = 0;
 
   /// For `split_reductions`: about how many elements one part of a reduction reads.
   int64_t part_elements = 0;
@@ -64,12 +69,14 @@ inline constexpr DeviceTraits kCpuTraits = {
 
 inline constexpr DeviceTraits kCudaTraits = {
     .is_asynchronous = true,
+    .splits_scans = true,
     // A GPU does some 50 operations in the time that it takes to store and load one f32.
     .cheap_for_each_reader = 24,
     .cheap_for_each_repeat = 2,
     .cheap_scalar = 32,
     .gather_cost = 8,
     .longest_nested_row = 4096,
+    .least_nested_rows = 256,
     // A team of up to 512 threads takes each part, and so many fill the device.
     .part_elements = 1 << 14,
     .enough_work_items = 1 << 14,

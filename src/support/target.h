@@ -44,7 +44,8 @@ bool host_supports(Isa isa);
 Isa host_isa();
 /// What a compile for this kind of device is for, unless it is told an instruction set.
 Isa default_isa(DeviceKind device);
-/// The position of the best that this CPU runs, or 0 if it runs none.
+/// The position of the target to run: the best for `default_device()`, or else the best for the
+/// other kind, or else 0. Of a CPU's targets, only those count that this CPU runs.
 size_t best_for_host(std::span<const Isa> isas);
 
 /// What code is generated for. The first two fields are independent, so that any CPU can test the

@@ -134,6 +134,17 @@ TEST(GpuKernels, CoalesceTheirAccesses) {
   }
 }
 
+TEST(GpuKernels, WriteWholeSectorsOfRowsThatStartWithinOne) {
+  if (!is_emulated()) GTEST_SKIP() << "needs the emulator's counters";
+  const EmulatorCounters counted = count_call(function_of("f32[n, m]", R"(
+      %largest = reduce %x, %zero axes=[1] max
+      %all = broadcast %largest [n, m] axes=[0]
+      %r = sub %x, %all)"),
+                                              {{"n", 16}, {"m", 1001}});
+  // Each of the three accesses would otherwise touch 1.22 times what it needs.
+  EXPECT_LE(counted.sectors_touched, 1.1 * counted.sectors_needed);
+}
+
 TEST(GpuKernels, HaveBlocksOfWholeWarpsThatCoverAllItems) {
   using enum program::Teams::Layout;
   for (const auto layout : {Thread, Along, Across, Block}) {

@@ -69,6 +69,28 @@ TEST(Routines, ReturnToTheHostNowAndThenIfDataDecidesTheirEnd) {
   }
 }
 
+TEST(Branches, NeedNoWaitIfTheSizesChoose) {
+  for (const std::string_view test : {"lt %n, %two", "le %two, %n", "eq %n, %two", "ne %two, %n"}) {
+    const std::string text = fmt::format(R"(func @f(%x: i32[n]) {{
+        %n = size_value i32 n
+        %two = constant i32 2
+        %holds = {}
+        %index = convert %holds i32
+        %r = case %index {{
+          %negated = neg %x
+          return %negated
+        }} {{
+          %twice = add %x, %x
+          return %twice
+        }}
+        return %r
+      }})",
+                                         test);
+    EXPECT_TRUE(matches_on_gpu_at(text, {1, 2, 3}));
+    EXPECT_TRUE(find_all<program::Case>(compile_for_gpu(text).steps).at(0).known_index) << test;
+  }
+}
+
 TEST(Routines, GiveEachStepOfAGridABlock) {
   const std::string text = grid(R"(%sums = reduce %block, %fill axes=[0] add
         %spread = broadcast %sums [8, 300] axes=[1]

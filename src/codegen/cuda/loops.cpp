@@ -34,6 +34,11 @@ using llvm::Value;
 constexpr int kUnroll = 4;
 constexpr size_t kMostUnrolledNodes = 12;
 
+/// Memory is read and written in sectors of this size.
+constexpr int kSectorBytes = 32;
+/// A kernel of at most so many nodes needs no more than 64 registers.
+constexpr size_t kMostNodesOfSmallKernel = 120;
+
 /// As `emit_range`, with a main loop that has `kUnroll` copies of the body.
 void emit_unrolled_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
                          llvm::function_ref<void(Value*)> body) {
@@ -281,6 +286,11 @@ class ItemEmitter {
         builder_.CreateStore(builder_.CreateNSWAdd(index, step), counter);
         return nodes_.values[*loop.continues];
       });
+    } else if (Value* skew = skew_of(loop)) {
+      emit_range(builder_, builder_.CreateSub(begin, skew), end, step, [&](Value* index) {
+        emit_if(builder_, builder_.CreateIsNotNeg(index),
+                [&] { emit_iteration(loop, index, states, preheader); });
+      });
     } else if (std::ranges::none_of(states, &AccumulatorState::is_blocked)) {
       run(begin, end);
     } else {
@@ -303,6 +313,27 @@ class ItemEmitter {
 
     for (size_t i = 0; i < states.size(); ++i)
       finish(loop, loop.accumulators[i], states[i].result());
+  }
+
+  /// If a row may start within a sector, gives how far. Whole warps then start so much earlier, and
+  /// write whole sectors. A loop that sums does not, or equal rows could get different sums.
+  Value* skew_of(const Loop& loop) {
+    if (schedule_.mapping != Mapping::Along || !schedule_.shares(loop.id) || loop.vector ||
+        !loop.accumulators.empty())
+      return nullptr;
+    const NodeId* last = std::get_if<NodeId>(&loop.body.back().action);
+    if (last == nullptr || !graph_[*last].guards().empty()) return nullptr;
+    const Node& store = graph_[*last];
+    if (store.kind != Node::Kind::Store || store.writes_scratch() ||
+        graph_.inputs(*last).size() > 1 ||
+        kernel_.dependence.stride(store.size, loop.id) != shape::Size(1)) {
+      return nullptr;
+    }
+    const shape::Size skew =
+        mod(store.size - kernel::loop_index(loop.id), kSectorBytes / byte_width(store.dtype));
+    if (skew == 0) return nullptr;
+    Value* has_whole_warps = builder_.CreateICmpUGE(team_.size, builder_.getInt32(kWarpSize));
+    return builder_.CreateSelect(has_whole_warps, indices_.scalar(skew), builder_.getInt64(0));
   }
 
   bool is_worth_unrolling(const Loop& loop) const {
@@ -416,6 +447,10 @@ std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target&
   return compile_launch(target, kernel.buffers, kernel.parameters,
                         std::ranges::any_of(kernel.graph.nodes, &Node::writes_scratch),
                         [&](const Emission& emission, const Invocation& launch) {
+                          if (!call.schedule.shared.empty())
+                            limit_registers(
+                                emission.builder,
+                                kernel.graph.nodes.size() <= kMostNodesOfSmallKernel ? 64 : 128);
                           emit_items(emission, call, launch);
                         });
 }

@@ -135,6 +135,12 @@ std::string complete_module(const Target& target, std::string_view bitcode, std:
   return finish(*module, *make_machine(target));
 }
 
+void limit_registers(llvm::IRBuilder<>& builder, int registers) {
+  constexpr int kRegistersOfMultiprocessor = 1 << 16;
+  builder.GetInsertBlock()->getParent()->addFnAttr(
+      "nvvm.minctasm", std::to_string(kRegistersOfMultiprocessor / (kMostThreads * registers)));
+}
+
 llvm::Value* thread_index(llvm::IRBuilder<>& builder) {
   return special_register(builder, llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x);
 }

@@ -318,7 +318,11 @@ class Report {
   }
 
   void write(const program::Case& choice, const std::string& where) {
-    line("choose by {}{}{}", address(choice.index), wait(), where);
+    if (choice.known_index) {
+      line("choose by {}{}", size(*choice.known_index), where);
+    } else {
+      line("choose by {}{}{}", address(choice.index), wait(), where);
+    }
     ++indent_;
     for (size_t i = 0; i < choice.branches.size(); ++i) {
       line("{}:", i + 1 == choice.branches.size() ? "otherwise" : std::to_string(i));

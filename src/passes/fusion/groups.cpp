@@ -40,11 +40,15 @@ bool suit_rows(const Group& group, const DeviceTraits& device) {
   for (const Op* stage : group.stages) {
     Shape rest = stage->result()->shape();
     std::erase(rest, 1);
+    const Size rows = shape::element_count(std::span(rest).first(group.rows));
     rest.erase(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(group.rows));
     if (rest.size() > 1 &&
         shape::element_count(rest).constant().value_or(INT64_MAX) > device.longest_nested_row) {
       return false;
     }
+    if (!rest.empty() && is_long_reduction(*stage) &&
+        rows.constant().value_or(INT64_MAX) < device.least_nested_rows)
+      return false;
     if (rest.empty() && is_long_reduction(*stage)) {
       if (!reduces_last_axes(*stage)) return false;
       reduces_rows = true;

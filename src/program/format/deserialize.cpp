@@ -248,7 +248,7 @@ class Reader {
     }
     if (const fb::While* loop = step->action_as_While()) return read(loop);
     if (const fb::Case* choice = step->action_as_Case()) {
-      return Case{read(choice->index()), all(choice->branches())};
+      return Case{read(choice->index()), all(choice->branches()), choice->known_index()};
     }
     if (const fb::CustomCall* call = step->action_as_CustomCall()) {
       return CustomCall{call->target()->str(), call->config()->str(), all(call->operands()),

@@ -234,7 +234,8 @@ class Writer {
   Offset<fb::Branch> write(const Steps& steps) { return fb::CreateBranch(out_, tables(steps)); }
 
   Offset<fb::Case> write(const Case& choice) {
-    return fb::CreateCase(out_, pointer_to(stored(choice.index)), tables(choice.branches));
+    return fb::CreateCase(out_, pointer_to(stored(choice.index)), tables(choice.branches),
+                          choice.known_index);
   }
 
   Offset<fb::Step> write(const Step& step) {

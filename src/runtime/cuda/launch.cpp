@@ -12,6 +12,8 @@ constexpr int kUsualBlock = 256;
 constexpr int kLargestBlock = 512;
 /// An H100 holds about so many threads at once.
 constexpr int64_t kFullDevice = 1 << 18;
+/// Blocks are kept small until there are so many, about one for each multiprocessor.
+constexpr int64_t kLeastBlocks = 128;
 /// A block beyond this many takes several turns instead.
 constexpr int64_t kMostBlocks = 1 << 16;
 /// A member of a team that is wider than a warp has at least so many iterations, whose loads
@@ -38,11 +40,11 @@ Shape choose_shape(Teams::Layout layout, int64_t items, int64_t length) {
   const int64_t members = ceil_divide(length, kIterationsOfMember);
   switch (layout) {
     case Teams::Layout::Thread:
-      shape.teams = power_of_two(items, kUsualBlock);
+      shape.teams = power_of_two(items / kLeastBlocks, kUsualBlock);
       break;
     case Teams::Layout::Along:
       shape.team_size = std::max(power_of_two(length, kWarp), power_of_two(members, kLargestBlock));
-      shape.teams = power_of_two(items, std::max(kUsualBlock / shape.team_size, 1));
+      shape.teams = power_of_two(items / kLeastBlocks, std::max(kUsualBlock / shape.team_size, 1));
       break;
     case Teams::Layout::Across:
       // A warp takes as many items as it can. Teams serve only to fill the device.

@@ -10,7 +10,7 @@ namespace pliant::runtime::cuda {
 /// every GPU. For the sums of 1,000 rows, for example:
 ///
 ///     a row's length     team     teams in a block     blocks
-///                 10       16                   16         63
+///                 10       16                    8        125
 ///              1,000      256                    1      1,000
 struct Shape {
   int team_size = 1;
