@@ -75,7 +75,17 @@ def sources_of(build: Path) -> dict[Path, Source]:
         if {ROOT / "src", ROOT / "tests"} & set(path.parents):
             end = words.index("-o")
             sources.setdefault(path, Source(path, tuple(words[1:end]), build / words[end + 1]))
-    return sources
+    return sources | cuda_sources_of(build)
+
+
+def cuda_sources_of(build: Path) -> dict[Path, Source]:
+    """cmake/Ptx.cmake compiles these by custom commands, which compile_commands.json lacks."""
+    commands = output("ninja", "-C", str(build), "-t", "commands")
+    found = re.findall(r" (-x cuda .*?) -MD .*? (\S+\.cu) -o (\S+)", commands)
+    return {
+        Path(path): Source(Path(path), tuple(shlex.split(flags)), Path(compiled))
+        for flags, path, compiled in found
+    }
 
 
 def includers(sources: set[Path]) -> dict[Path, set[Path]]:
@@ -96,6 +106,8 @@ def changed_sources(base: str, sources: set[Path]) -> set[Path]:
         return sources
     changed = {ROOT / name for name in names}
     chosen = changed & sources
+    if any(path.suffix == ".cuh" for path in changed):  # Ninja lists no custom command's headers.
+        chosen |= {source for source in sources if source.suffix == ".cu"}
     readers = includers(sources)
     for header in sorted(changed & readers.keys()):
         if not readers[header] & chosen:

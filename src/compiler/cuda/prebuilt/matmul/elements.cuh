@@ -11,14 +11,14 @@ namespace pliant::runtime::cuda::matmul {
 
 using f32 = float;
 using f64 = double;
-struct f16 {
+struct f16 {  // NOLINT(readability-identifier-naming)
   uint16_t bits;
 };
-struct bf16 {
+struct bf16 {  // NOLINT(readability-identifier-naming)
   uint16_t bits;
 };
 /// An f32 in memory, which is rounded to 10 bits of fraction before it is multiplied.
-struct tf32 {
+struct tf32 {  // NOLINT(readability-identifier-naming)
   float value;
 };
 

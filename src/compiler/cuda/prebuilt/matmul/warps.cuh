@@ -119,7 +119,7 @@ struct MmaWarp {
     if constexpr (__is_same(T, tf32)) {
       // Tensor cores would cut the low bits off, which makes every product too small.
 #pragma unroll
-      for (int i = 0; i < 4; ++i) asm("cvt.rna.tf32.f32 %0, %0;" : "+r"(bits[i]));
+      for (auto& word : bits) asm("cvt.rna.tf32.f32 %0, %0;" : "+r"(word));
     }
     return result;
   }
