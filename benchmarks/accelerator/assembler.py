@@ -7,14 +7,13 @@ import os
 import re
 import shutil
 import subprocess
-import sysconfig
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from harness import CORES, new_parser, progress, require
+from harness import CORES, ROOT, new_parser, progress, require
 
 ARCHITECTURES = "sm_80", "sm_90"
 KERNEL = re.compile(
@@ -40,9 +39,9 @@ class Assembly:
 
 def find_ptxas() -> str:
     """Prefers the one that `make gpu-emulator` installs."""
-    own = Path(sysconfig.get_path("purelib")) / "nvidia" / "cu13" / "bin"
-    if found := shutil.which("ptxas", path=own) or shutil.which("ptxas"):
-        return found
+    own = ROOT.glob(".venv/lib/python*/site-packages/nvidia/cu13/bin/ptxas")
+    if found := next(own, shutil.which("ptxas")):
+        return str(found)
     raise FileNotFoundError("there is no ptxas: run `make gpu-emulator`")
 
 

@@ -177,7 +177,6 @@ def time_warm_calls(race: Race, kind: str, is_small: bool) -> None:
 def time_new_shapes(race: Race, count: int) -> None:
     ask, extras = race.entrants["pliant"].ask, []
     for sizes in race.shapes[count:]:
-        ask(repeat, -1)  # The GPU's clock falls while a process is stopped.
         extras.append(ask(visit, sizes)[0] - ask(repeat, -1))
     race.new_shape = median(extras)
 

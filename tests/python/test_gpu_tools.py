@@ -80,8 +80,8 @@ def test_a_stage_passes_only_if_all_its_jobs_do():
 
 
 def test_a_check_in_which_nothing_could_run_fails_and_saves_why(tmp_path):
-    script = ROOT / "tools" / "gpu_check.py"
-    command = [sys.executable, script, "--emulated", "large", "--out", tmp_path]
+    python, script = ROOT / ".venv" / "bin" / "python", ROOT / "tools" / "gpu_check.py"
+    command = [python, script, "--emulated", "large", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (1, "")
     report = json.loads((tmp_path / "gpu_check.json").read_text())

@@ -3,8 +3,6 @@
 import os
 import re
 import subprocess
-import sysconfig
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -103,7 +101,7 @@ def test_the_gradients_of_a_convolution_match_xla(layout, x, w):
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.toolkit
 def test_ptxas_assembles_each_prebuilt_kernel_without_spills(architecture):
-    ptxas = Path(sysconfig.get_path("purelib")) / "nvidia" / "cu13" / "bin" / "ptxas"
+    (ptxas,) = ROOT.glob(".venv/lib/python*/site-packages/nvidia/cu13/bin/ptxas")
     modules = list((ROOT / "build" / "src" / "compiler").glob("*.ptx"))
     assert modules
     strict = "--warn-on-spills", "--warn-on-local-memory-usage", "--warning-as-error"
