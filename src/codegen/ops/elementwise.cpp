@@ -215,6 +215,15 @@ Lanes integer_pow(Lanes base, Lanes exponent, DType dtype) {
   return result;
 }
 
+/// Applies a shift that fills with zeros, and gives 0 if the count is at least the width.
+Lanes shift_out(Lanes (*shift)(Lanes, Operand), Lanes a, Lanes count) {
+  if (a.isa() != Isa::Sm80 || a.bits() < 64)
+    return select(unsigned_less(count, a.bits()), shift(a, count), 0);
+  // LLVM 22 would turn that into a plain shift of PTX, which ignores the count's upper 32 bits.
+  const Lanes most = intrinsic(llvm::Intrinsic::umin, count, a.bits() - 1);
+  return shift(shift(a, most), intrinsic(llvm::Intrinsic::umin, count - most, 1));
+}
+
 /// Also for Bool, as an unsigned integer of one bit. For a unary op, `b` is `a`.
 Lanes integer_op(OpCode code, DType dtype, Lanes a, Lanes b) {
   llvm::IRBuilder<>& builder = a.builder();
@@ -255,9 +264,9 @@ Lanes integer_op(OpCode code, DType dtype, Lanes a, Lanes b) {
     case OpCode::Xor:
       return a ^ b;
     case OpCode::ShiftLeft:
-      return select(unsigned_less(b, a.bits()), a << b, 0);
+      return shift_out(operator<<, a, b);
     case OpCode::ShiftRightLogical:
-      return select(unsigned_less(b, a.bits()), shift_right_logical(a, b), 0);
+      return shift_out(shift_right_logical, a, b);
     case OpCode::ShiftRightArithmetic:
       return a >> intrinsic(llvm::Intrinsic::umin, b, a.bits() - 1);
     case OpCode::Eq:
