@@ -8,6 +8,7 @@ import numpy as np
 from jax._src import ffi
 from jax._src.interpreters import mlir
 from jax._src.lib.mlir.dialects import hlo
+from jax.extend.core import primitives
 
 from pliant._jax.lowering import accuracy
 
@@ -26,11 +27,14 @@ def _lower_erfc(context: Any, x: Any, **_: Any) -> Any:
     return hlo.CustomCallOp([x.type], [x], "pliant.erfc").results
 
 
+# The rules that `cpu` has for these work around XLA: it refuses most dot algorithms, and rolls
+# Threefry into a loop, which Pliant would rather fuse into one kernel.
+WITH_GENERIC_RULES = (primitives.dot_general_p, primitives.threefry2x32_p)
+
 LOWERING_RULES: Any = (
     (jax.lax.fft_p, _lower_fft),
     (jax.lax.erfc_p, _lower_erfc),
-    # The rule for `cpu` refuses most dot algorithms, among them those in tf32.
-    (jax.lax.dot_general_p, mlir._lowerings[jax.lax.dot_general_p].rule),
+    *((primitive, mlir._lowerings[primitive].rule) for primitive in WITH_GENERIC_RULES),
     *accuracy.RULES.items(),
 )
 

@@ -10,15 +10,11 @@ import jax
 from jax._src.export import _export
 from jax._src.interpreters import mlir, pxla
 from jax._src.lax.control_flow import conditionals
-from jax.extend.core import Primitive, primitives
+from jax.extend.core import Primitive
 
 from pliant._jax import manifest
 from pliant._jax.lowering import accuracy
-from pliant._jax.lowering.rules import PLATFORM
-
-# The rules that `cpu` has for these work around XLA: it refuses most dot algorithms, and rolls
-# Threefry into a loop, which Pliant would rather fuse into one kernel.
-_GENERIC = (primitives.dot_general_p, primitives.threefry2x32_p)
+from pliant._jax.lowering.rules import PLATFORM, WITH_GENERIC_RULES
 
 Branches = tuple[tuple[str, ...] | None, ...]
 # Runs an `Exported` on flat arguments, with one compile for all sizes.
@@ -27,7 +23,7 @@ CallExported = Callable[[jax.export.Exported, Sequence[Any]], list[Any]]
 
 def install(call_exported: CallExported) -> None:
     tables: Any = mlir._platform_specific_lowerings
-    own = {primitive: mlir._lowerings[primitive] for primitive in _GENERIC}
+    own = {primitive: mlir._lowerings[primitive] for primitive in WITH_GENERIC_RULES}
     for primitive, rule in accuracy.RULES.items():
         own[primitive] = dataclasses.replace(mlir._lowerings[primitive], rule=rule)
     # This is no copy, since modules add rules for `cpu` whenever they are imported.
