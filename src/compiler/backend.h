@@ -25,6 +25,8 @@ class Lowering {
   /// One launch that runs many iterations of a While, if that pays. If it `is_fused_loop`, it
   /// is repeated while the loop's predicate holds. Otherwise it runs the whole loop.
   virtual std::optional<program::Launch> fuse_loop(const Task& loop) = 0;
+  /// One launch that runs a Case, if that costs less than a wait for its index.
+  virtual std::optional<program::Launch> fuse_choice(const Task& /*choice*/) { return {}; }
   /// Marks the step of a While as one whose iterations run in parallel, if they can.
   virtual void parallelize(const Task& loop, program::While& step) = 0;
 };

@@ -155,13 +155,16 @@ class StepWriter {
     return is_asynchronous_ ? passes::trip_count(*loop.op, facts_) : std::nullopt;
   }
 
-  program::Case choice(const Task& task) {
+  Action choice(const Task& task) {
+    const std::optional<ir::Size> index =
+        is_asynchronous_ ? passes::ScalarSizes(facts_).size_of(task.op->operands[0]) : std::nullopt;
+    if (!index) {
+      if (std::optional<program::Launch> launch = lowering_->fuse_choice(task))
+        return *std::move(launch);
+    }
     program::Case choice = {.index = tables_.address(task.operands[0])};
     for (const Tasks& branch : task.regions) choice.branches.push_back(write(branch));
-    if (!is_asynchronous_) return choice;
-    if (const std::optional<ir::Size> index =
-            passes::ScalarSizes(facts_).size_of(task.op->operands[0]))
-      choice.known_index = tables_.size(facts_.simplify(*index));
+    if (index) choice.known_index = tables_.size(facts_.simplify(*index));
     return choice;
   }
 

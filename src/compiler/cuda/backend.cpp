@@ -45,6 +45,9 @@ class CudaLowering : public Lowering {
   std::optional<program::Launch> fuse_loop(const Task& loop) override {
     return cuda::fuse_loop(loop, planning_);
   }
+  std::optional<program::Launch> fuse_choice(const Task& choice) override {
+    return cuda::fuse_choice(choice, planning_);
+  }
   /// The host queues the iterations of any other loop one after another.
   void parallelize(const Task& /*loop*/, program::While& /*step*/) override {}
 

@@ -57,11 +57,11 @@ bool collect_tasks(const Task& task, std::vector<const Task*>& found) {
   return true;
 }
 
-/// What a loop's tasks compute and touch.
+/// What the tasks within a While or a Case compute and touch.
 struct Survey {
-  Survey(const Task& loop, std::span<const Task* const> tasks, const Planning& planning)
+  Survey(const Task& outer, std::span<const Task* const> tasks, const Planning& planning)
       : planning(planning) {
-    note_double_buffers(loop);
+    note_double_buffers(outer);
     for (const Task* task : tasks) {
       for (const Place& operand : task->operands) used.insert(operand.storage);
       used.insert(task->results.begin(), task->results.end());
@@ -161,7 +161,10 @@ class RoutineWriter {
     std::ranges::move(copies_back, std::back_inserter(routine_.steps));
   }
 
-  std::optional<program::Launch> finish(const Size& items) && {
+  /// One block runs the branch, on the arrays where they are.
+  void write_choice(const Task& choice) { routine_.steps = {{choice_of(choice)}}; }
+
+  std::optional<program::Launch> finish(const char* name, const Size& items) && {
     if (buffers_.size() + sizes_.size() > kMostArguments) return std::nullopt;
     routine_.buffers = buffers_.size();
     routine_.parameters = sizes_.size();
@@ -174,8 +177,7 @@ class RoutineWriter {
       return codegen::cuda::compile_routine(routine, target);
     };
     const program::LaunchSchedule schedule{
-        .kernel = tables.kernel(
-            {items == 1 ? "rounds of a loop" : "steps of a grid", print(routine_), generate}),
+        .kernel = tables.kernel({name, print(routine_), generate}),
         .items = tables.size(items),
         .item_cycles = tables.size(0),
         .teams = {{program::Teams::Layout::Block, tables.size(threads_)}}};
@@ -248,11 +250,15 @@ class RoutineWriter {
       } else if (task.is(OpCode::While)) {
         steps.push_back({write_while(task)});
       } else {
-        Routine::Choice choice{.index = address(task.operands[0])};
-        for (const Tasks& branch : task.regions) write(branch, choice.branches.emplace_back());
-        steps.push_back({std::move(choice)});
+        steps.push_back({choice_of(task)});
       }
     }
+  }
+
+  Routine::Choice choice_of(const Task& task) {
+    Routine::Choice choice{.index = address(task.operands[0])};
+    for (const Tasks& branch : task.regions) write(branch, choice.branches.emplace_back());
+    return choice;
   }
 
   void write_body(const Task& loop, Routine::Steps& steps) {
@@ -330,12 +336,29 @@ std::optional<program::Launch> fuse_loop(const Task& loop, const Planning& plann
   } else {
     writer.write_loop(loop, count ? std::nullopt : std::optional(kMostIterations));
   }
-  std::optional<program::Launch> launch = std::move(writer).finish(is_grid ? *count : 1);
+  std::optional<program::Launch> launch = is_grid
+                                              ? std::move(writer).finish("steps of a grid", *count)
+                                              : std::move(writer).finish("rounds of a loop", 1);
   if (!launch) return std::nullopt;
   const Size times = count.value_or(1);
   const auto& [flops, transcendentals, bytes] = survey.cost;
   launch->cost = {flops * times, transcendentals * times, bytes * times};
   launch->is_fused_loop = !count;
+  return launch;
+}
+
+std::optional<program::Launch> fuse_choice(const Task& choice, const Planning& planning) {
+  std::vector<const Task*> tasks;
+  if (!collect_tasks(choice, tasks)) return std::nullopt;
+  // A loop does better as a routine of its own, which has shared memory and can be interrupted.
+  if (std::ranges::any_of(tasks, [](const Task* task) { return task->is(OpCode::While); }))
+    return std::nullopt;
+  const Survey survey(choice, tasks, planning);
+  if (!survey.are_steps_small) return std::nullopt;
+  RoutineWriter writer(survey, planning);
+  writer.write_choice(choice);
+  std::optional<program::Launch> launch = std::move(writer).finish("branches", 1);
+  if (launch) launch->cost = survey.cost;
   return launch;
 }
 

@@ -17,4 +17,8 @@ namespace pliant::compiler::cuda {
 /// stop a loop that would never end.
 std::optional<program::Launch> fuse_loop(const Task& loop, const Planning& planning);
 
+/// Gives one launch for a Case whose steps are all that small, or else nothing. One block reads the
+/// index and runs its branch, so the host need not wait for the index.
+std::optional<program::Launch> fuse_choice(const Task& choice, const Planning& planning);
+
 }  // namespace pliant::compiler::cuda
