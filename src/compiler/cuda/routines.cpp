@@ -57,6 +57,13 @@ bool collect_tasks(const Task& task, std::vector<const Task*>& found) {
   return true;
 }
 
+/// Whether the task is a loop that may have enough independent iterations to fill the device.
+bool is_large_grid(const Task& task, const Planning& planning) {
+  if (!task.is(OpCode::While) || !private_storages(task, planning.storages)) return false;
+  const std::optional<Size> count = passes::trip_count(*task.op, planning.facts);
+  return count && !planning.facts.prove_at_most(*count, kLeastBlocks - 1);
+}
+
 /// What the tasks within a While or a Case compute and touch.
 struct Survey {
   Survey(const Task& outer, std::span<const Task* const> tasks, const Planning& planning)
@@ -322,13 +329,15 @@ class RoutineWriter {
 std::optional<program::Launch> fuse_loop(const Task& loop, const Planning& planning) {
   std::vector<const Task*> tasks;
   if (!collect_tasks(loop, tasks)) return std::nullopt;
+  const bool is_large = is_large_grid(loop, planning);
+  // Within another routine, all steps of a grid would fall to one block.
+  const auto needs_own_launch = [&](const Task* task) { return is_large_grid(*task, planning); };
+  if (!is_large && std::ranges::any_of(tasks, needs_own_launch)) return std::nullopt;
   const Survey survey(loop, tasks, planning);
+  if (!is_large && !survey.are_steps_small) return std::nullopt;
   const std::optional<Size> count = passes::trip_count(*loop.op, planning.facts);
   const auto private_ones = private_storages(loop, planning.storages);
-  const bool is_grid =
-      count && private_ones &&
-      (survey.are_steps_small || !planning.facts.prove_at_most(*count, kLeastBlocks - 1));
-  if (!is_grid && !survey.are_steps_small) return std::nullopt;
+  const bool is_grid = count && private_ones;
 
   RoutineWriter writer(survey, planning);
   if (is_grid) {

@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_same, counting, normal
 from jax import lax
 from jax.experimental import pallas as pl
-from pallas_helpers import by_rows, floats
+from pallas_helpers import by_rows, double, floats
 
 import pliant
 
@@ -73,3 +73,12 @@ def test_a_parallel_grid_is_one_launch_at_any_size():
         x = normal(*shape)
         with counting(gpu_launches=2):  # The other sets the loop's counter.
             assert_same(jitted(x), x - x.max(1, keepdims=True))
+
+
+def test_a_grid_within_a_scan_keeps_a_block_for_each_step():
+    def layers(x):
+        return lax.scan(lambda x, _: (by_rows(double, x, rows=2), None), x, length=3)[0]
+
+    jitted, x = pliant.jit(layers), normal(40, 5)
+    assert_same(jitted(x), 8 * x)
+    assert "20 items, each for a block" in pliant.explain(jitted)
