@@ -93,7 +93,7 @@ def gtest(name: str, program: str, pattern: str, **variables: object) -> Job:
 def lack_of_xla(settings: Settings) -> str:
     """Why JAX has no `cuda` platform here, or nothing if it has."""
     if settings.is_emulated:
-        return "JAX's cuda platform cannot run on the emulator"
+        return "on the emulator, `make check-bridge` runs it"
     plugins = importlib.metadata.entry_points(group="jax_plugins")
     has_cuda = any("cuda" in plugin.name for plugin in plugins)
     return "" if has_cuda else "JAX's cuda plugin is not installed"

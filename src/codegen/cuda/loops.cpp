@@ -36,8 +36,6 @@ constexpr size_t kMostUnrolledNodes = 12;
 
 /// Memory is read and written in sectors of this size.
 constexpr int kSectorBytes = 32;
-/// A kernel of at most so many nodes needs no more than 64 registers.
-constexpr size_t kMostNodesOfSmallKernel = 120;
 
 /// As `emit_range`, with a main loop that has `kUnroll` copies of the body.
 void emit_unrolled_range(llvm::IRBuilder<>& builder, Value* begin, Value* end, Value* step,
@@ -447,10 +445,7 @@ std::string compile_loops(const kernel::cuda::ScheduledCall& call, const Target&
   return compile_launch(target, kernel.buffers, kernel.parameters,
                         std::ranges::any_of(kernel.graph.nodes, &Node::writes_scratch),
                         [&](const Emission& emission, const Invocation& launch) {
-                          if (!call.schedule.shared.empty())
-                            limit_registers(
-                                emission.builder,
-                                kernel.graph.nodes.size() <= kMostNodesOfSmallKernel ? 64 : 128);
+                          if (!call.schedule.shared.empty()) allow_all_registers(emission.builder);
                           emit_items(emission, call, launch);
                         });
 }

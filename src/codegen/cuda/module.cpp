@@ -135,10 +135,8 @@ std::string complete_module(const Target& target, std::string_view bitcode, std:
   return finish(*module, *make_machine(target));
 }
 
-void limit_registers(llvm::IRBuilder<>& builder, int registers) {
-  constexpr int kRegistersOfMultiprocessor = 1 << 16;
-  builder.GetInsertBlock()->getParent()->addFnAttr(
-      "nvvm.minctasm", std::to_string(kRegistersOfMultiprocessor / (kMostThreads * registers)));
+void allow_all_registers(llvm::IRBuilder<>& builder) {
+  builder.GetInsertBlock()->getParent()->addFnAttr("nvvm.minctasm", "1");
 }
 
 llvm::Value* thread_index(llvm::IRBuilder<>& builder) {

@@ -36,9 +36,8 @@ std::string compile_module(const Target& target, size_t addresses, size_t number
 std::string complete_module(const Target& target, std::string_view bitcode, std::string_view name,
                             const std::function<llvm::Value*(const Entry&)>& emit);
 
-/// Lets the kernel have up to 64 or 128 registers. Left to itself, the driver's compiler may spill
-/// a few in order to fit more threads.
-void limit_registers(llvm::IRBuilder<>& builder, int registers);
+/// Left to itself, the driver's compiler may spill a few registers in order to fit more threads.
+void allow_all_registers(llvm::IRBuilder<>& builder);
 
 /// These read the special registers, as i32s. Blocks and grids have one dimension.
 llvm::Value* thread_index(llvm::IRBuilder<>& builder);

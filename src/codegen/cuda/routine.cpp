@@ -128,7 +128,7 @@ class RoutineEmitter {
 std::string compile_routine(const Routine& routine, const Target& target) {
   return compile_launch(target, routine.buffers, routine.parameters, routine.shared_bytes == 0,
                         [&](const Emission& emission, const Invocation& launch) {
-                          limit_registers(emission.builder, 128);
+                          allow_all_registers(emission.builder);
                           RoutineEmitter(routine, emission, launch).emit();
                         });
 }
