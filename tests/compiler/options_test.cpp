@@ -73,7 +73,7 @@ TEST(Options, MistakesAreNamed) {
   EXPECT_THAT([&] { options.set("speed", "11"); },
               ThrowsMessage<UserError>(HasSubstr("unknown compiler option \"speed\"")));
   EXPECT_THAT([&] { options.set("isa", "sse\n2"); },
-              ThrowsMessage<UserError>(HasSubstr(R"(avx2, avx512 or neon, not "sse\n2")")));
+              ThrowsMessage<UserError>(HasSubstr(R"(avx512, neon or sm_80, not "sse\n2")")));
   for (const char* bits : {"", "64", "256 bits", "-128"}) {
     EXPECT_THAT([&] { options.set("vector_bits", bits); },
                 ThrowsMessage<UserError>(HasSubstr("128, 256 or 512")));

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compiler/cuda/prebuilt/matmul/modules.h"
+#include "compiler/cuda/prebuilt/request.h"
 #include "compiler/matmul_loops.h"
 #include "ir/precision.h"
 #include "runtime/cuda/matmul/plan.h"
@@ -58,7 +59,7 @@ std::vector<Module> possible_modules(const MatmulLoops& loops, std::string_view 
 
 program::KernelId request(Module module, DType dtype, ProgramTables& tables) {
   const auto [name, ptx] = prebuilt::matmul_module(module, dtype);
-  return tables.kernel({name, name, [ptx] { return std::string(ptx); }});
+  return prebuilt::request(name, ptx, tables);
 }
 
 }  // namespace

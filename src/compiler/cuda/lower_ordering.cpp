@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "codegen/cuda/comparator.h"
+#include "compiler/cuda/prebuilt/request.h"
 #include "compiler/dispatch_steps.h"
 #include "kernel/lower.h"
 #include "runtime/cuda/arg_sort.h"
@@ -45,16 +46,12 @@ std::vector<SortKernel> kernels_of(const ir::Op& sort, const program::ArgSort& s
   return kernels;
 }
 
-KernelRequest prebuilt(const std::string& name, std::string_view ptx) {
-  return {name, name, [ptx] { return std::string(ptx); }};
-}
-
 void add_integer_kernels(program::ArgSort& step, std::span<const SortKernel> kernels,
                          ProgramTables& tables) {
   const int bits = 8 * runtime::cuda::word_bytes(step);
   for (const SortKernel& kernel : kernels) {
-    step.modules.push_back(tables.kernel(prebuilt(fmt::format("{} of {} bits", kernel.name, bits),
-                                                  bits == 32 ? kernel.ptx_32 : kernel.ptx_64)));
+    step.modules.push_back(prebuilt::request(fmt::format("{} of {} bits", kernel.name, bits),
+                                             bits == 32 ? kernel.ptx_32 : kernel.ptx_64, tables));
   }
 }
 
@@ -100,7 +97,7 @@ program::ArgSort lower_arg_sort(const Task& sort, const Planning& planning) {
 
 program::Compact lower_compact(const Task& compaction, const Planning& planning) {
   program::Compact step = compact_step(compaction, planning.tables);
-  step.modules = {planning.tables.kernel(prebuilt("compaction", compact()))};
+  step.modules = {prebuilt::request("compaction", compact(), planning.tables)};
   return step;
 }
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <vector>
 
+#include "runtime/threads/cut.h"
+
 namespace pliant::runtime::cuda {
 namespace {
 
@@ -25,8 +27,6 @@ constexpr int64_t kMostSharedBytes = 32 << 10;
 constexpr int64_t kBlocksWithScratch = 1024;
 constexpr int64_t kMostScratchBytes = 256 << 20;
 
-int64_t ceil_divide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// The next power of two, but at least 1 and at most `most`.
 int power_of_two(int64_t wanted, int most) {
   return static_cast<int>(
@@ -37,7 +37,7 @@ int power_of_two(int64_t wanted, int most) {
 
 Shape choose_shape(Teams::Layout layout, int64_t items, int64_t length) {
   Shape shape;
-  const int64_t members = ceil_divide(length, kIterationsOfMember);
+  const int64_t members = ceil_div(length, kIterationsOfMember);
   switch (layout) {
     case Teams::Layout::Thread:
       shape.teams = power_of_two(items / kLeastBlocks, kUsualBlock);
@@ -57,7 +57,7 @@ Shape choose_shape(Teams::Layout layout, int64_t items, int64_t length) {
       break;
   }
   shape.teams = std::max(shape.teams, kWarp / shape.team_size);
-  shape.blocks = std::min(ceil_divide(items, shape.teams), kMostBlocks);
+  shape.blocks = std::min(ceil_div(items, shape.teams), kMostBlocks);
   return shape;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/threads/cut.h"
+
 namespace pliant::runtime::cuda::matmul {
 namespace {
 
@@ -21,24 +23,22 @@ constexpr Splitting kLargeSplitting = {128, 1024, kMostTileTerms};
 /// A part starts at a multiple of this many terms, so that its loads stay aligned.
 constexpr int64_t kPartAlignment = 32;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 bool has(Module module, const Matmul& matmul) {
   return id_of(module, matmul) != id_of(Module::AddParts, matmul);
 }
 
 int64_t count_tiles(const Gemm& gemm, int rows, int columns) {
-  return Gemm::count(gemm.batch) * divide_up(Gemm::count(gemm.rows), rows) *
-         divide_up(Gemm::count(gemm.columns), columns);
+  return Gemm::count(gemm.batch) * ceil_div(Gemm::count(gemm.rows), rows) *
+         ceil_div(Gemm::count(gemm.columns), columns);
 }
 
 Plan split(Plan plan, const Gemm& gemm, const Splitting& splitting) {
   const int64_t terms = Gemm::count(gemm.k);
   const int64_t useful =
       std::min(splitting.enough_blocks / plan.tiles, terms / splitting.least_terms);
-  const int64_t parts = std::max(useful, divide_up(terms, splitting.most_terms));
-  plan.part_terms = divide_up(terms, parts * kPartAlignment) * kPartAlignment;
-  plan.parts = divide_up(terms, plan.part_terms);
+  const int64_t parts = std::max(useful, ceil_div(terms, splitting.most_terms));
+  plan.part_terms = ceil_div(terms, parts * kPartAlignment) * kPartAlignment;
+  plan.parts = ceil_div(terms, plan.part_terms);
   return plan;
 }
 
