@@ -83,8 +83,11 @@ struct Survey {
   void add(const program::Cost& step) {
     cost = cost + step;
     const Size work = step.flops + 8 * step.transcendentals + floordiv(step.bytes_accessed, 4);
-    are_steps_small &= planning.facts.bounds(work).high.value_or(INT64_MAX) <= kSmallKernel;
+    most_work = std::max(most_work, planning.facts.bounds(work).high.value_or(INT64_MAX));
   }
+
+  /// Whether one block does each step in no more time than so many launches take.
+  bool are_steps_small(int64_t launches = 1) const { return most_work <= launches * kSmallKernel; }
 
   void note_double_buffers(const Task& task) {
     for (const auto [target, back] : task.double_buffers) {
@@ -121,8 +124,8 @@ struct Survey {
   std::set<StorageId> used, written;
   /// Those of kernels that serve other sizes too. The routine should then serve those as well.
   std::set<StorageId> may_be_resized;
-  program::Cost cost;  ///< of one iteration
-  bool are_steps_small = true;
+  program::Cost cost;     ///< of one iteration
+  int64_t most_work = 0;  ///< of one step
 };
 
 class RoutineWriter {
@@ -334,10 +337,14 @@ std::optional<program::Launch> fuse_loop(const Task& loop, const Planning& plann
   const auto needs_own_launch = [&](const Task* task) { return is_large_grid(*task, planning); };
   if (!is_large && std::ranges::any_of(tasks, needs_own_launch)) return std::nullopt;
   const Survey survey(loop, tasks, planning);
-  if (!is_large && !survey.are_steps_small) return std::nullopt;
   const std::optional<Size> count = passes::trip_count(*loop.op, planning.facts);
   const auto private_ones = private_storages(loop, planning.storages);
   const bool is_grid = count && private_ones;
+  if (!is_large) {
+    // The blocks of a grid run side by side, where the host would launch each step once for each.
+    const int64_t launches = is_grid ? planning.facts.bounds(*count).high.value_or(1) : 1;
+    if (!survey.are_steps_small(launches)) return std::nullopt;
+  }
 
   RoutineWriter writer(survey, planning);
   if (is_grid) {
@@ -363,7 +370,7 @@ std::optional<program::Launch> fuse_choice(const Task& choice, const Planning& p
   if (std::ranges::any_of(tasks, [](const Task* task) { return task->is(OpCode::While); }))
     return std::nullopt;
   const Survey survey(choice, tasks, planning);
-  if (!survey.are_steps_small) return std::nullopt;
+  if (!survey.are_steps_small()) return std::nullopt;
   RoutineWriter writer(survey, planning);
   writer.write_choice(choice);
   std::optional<program::Launch> launch = std::move(writer).finish("branches", 1);

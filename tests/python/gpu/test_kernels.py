@@ -82,3 +82,9 @@ def test_a_grid_within_a_scan_keeps_a_block_for_each_step():
     jitted, x = pliant.jit(layers), normal(40, 5)
     assert_same(jitted(x), 8 * x)
     assert "20 items, each for a block" in pliant.explain(jitted)
+
+
+@pytest.mark.parametrize(("width", "is_one_launch"), [(4000, True), (100_000, False)])
+def test_a_short_grid_is_one_launch_unless_its_steps_can_fill_the_gpu(width, is_one_launch):
+    compiled = pliant.jit(lambda x: by_rows(double, x)).compile(floats(80, width))
+    assert ("steps of a grid" in pliant.explain(compiled)) == is_one_launch
