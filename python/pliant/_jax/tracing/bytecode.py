@@ -9,7 +9,7 @@ import bisect
 import dis
 import functools
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -36,26 +36,42 @@ def is_passed_on(frame: FrameType) -> bool:
     return _is_passed_on(frame, *_running(frame))
 
 
-def has_identity_test(frame: FrameType) -> bool:
-    """Finds `x is False`, `False is x`, `case False`, and `x is name` if that name has a `bool`."""
-    return any(
-        operand is None or type(_value_of(frame, *operand)) is bool
-        for operand in _operands_of_is(frame.f_code)
-    )
+def has_identity_test(frame: FrameType, conditions: Container[int] = ()) -> bool:
+    """Finds `x is False`, `case False`, `x is f()`, and `x is y` if either name has a `bool`.
+
+    `conditions` has the ids of the symbolic ones.
+    """
+
+    def may_be_bool(names: list[str] | None) -> bool:
+        value = _value_of(frame, *names) if names else False
+        return type(value) is bool or id(value) in conditions
+
+    return any(map(may_be_bool, _operands_of_is(frame.f_code)))
 
 
 @functools.lru_cache(4096)
 def _operands_of_is(code: CodeType) -> list[list[str] | None]:
-    """For each `is`, None if an operand is surely a `bool`, or the dotted name on its right."""
+    """The dotted names that `is` compares with each other, and None for what may be any `bool`."""
+
+    def start_of_name(steps: Instructions, end: int) -> int | None:
+        first = next(i for i in reversed(range(end)) if steps[i].opname != "LOAD_ATTR")
+        return first if steps[first].opname.startswith(_VARIABLES) else None
 
     def operands(steps: Instructions, place: int) -> Iterator[list[str] | None]:
         left = (step for step in steps[:place] if _span(step)[0] == _span(steps[place])[0])
         constants = (x.argval for x in (*left, *steps[place - 2 : place]) if "CONST" in x.opname)
-        if bool in map(type, constants) or steps[place - 1].opname == "COMPARE_OP":
+        right = start_of_name(steps, place)
+        if bool in map(type, constants) or (
+            right is None and "CONST" not in steps[place - 1].opname
+        ):
             yield None
-        first = next(i for i in reversed(range(place)) if steps[i].opname != "LOAD_ATTR")
-        if steps[first].opname.startswith(_VARIABLES):
-            yield [_names(step)[-1] for step in steps[first:place]]
+        if right is None:
+            return
+        yield [_names(step)[-1] for step in steps[right:place]]
+        if len(_names(steps[right])) == 2:
+            yield [_names(steps[right])[0]]
+        elif (first := start_of_name(steps, right)) is not None:
+            yield [_names(step)[-1] for step in steps[first:right]]
 
     steps = _instructions(code) if dis.opmap["IS_OP"] in code.co_code[::2] else []
     return [x for i, step in enumerate(steps) if step.opname == "IS_OP" for x in operands(steps, i)]

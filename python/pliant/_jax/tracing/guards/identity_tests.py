@@ -44,7 +44,7 @@ class _Profile:
         if event.startswith("c_"):
             is_tested = argument is operator.is_ or argument is operator.is_not
         else:
-            is_tested = has_identity_test(running)
+            is_tested = has_identity_test(running, self.lines)
         if is_tested:
             self.session.tested_lines.update([*self.lines.values()])
 
