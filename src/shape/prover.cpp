@@ -24,6 +24,8 @@ class Prover {
 
   bool nonnegative(const Size& size) {
     if (size.is_constant()) return size.offset() >= 0;
+    if (known_.assumed.contains(size) || std::ranges::find(lemmas_, size) != lemmas_.end())
+      return true;
     if (steps_left_ <= 0) return false;
     steps_left_ -= 1 + weight(size) / kWeightPerStep;
     // Among integers, g*x + r >= 0 means x + r // g >= 0.
@@ -31,7 +33,9 @@ class Prover {
     const Size goal = factor == 1 ? size : divide(size, factor).quotient;
     const Range range = range_of(goal, known_);
     if (range.low >= 0) return true;
-    return range.high >= 0 && eliminate(goal, outermost(goal));
+    if (range.high < 0 || !eliminate(goal, outermost(goal))) return false;
+    if (conditions_.empty()) lemmas_.push_back(size);
+    return true;
   }
 
  private:
@@ -133,7 +137,10 @@ class Prover {
       const bool exact = std::ranges::any_of(known_.multiples, [&](const auto& multiple) {
         return multiple.size == a && divide_exactly(multiple.divisor, b);
       });
-      return with_fact(line, exact ? -remainder : b - 1 - remainder);
+      if (with_fact(line, exact ? -remainder : b - 1 - remainder)) return true;
+      // Intervals miss these bounds if they cannot show the sign of the divisor.
+      return !b.is_constant() &&
+             ((nonnegative(a) && at(line, 0)) || (nonnegative(a + 1) && at(line, -1)));
     }
     return with_fact(line, remainder) || (!b.is_constant() && nonnegative(a) && at(line, a));
   }
@@ -186,6 +193,7 @@ class Prover {
 
   const Knowledge& known_;
   std::vector<Size> conditions_;  ///< at least 0 in the case under proof
+  std::vector<Size> lemmas_;      ///< proved to be at least 0 in every case
   std::vector<size_t> in_use_;
   int64_t steps_left_ = kMaxSteps;
 };

@@ -1,5 +1,7 @@
 #include "tests/cuda/harness.h"
 
+#include <cstdlib>
+
 #include <dlfcn.h>
 
 #include "compiler/compiler.h"
@@ -11,6 +13,9 @@
 #include "support/error.h"
 
 namespace pliant::test {
+
+/// All these tests have LLVM check the IR that they make.
+const int kVerifying = setenv("PLIANT_DEBUG_LLVM", "verify", 0);
 namespace {
 
 decltype(&cuEmulatorTakeCounters) find_counters() {

@@ -145,6 +145,14 @@ TEST(GpuKernels, WriteWholeSectorsOfRowsThatStartWithinOne) {
   EXPECT_LE(counted.sectors_touched, 1.1 * counted.sectors_needed);
 }
 
+TEST(GpuKernels, ShareIndicesBetweenARowsStartAndItsLoads) {
+  EXPECT_TRUE(matches_on_gpu(R"(func @f(%x: i32[2, k, 64], %w: i32[2, 8, 8*m]) where k >= 1 {
+      %r = convolution %x, %w strides=[1] low=[1] high=[1] feature_groups=8
+      return %r
+    })",
+                             {{{"k", 3}, {"m", 1}}, {{"k", 2}, {"m", 37}}}));
+}
+
 TEST(GpuKernels, HaveBlocksOfWholeWarpsThatCoverAllItems) {
   using enum program::Teams::Layout;
   for (const auto layout : {Thread, Along, Across, Block}) {

@@ -192,5 +192,17 @@ TEST(Scan, LaunchesOnlyTheLevelsThatALengthNeeds) {
   EXPECT_EQ(count_call(text, {{"n", 513}}).launches, 3);
 }
 
+TEST(Scan, TakesSizesWhoseProductsAreHardToBound) {
+  const auto with_constraint = [](std::string text) {
+    return text.insert(text.find(") {") + 1, " where k >= 3");
+  };
+  const std::vector<shape::Bindings> calls = {{{"m", 0}, {"k", 3}}, {{"m", 200}, {"k", 5}}};
+  for (const std::string& text : {composed("reduce", "[m, min(k, 4) - 3, k]", "axes=[0, 1, 2]"),
+                                  composed("reduce", "[m, k]", "axes=[0]"),
+                                  composed("cumulative", "[m, k - 3, k]", "axis=0")}) {
+    EXPECT_TRUE(matches_on_gpu(with_constraint(text), calls));
+  }
+}
+
 }  // namespace
 }  // namespace pliant::test

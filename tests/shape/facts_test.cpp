@@ -74,6 +74,13 @@ TEST(Facts, FollowsStridedWindows) {
   EXPECT_EQ(simplified({"h >= 1"}, "max(0, ((h + 1) // 2 - 1)*2 + 1 - h)"), "0");
 }
 
+TEST(Facts, CountsPartsOfALengthThatGrowsWithTheArray) {
+  expect_proofs({"m >= 1"},
+                {"(m*n - n) // ((m*m - m) // 8 + 1) >= 0",
+                 "((m - 2) // ((m*m - m) // 8 + 1) + 1) * min(m - 1, (m*m - m) // 8 + 1) >= 0"},
+                {"(m - 2) // ((m*m - m) // 8 + 1) >= 0"});
+}
+
 TEST(Facts, CombinesInequalities) {
   expect_proofs({"a <= b", "b <= c", "c + 2 <= d"}, {"a + 2 <= d", "a*x <= c*x", "d >= 2"},
                 {"a + 3 <= d", "d <= a"});

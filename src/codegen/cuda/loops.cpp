@@ -269,6 +269,8 @@ class ItemEmitter {
       states.emplace_back(emission_, nodes_.splat(nodes_.values[state.init]),
                           is_long && sums_floats(graph_, state));
     }
+    // What is hoisted into the preheader may reuse any index, so none is computed after this.
+    Value* skew = skew_of(loop);
     BasicBlock* preheader = close_preheader(builder_);
     const Accesses before = pending_;
     const auto run = [&](Value* from, Value* to) {
@@ -284,7 +286,7 @@ class ItemEmitter {
         builder_.CreateStore(builder_.CreateNSWAdd(index, step), counter);
         return nodes_.values[*loop.continues];
       });
-    } else if (Value* skew = skew_of(loop)) {
+    } else if (skew != nullptr) {
       emit_range(builder_, builder_.CreateSub(begin, skew), end, step, [&](Value* index) {
         emit_if(builder_, builder_.CreateIsNotNeg(index),
                 [&] { emit_iteration(loop, index, states, preheader); });

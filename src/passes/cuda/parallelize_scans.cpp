@@ -6,6 +6,7 @@
 #include "ir/indexing.h"
 #include "passes/common/axes.h"
 #include "passes/common/blocks.h"
+#include "passes/common/emit_if_proved.h"
 #include "passes/common/regions.h"
 #include "passes/decompose/tree.h"
 
@@ -36,16 +37,24 @@ struct Level {
   int64_t most_parts = 1;
 };
 
+/// Into which parts the first level cuts the axis.
+enum class Parts : uint8_t { Growing, Shortest, None };
+
 class Parallelizer {
  public:
-  Parallelizer(Builder& builder, const Op& op, int64_t axis)
-      : builder_(builder), op_(op), axis_(axis), monoid_(ir::as_monoid(op.regions[0])) {}
+  Parallelizer(Builder& builder, const Op& op, int64_t axis, Parts parts)
+      : builder_(builder),
+        op_(op),
+        axis_(axis),
+        parts_(parts),
+        monoid_(ir::as_monoid(op.regions[0])) {}
 
   Values reduce(Values terms) const {
     Level level = first_level(terms[0]->shape());
     while (level.part) {
       const Size length = terms[0]->shape()[axis_];
-      const Blocks parts = {ceildiv(length, *level.part), min(length, *level.part)};
+      const Blocks parts = {simplified(ceildiv(length, *level.part)),
+                            simplified(min(length, *level.part))};
       terms = reduce_blocks(builder_, op_, terms, axis_, parts, level.lanes);
       level = short_parts(level.most_parts);
     }
@@ -59,6 +68,8 @@ class Parallelizer {
   }
 
  private:
+  Size simplified(const Size& size) const { return builder_.facts().simplify(size); }
+
   Level first_level(const Shape& shape) const {
     const shape::Facts& facts = builder_.facts();
     const int64_t most =
@@ -68,8 +79,9 @@ class Parallelizer {
     const int64_t lanes = is_contiguous && most > ir::kUnrolledLength
                               ? static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(most, kWarp)))
                               : 1;
+    if (parts_ == Parts::None) return {lanes};
     Level shortest = short_parts(most, lanes);
-    if (!shortest.part || needs_tree(op_)) return shortest;
+    if (!shortest.part || needs_tree(op_) || parts_ == Parts::Shortest) return shortest;
 
     // The parts grow with the array, so that there are no more of them than fill the device.
     const int64_t enough = kEnoughThreads / lanes;
@@ -77,7 +89,7 @@ class Parallelizer {
     const int64_t parts = enough / std::max<int64_t>(facts.bounds(lines).low.value_or(1), 1);
     if (parts <= 1) return {lanes};
     const Size growth = floordiv(element_count(shape), *shortest.part * enough) + 1;
-    return {lanes, facts.simplify(*shortest.part * growth), std::min(shortest.most_parts, parts)};
+    return {lanes, simplified(*shortest.part * growth), std::min(shortest.most_parts, parts)};
   }
 
   /// Plans for an axis of at most `most` elements. A longer one gives the last level more to do.
@@ -91,7 +103,7 @@ class Parallelizer {
   Values scan(const Values& terms, const Values& inits, int64_t reverse, const Level& level) const {
     if (!level.part) return cumulative(terms, inits, {axis_, reverse, level.lanes});
     // No part starts after one that is not whole.
-    const Blocks whole = {floordiv(terms[0]->shape()[axis_], *level.part), *level.part};
+    const Blocks whole = {simplified(floordiv(terms[0]->shape()[axis_], *level.part)), *level.part};
     Values oriented = terms;
     for (Value*& x : oriented) {
       if (reverse != 0) x = builder_.apply(OpCode::Reverse, {x}, {Axes{axis_}});
@@ -139,8 +151,24 @@ class Parallelizer {
   Builder& builder_;
   const Op& op_;
   int64_t axis_;
+  Parts parts_;
   std::optional<OpCode> monoid_;
 };
+
+/// Gives what `emit` makes with the best parts whose shapes can be proved valid. All are valid, but
+/// the prover may fail to show it where the sizes are intricate.
+template <class Emit>
+Values with_best_parts(Builder& builder, const Op& op, int64_t axis, const Emit& emit) {
+  for (const Parts parts : {Parts::Growing, Parts::Shortest}) {
+    Values results;
+    const auto attempt = [&](Builder& tentative) {
+      results = emit(Parallelizer(tentative, op, axis, parts));
+      return results[0];
+    };
+    if (emit_if_proved(builder, attempt) != nullptr) return results;
+  }
+  return emit(Parallelizer(builder, op, axis, Parts::None));
+}
 
 std::optional<Values> parallelize_reduce(Builder& builder, const Op& op) {
   const Axes& axes = op.axes("axes");
@@ -160,7 +188,8 @@ std::optional<Values> parallelize_reduce(Builder& builder, const Op& op) {
   Shape merged = op.result()->shape();
   merged.insert(merged.begin() + axis, length);
   for (Value*& x : terms) x = builder.reshape(builder.transpose(x, order), merged);
-  return Parallelizer(builder, op, axis).reduce(terms);
+  return with_best_parts(builder, op, axis,
+                         [&](const Parallelizer& plan) { return plan.reduce(terms); });
 }
 
 }  // namespace
@@ -170,7 +199,8 @@ void parallelize_scans(ir::Function& function) {
     if (op.code != OpCode::Reduce && op.code != OpCode::Cumulative) return std::nullopt;
     if (op.integer("lanes") != 0) return std::nullopt;
     if (op.code == OpCode::Reduce) return parallelize_reduce(builder, op);
-    return Parallelizer(builder, op, op.integer("axis")).scan();
+    return with_best_parts(builder, op, op.integer("axis"),
+                           [](const Parallelizer& plan) { return plan.scan(); });
   });
 }
 
