@@ -198,7 +198,7 @@ check-gpu: build-all
 	PLIANT_EMULATOR_TRACE=$(CURDIR)/build/trace PLIANT_TEST_PROGRAMS=2000 \
 	  build/tests/compiler_test --gtest_filter=RandomPrograms.MatchOnTheGpu
 	$(ASSEMBLE) build/trace
-	$(BIN)/python benchmarks/run.py gpu_counts
+	$(BIN)/python benchmarks/run.py gpu_agreement gpu_counts
 	$(BIN)/python tools/gpu_check.py --emulated
 
 # The environment has only JAX and what that needs.

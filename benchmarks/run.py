@@ -38,6 +38,7 @@ PARTS = DEFAULT_PARTS | {
     "tuning_recovery": "features.tuning recovery",
     "tuning_harm": "features.tuning harm",
     "stablehlo_suite": "features.stablehlo_suite",
+    "gpu_agreement": "accelerator.agreement",
     "gpu_counts": "accelerator.counts",
     "gpu_race": "accelerator.race",
     "gpu_products": "accelerator.products",

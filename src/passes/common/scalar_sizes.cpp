@@ -50,7 +50,7 @@ std::optional<Size> ScalarSizes::binary(const Op& op, const Size& a, const Size&
   if (are_small || (facts_.prove_nonnegative(a) && facts_.prove_nonnegative(b))) {
     if (op.code == Lt) return is_positive(b - a);
     if (op.code == Le) return 1 - is_positive(a - b);
-    const Size differ = is_positive(max(a - b, b - a));
+    Size differ = is_positive(max(a - b, b - a));
     if (op.code == Ne || op.code == Convert) return differ;
     if (op.code == Eq) return 1 - differ;
   }
