@@ -37,7 +37,7 @@ func @main(%x: f32[n, 3], %w: f32[3, 8]) {
   return %y
 }
 """
-USERS_COMMAND = re.compile(r"pliant |JAX_PLATFORMS=pliant python ")
+USERS_COMMAND = re.compile(r"pliant |(PLIANT_DEVICE=cuda )?JAX_PLATFORMS=pliant python ")
 SHORTER = {
     r"(seconds[= ])60\b": r"\g<1>1",
     r"(PROGRAMS=|SWEEPS=|random_\w+\.py )\d+": r"\g<1>1",
@@ -112,7 +112,7 @@ def test_the_commands_of(page):
             Path(script).write_text(
                 "import jax; assert jax.numpy.ones(2).device.platform == 'pliant'"
             )
-        run(command)
+        run(command, LD_LIBRARY_PATH=str(ROOT / "build" / "emulator"))
 
 
 def commands_for_the_checkout(page):
