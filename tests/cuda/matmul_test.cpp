@@ -220,14 +220,15 @@ TEST(Matmul, ChoosesItsKernelAndPartsByTheSizes) {
 }
 
 TEST(Matmul, HasOnlyTheModulesThatItsSizesCanNeed) {
-  const auto modules = [](std::string_view a, std::string_view b) {
+  const auto modules = [](std::string_view a, std::string_view b, compiler::Options options = {}) {
     std::vector<std::string> names;
-    const program::Program program = compile_for_gpu(fmt::format(R"(
+    const std::string text = fmt::format(R"(
       func @f(%a: {}, %b: {}) {{
         %c = dot %a, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2 precision="default"
         return %c
       }})",
-                                                                 a, b));
+                                         a, b);
+    const program::Program program = compile_for_gpu(text, std::move(options));
     for (const program::Kernel& kernel : program.kernels)
       names.push_back(kernel.name.substr(std::size("product")));
     return names;
@@ -240,6 +241,10 @@ TEST(Matmul, HasOnlyTheModulesThatItsSizesCanNeed) {
   EXPECT_THAT(modules("f32[n, k]", "f32[k, m]"),
               ElementsAre("add parts", "few rows f32", "small tiles f32", "large tiles f32",
                           "small tiles tf32", "large tiles tf32"));
+  for (const std::string_view a : {"f32[1, 100]", "f32[100, 100]"}) {
+    EXPECT_THAT(modules(a, "f32[100, 100]", {.adaptive_kernels = true}),
+                ElementsAre("add parts", "few rows f32", "small tiles f32"));
+  }
 }
 
 double wasted_sectors(const EmulatorCounters& counters) {

@@ -28,7 +28,8 @@ struct Count {
 
 /// The modules that `matmul::plan` may choose at some size.
 std::vector<Module> possible_modules(const MatmulLoops& loops, std::string_view precision,
-                                     const shape::Facts& facts) {
+                                     const Planning& planning) {
+  const shape::Facts& facts = planning.facts;
   MatmulLoops::Axes batch_axes, column_axes = {loops.columns};
   for (const MatmulLoops::Axis& axis : loops.batch)
     (axis.a == 0 ? column_axes : batch_axes).push_back(axis);
@@ -38,8 +39,9 @@ std::vector<Module> possible_modules(const MatmulLoops& loops, std::string_view 
   std::vector<Module> modules;
   if (loops.borders.empty() && loops.rows.size() <= 1 && loops.k.size() <= 1) {
     constexpr int kFew = matmul::FewRows::kMostRows;
-    if (rows.most <= kFew) return {Module::FewRows};
-    if (rows.least <= kFew || Count({loops.columns}, facts).least <= kFew)
+    const bool is_adaptive = planning.scheduling.generalizer != nullptr;
+    if (!is_adaptive && rows.most <= kFew) return {Module::FewRows};
+    if (is_adaptive || rows.least <= kFew || Count({loops.columns}, facts).least <= kFew)
       modules.push_back(Module::FewRows);
   }
   const bool may_be_large =
@@ -73,7 +75,7 @@ program::Matmul lower_matmul(const Task& dot, const Planning& planning) {
   program::Matmul step = loops.as_step(dot, planning.tables);
   step.may_use_tf32 = !precision.empty();
   step.modules.assign(matmul::kModules, request(Module::AddParts, loops.a_dtype, planning.tables));
-  for (const Module module : possible_modules(loops, precision, planning.facts))
+  for (const Module module : possible_modules(loops, precision, planning))
     step.modules[static_cast<size_t>(module)] = request(module, loops.a_dtype, planning.tables);
   return step;
 }

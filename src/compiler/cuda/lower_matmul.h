@@ -10,6 +10,10 @@ namespace pliant::compiler::cuda {
 ///     f32[1, k] by f32[k, m]       the kernel for few rows
 ///     bf16[n, 64] by bf16[64, m]   that one, and small tiles
 ///     f32[n, k] by f32[k, m]       also large tiles, and both sizes for tf32 at default precision
+///
+/// Under `adaptive_kernels` the next program is likely to have another batch. So a matmul of fixed
+/// sizes brings both the kernel for few rows and the small tiles, and that program waits for
+/// neither.
 program::Matmul lower_matmul(const Task& dot, const Planning& planning);
 
 }  // namespace pliant::compiler::cuda
