@@ -6,6 +6,7 @@
 
 #include "passes/simplify/simplify.h"
 #include "tests/passes/rewrites_to.h"
+#include "tests/testing/arg_extremum.h"
 
 namespace pliant::passes::cuda {
 namespace {
@@ -13,29 +14,9 @@ namespace {
 using test::IsKeptBy;
 using test::RewritesTo;
 
-constexpr std::string_view kArgmax = R"(
-  func @f(%x: f32[n, m]) {
-    %worst = constant f32 -inf
-    %zero = constant i32 0
-    %places = iota i32 [n, m] axis=1
-    %value, %place = reduce %x, %places, %worst, %zero axes=[1] (%a, %i, %b, %j) {
-      %is_better = lt %b, %a
-      %is_nan = ne %a, %a
-      %wins = or %is_better, %is_nan
-      %ties = eq %a, %b
-      %is_earlier = lt %i, %j
-      %wins_tie = and %ties, %is_earlier
-      %stays = or %wins, %wins_tie
-      %best = select %wins, %a, %b
-      %at = select %stays, %i, %j
-      return %best, %at
-    }
-    return %place
-  })";
-
 /// Gives the argmax with each of these pieces of its text replaced.
 std::string edited(std::initializer_list<std::pair<std::string_view, std::string_view>> edits) {
-  std::string text(kArgmax);
+  std::string text = test::arg_extremum("f32", "[n, m]", 1, "-inf");
   for (const auto& [before, after] : edits) text.replace(text.find(before), before.size(), after);
   return text;
 }

@@ -9,3 +9,9 @@
 #define __device__ __attribute__((device))
 #define __shared__ __attribute__((shared))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define INLINE __device__ inline __attribute__((always_inline))
+
+template <class Int>
+INLINE Int least(Int a, Int b) {
+  return a < b ? a : b;
+}

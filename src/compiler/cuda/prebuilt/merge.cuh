@@ -38,13 +38,6 @@ struct Less {
 #define SORT_KERNEL extern "C" __global__ __launch_bounds__(kThreads)
 #endif
 
-#define INLINE __device__ inline __attribute__((always_inline))
-
-template <class Int>
-INLINE Int least(Int a, Int b) {
-  return a < b ? a : b;
-}
-
 /// Limits `x` to the range from 0 to `limit`.
 template <class Int>
 INLINE Int clamped(Int x, Int limit) {

@@ -5,8 +5,6 @@
 #include "compiler/cuda/prebuilt/builtins.cuh"
 #include "runtime/cuda/matmul/abi.h"
 
-#define INLINE __device__ inline __attribute__((always_inline))
-
 namespace pliant::runtime::cuda::matmul {
 
 using f32 = float;

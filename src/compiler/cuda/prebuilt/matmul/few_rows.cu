@@ -55,7 +55,7 @@ INLINE void hold_terms(const Call& call, const Share& share, int first, bool is_
   const int64_t row_stride = call.axes[call.rows.first].strides.a;
   const int64_t stride = call.axes[call.k.first].strides.a;
   const T* a = in_global<const T>(call.a.data) + share.matrix.a + (share.term + first) * stride;
-  const int terms = least(kHeldTerms, share.terms - first);
+  const int terms = least<int64_t>(kHeldTerms, share.terms - first);
 #pragma unroll 1
   for (uint32_t term = threadIdx.x; term < kHeldTerms; term += FewRows::kThreads) {
     const int in_step = term % FewRows::kStepTerms, step = term - in_step;
@@ -123,7 +123,7 @@ extern "C" __global__ __launch_bounds__(FewRows::kThreads,
                 share.terms, term_strides.b};
   const Quad columns = {
       spreads_columns ? across : across * kQuad, spreads_columns ? FewRows::kThreadsAcross : 1,
-      int(least(FewRows::kColumns, call.columns.count - share.column)), column_strides.b};
+      int(least<int64_t>(FewRows::kColumns, call.columns.count - share.column)), column_strides.b};
 
   Sum sums[FewRows::kMostRows][kQuad] = {};
 #pragma unroll 1

@@ -6,8 +6,6 @@
 
 namespace pliant::runtime::cuda::matmul {
 
-INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-
 /// Removes the last digit of a number in the base, and gives it. It divides only if it has to.
 INLINE int64_t take_digit(int64_t& number, int64_t base) {
   const int64_t rest = number < base ? 0 : uint64_t(number) / uint64_t(base);
@@ -44,7 +42,7 @@ struct Share {
     int64_t rest = call.first_block + blockIdx.x;
     int64_t band = take_digit(rest, down * across);
     int64_t tile = take_digit(band, kBand * across);
-    row = (band * kBand + take_digit(tile, least(kBand, down - band * kBand))) * tile_rows;
+    row = (band * kBand + take_digit(tile, least<int64_t>(kBand, down - band * kBand))) * tile_rows;
     column = tile * tile_columns;
     matrix = locate(call, call.batch, take_digit(rest, call.batch.count));
     matrix.c += rest * call.part_stride;

@@ -80,7 +80,7 @@ extern "C" __global__ __launch_bounds__(kTile.threads,
   Shared& shared = *reinterpret_cast<Shared*>(shared_memory);
   const Share share(call, kEdge, kEdge);
   locate_rows_and_columns(call, share, shared);
-  const int rows = least(kEdge, call.rows.count - share.row);
+  const int rows = least<int64_t>(kEdge, call.rows.count - share.row);
   // Neighbouring warps run on different schedulers, which all stay busy if only the first half of
   // the rows is in use.
   constexpr int kWarpsAcross = kEdge / kWarpColumns;
