@@ -1,4 +1,4 @@
-"""Complex functions near the ends of their types' ranges, for both front doors."""
+"""Complex functions near and beyond the ends of their types' ranges, for both front doors."""
 
 import jax
 import jax.numpy as jnp
@@ -51,3 +51,20 @@ def check(jit, dtype):
                 is_near = np.isfinite(rounded) & (abs(got - part(exact)) <= allowed)
                 is_wrong = np.isfinite(exact) & (got != rounded) & ~is_near
                 assert not is_wrong.any(), (name, got[is_wrong][:3], rounded[is_wrong][:3])
+
+
+def check_special_values(jit, on_xla):
+    """Infinities and NaNs give what they give under XLA, which differs from C and NumPy."""
+    parts = [-np.inf, -100, 0, 1, np.inf, np.nan]
+    z = np.array([complex(re, im) for re in parts for im in parts], np.complex64)
+    z = z[~np.isfinite(z)]
+
+    def functions(z):
+        names = "abs sqrt exp expm1 exp2 log log1p sin cos tan sinh cosh tanh"
+        return {name: getattr(jnp, name)(z) for name in names.split()}
+
+    results, expected = jit(functions)(z), on_xla(functions, z)
+    for name, result in results.items():
+        for part in (np.real, np.imag):
+            got, wanted = part(np.asarray(result)), part(np.asarray(expected[name]))
+            np.testing.assert_allclose(got, wanted, 1e-6, err_msg=name)

@@ -125,7 +125,7 @@ Pair sqrt(Pair z) {
   const Array small = equal(large, 0).select(0, z.im.apply(Abs) / (large + large));
   const Array is_left = z.re < 0;
   const Pair root = {is_left.select(small, large), flip_sign(is_left.select(large, small), z.im)};
-  return select(is_infinite(z.im), {z.im.apply(Abs), z.im}, root);
+  return select(is_infinite(z.im) & ~is_nan(z.re), {z.im.apply(Abs), z.im}, root);
 }
 
 Pair rsqrt(Pair z) {
@@ -142,9 +142,7 @@ Pair exp(Pair z) {
   const Array factor = is_large.select(z.re * 0.5, z.re).apply(Exp);
   const Array rest = is_large.select(factor, factor.filled(1));
   const Pair half = polar(factor, z.im);
-  const Pair value = {half.re * rest, scale(half.im, rest)};
-  const Pair limit = {factor, equal(factor, 0).select(factor, value.im)};
-  return select(is_infinite(z.re) & ~z.im.apply(IsFinite), limit, value);
+  return {half.re * rest, scale(half.im, rest)};
 }
 
 Pair expm1(Pair z) {
@@ -158,8 +156,7 @@ Array log_magnitude(Pair z) {
   const auto [large, small, ratio] = Sides(z);
   const Array is_near_one = (large > 0.5) & (large < 2);
   const Array excess = is_near_one.select((large - 1) * (large + 1) + small * small, ratio * ratio);
-  const Array value = is_near_one.select(0, large.apply(Log)) + excess.apply(Log1p) * 0.5;
-  return has_infinity(z).select(INFINITY, value);
+  return is_near_one.select(0, large.apply(Log)) + excess.apply(Log1p) * 0.5;
 }
 
 Pair log(Pair z) { return {log_magnitude(z), angle(z)}; }
@@ -206,8 +203,9 @@ Pair tanh(Pair z) {
   const Pair near = {beta * (s * s + 1).apply(Sqrt) * s / divisor, t / divisor};
   const Array size = z.re.apply(Abs);
   const Pair far = {z.re.apply(Sign), scale((size * -2).apply(Exp), t / beta * 4)};
-  const Pair value = select(size > kFlat, far, near);
-  return {equal(z.re, 0).select(z.re, value.re), equal(z.im, 0).select(z.im, value.im)};
+  const Array is_flat = (size > kFlat) & (z.im.apply(IsFinite) | is_infinite(z.re));
+  const Pair value = select(is_flat, far, near);
+  return {value.re, equal(z.im, 0).select(z.im, value.im)};
 }
 
 Pair logistic(Pair z) {
@@ -227,7 +225,7 @@ Pair atan2(Pair y, Pair x) { return over_i(log((x + times_i(y)) / sqrt(x * x + y
 
 Array magnitude(Pair z) {
   const auto [large, small, ratio] = Sides(z);
-  return has_infinity(z).select(INFINITY, large * (ratio * ratio + 1).apply(Sqrt));
+  return large * (ratio * ratio + 1).apply(Sqrt);
 }
 
 Array compare(ir::OpCode code, Pair a, Pair b) {

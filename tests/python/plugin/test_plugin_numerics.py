@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from accuracy import ONE_ULP, errors
 from jax import lax
+from platforms import on_cpu
 
 
 def jitted(f, *_):
@@ -20,3 +21,7 @@ def test_an_accuracy_is_met_or_refused():
 
 def test_complex_numbers_do_not_overflow_early():
     complex_extremes.check(jax.jit, np.complex64)
+
+
+def test_complex_infinities_and_nans_give_what_xla_gives():
+    complex_extremes.check_special_values(jax.jit, on_cpu)
