@@ -17,7 +17,7 @@ test "$(env/bin/python readme.py)" = 1
 
 JAX_PLATFORMS=pliant env/bin/python -c '
 import jax, numpy as np
-assert (jax.numpy.ones(3) + 1).device.platform == "pliant"
+assert (jax.numpy.ones(3) + 1).device in jax.devices("pliant")
 like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
 open("model.mlir", "w").write(jax.export.export(jax.jit(jax.numpy.cumsum))(like).mlir_module())
 np.savez_compressed("x.npz", np.ones(4, np.float32))'

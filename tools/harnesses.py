@@ -55,7 +55,7 @@ def evaluate(harness, platform):
 
     def to_numpy(result):
         if isinstance(result, jax.Array):
-            assert result.device.platform == platform, f"a result is on {result.device}"
+            assert result.device in jax.devices(platform), f"a result is on {result.device}"
             if jax.dtypes.issubdtype(result.dtype, jax.dtypes.prng_key):
                 result = jax.random.key_data(result)
         return np.array(result)

@@ -15,7 +15,7 @@ def update(cache: jax.Array, row: jax.Array, index: jax.Array) -> jax.Array:
 
 
 def microseconds(mebibytes: int) -> float:
-    if jax.default_backend() == "cpu":
+    if jax.devices() == jax.devices("cpu"):
         jitted = pliant.jit(update, ("n, _", None, None), donate_argnums=0)
     else:
         jitted = jax.jit(update, donate_argnums=0)

@@ -110,7 +110,7 @@ def test_the_commands_of(page):
     for command in filter(USERS_COMMAND.match, commands(page)):
         for script in re.findall(r"\w+\.py", command):
             Path(script).write_text(
-                "import jax; assert jax.numpy.ones(2).device.platform == 'pliant'"
+                "import jax; assert jax.numpy.ones(2).device in jax.devices('pliant')"
             )
         run(command, LD_LIBRARY_PATH=str(ROOT / "build" / "emulator"))
 

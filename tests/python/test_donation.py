@@ -179,7 +179,7 @@ def check(fun, shapes, make_state, *others):
     small = make_state(8), *(other(8) for other in others)
     state, others = jax.block_until_ready((make_state(None), [other(None) for other in others]))
     # Compiling maps LLVM's pages, which are not the call's.
-    if jax.default_backend() == "pliant":
+    if "pliant" in jax.config.jax_platforms:
         f = jax.jit(fun, donate_argnums=0)
         f.lower(state, *others).compile()
     else:

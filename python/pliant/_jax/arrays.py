@@ -16,6 +16,7 @@ from jax._src.lib import _jax
 
 from pliant import _native
 from pliant._jax import donation
+from pliant._jax.platforms import is_plugin
 
 Aval = core.ShapedArray
 
@@ -120,7 +121,7 @@ def _fields_after_shape(
 
 def _device_for_results() -> Any:
     """Returns the device of the results that are computed on the host, or are copied there."""
-    has_cpu = jax.default_backend() != "pliant" and "cpu" in xla_bridge.backends()
+    has_cpu = not is_plugin(xla_bridge.get_backend()) and "cpu" in xla_bridge.backends()
     return jax.local_devices(backend="cpu" if has_cpu else None)[0]
 
 

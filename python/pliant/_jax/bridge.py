@@ -14,6 +14,7 @@ from jax._src import core
 from jax._src.lib import _jax
 
 from pliant import _native
+from pliant._jax.platforms import is_plugin
 
 _NOTING_TARGET = "pliant_note_stream"
 
@@ -111,7 +112,7 @@ def _is_cuda(device: Any) -> bool:
 def connect() -> None:
     """Prepares the native module for a GPU's programs, before the first is called."""
     device = jax.local_devices()[0]
-    if device.platform == "pliant" and device.device_kind == "cuda":
+    if is_plugin(device.client) and device.device_kind == "cuda":
         _native.use_bridge(_PliantPlatform(device))
     elif _is_cuda(device):
         if device.local_hardware_id != 0:

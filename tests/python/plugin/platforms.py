@@ -17,7 +17,12 @@ def on_pliant(fun, *args):
 
 
 def platforms_of(tree):
-    return {leaf.device.platform for leaf in jax.tree.leaves(tree)}
+    return {platform_of(leaf.device) for leaf in jax.tree.leaves(tree)}
+
+
+def platform_of(device):
+    """The name that gives the device in `jax.devices`. Its own `platform` is `cpu` for both."""
+    return next(name for name in ("pliant", "cpu") if device in jax.devices(name))
 
 
 def placed(values, offset):

@@ -54,8 +54,8 @@ def put(values, mesh, specs):
 def assert_same_shards(got, want):
     """On each device of this process."""
     for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
-        assert {device.platform for device in ours.sharding.device_set} == {"pliant"}
-        assert {device.platform for device in theirs.sharding.device_set} == {"cpu"}
+        assert ours.sharding.device_set <= set(jax.devices("pliant"))
+        assert theirs.sharding.device_set <= set(jax.devices("cpu"))
         for a, b in zip(ours.addressable_shards, theirs.addressable_shards, strict=True):
             assert a.index == b.index
             assert_same(np.asarray(a.data), np.asarray(b.data))

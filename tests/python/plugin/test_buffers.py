@@ -24,13 +24,6 @@ def with_order(*major_to_minor):
     return Format(Layout(major_to_minor), sharding)
 
 
-def test_the_first_device_is_the_default_and_cpu_stays_at_hand():
-    device = jax.devices()[0]
-    assert (jax.default_backend(), device.platform, device.id) == ("pliant", "pliant", 0)
-    assert jnp.zeros(3).device == device
-    assert jax.devices("cpu")[0].platform == "cpu"
-
-
 @pytest.mark.parametrize("name", DTYPES)
 def test_each_element_type_goes_in_through_a_program_and_out(name):
     values = np.array([[1, -2, 1], [2, 1, -1]]).astype(jnp.dtype(name))

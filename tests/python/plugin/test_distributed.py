@@ -63,7 +63,7 @@ def test_collectives_and_training(count, devices):
             check_training(name, jax.device_count())
         print("say:", jax.default_backend(), jax.process_index(), jax.device_count())
     """
-    wanted = [[f"pliant {index} {count * devices}"] for index in range(count)]
+    wanted = [[f"cpu {index} {count * devices}"] for index in range(count)]
     assert run_processes(count, script, devices) == wanted
 
 

@@ -22,7 +22,8 @@ from jax.interpreters import mlir
 
 from pliant import _native
 from pliant._jax import manifest
-from pliant._jax.lowering.rules import PLATFORM, is_for_pliant
+from pliant._jax.lowering.rules import is_for_pliant
+from pliant._jax.platforms import PLATFORM
 
 _CPU_NAMES = ("cpu", "Host")
 

@@ -11,8 +11,7 @@ from jax._src.lib.mlir.dialects import hlo
 from jax.extend.core import primitives
 
 from pliant._jax.lowering import accuracy
-
-PLATFORM = "pliant"
+from pliant._jax.platforms import PLATFORM
 
 
 def _lower_fft(context: Any, x: Any, *, fft_type: Any, fft_lengths: Sequence[Any]) -> Any:

@@ -12,8 +12,8 @@ from jax._src import compilation_cache, distributed, xla_bridge
 
 from pliant import _native
 from pliant._jax import manifest, pallas
-from pliant._jax.lowering.rules import PLATFORM
-from pliant._jax.plugin import devices, dlpack, envelope, lowering
+from pliant._jax.platforms import PLATFORM, is_plugin
+from pliant._jax.plugin import cpu_alias, devices, dlpack, envelope, lowering
 
 
 def register(call_exported: lowering.CallExported) -> None:
@@ -21,6 +21,7 @@ def register(call_exported: lowering.CallExported) -> None:
     xla_bridge._nonexperimental_plugins.add(PLATFORM)
     xla_bridge.register_plugin(PLATFORM, library_path=str(library), options=devices.client_options)
     lowering.install(call_exported)
+    cpu_alias.install()
     envelope.install()
     manifest.wrap(distributed, "shutdown", devices.free_client_and_shut_down)
     pallas.install_for_plugin()
@@ -29,7 +30,7 @@ def register(call_exported: lowering.CallExported) -> None:
 
 
 class _AsCpu:
-    """A client that calls its platform `cpu`, as JAX keeps its cache for known platforms only."""
+    """Lets the client of a GPU pass for `cpu`, as JAX keeps its cache for known platforms only."""
 
     platform = "cpu"
 
@@ -41,7 +42,7 @@ class _AsCpu:
 
 
 def _allow_persistent_cache(is_cache_used: Callable[[Any], bool], backend: Any) -> bool:
-    if backend.platform != PLATFORM:
+    if not is_plugin(backend):
         return is_cache_used(backend)
     # JAX would compute a key even without a folder, which takes as long as a compile.
     return compilation_cache.is_persistent_cache_enabled() and is_cache_used(_AsCpu(backend))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import jax
 from jax._src import distributed, xla_bridge
 
-from pliant._jax.lowering.rules import PLATFORM
+from pliant._jax.platforms import PLATFORM
 
 
 def client_options() -> dict[str, int | str]:

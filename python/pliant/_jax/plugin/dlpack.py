@@ -13,7 +13,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib import _jax
 
 from pliant._jax import manifest
-from pliant._jax.lowering.rules import PLATFORM
+from pliant._jax.platforms import is_plugin
 
 
 def install() -> None:
@@ -23,8 +23,8 @@ def install() -> None:
     manifest.wrap(dlpack, "_place_array", _place)
 
 
-def _platform_of(array: Any) -> str:
-    return str(next(iter(array.sharding.device_set)).platform)
+def _is_ours(array: Any) -> bool:
+    return is_plugin(next(iter(array.sharding.device_set)).client)
 
 
 def _is_on_gpu(array: Any) -> bool:
@@ -53,7 +53,7 @@ def _is_row_major(array: Any) -> bool:
 
 def _export(original: Any, array: jax.Array, **options: Any) -> Any:
     """jaxlib exports from its own platforms only, so an array goes through `cpu`."""
-    if _platform_of(array) == PLATFORM:
+    if _is_ours(array):
         if options.get("copy") is False and _is_on_gpu(array):
             raise BufferError("an array on Pliant's GPU is exported as a copy, but copy=False")
         if options.get("copy") is False and not _is_row_major(array):
@@ -63,14 +63,14 @@ def _export(original: Any, array: jax.Array, **options: Any) -> Any:
 
 
 def _device_of(original: Any, array: jax.Array) -> Any:
-    if _platform_of(array) == PLATFORM:
+    if _is_ours(array):
         return dlpack.DLDeviceType.kDLCPU, 0
     return original(array)
 
 
 def _pliant_device(device: Any, source: Any) -> Any:
     wanted = device or pxla.get_default_device()
-    return wanted if (source.platform, wanted.platform) == ("cpu", PLATFORM) else None
+    return wanted if source.platform == "cpu" and is_plugin(wanted.client) else None
 
 
 def _check_device(original: Any, device: Any, source: Any, copy: bool | None) -> None:

@@ -19,7 +19,7 @@ from jax._src.lib.mlir import ir
 
 from pliant._jax import manifest
 from pliant._jax.lowering.contexts import small_context
-from pliant._jax.lowering.rules import PLATFORM
+from pliant._jax.platforms import is_plugin
 from pliant._jax.plugin import shardy
 
 _SIGNATURE = ("function_type", "arg_attrs", "res_attrs")
@@ -41,7 +41,7 @@ def _compile_enclosed(
     *args: Any,
     **more: Any,
 ) -> Any:
-    if backend.platform == PLATFORM and options.num_partitions > 1:
+    if is_plugin(backend) and options.num_partitions > 1:
         module = enclose(shardy.propagate_shardings(module, options.executable_build_options))
     return original(backend, module, executable_devices, options, *args, **more)
 

@@ -14,7 +14,8 @@ from jax.extend.core import Primitive
 
 from pliant._jax import manifest
 from pliant._jax.lowering import accuracy
-from pliant._jax.lowering.rules import PLATFORM, WITH_GENERIC_RULES
+from pliant._jax.lowering.rules import WITH_GENERIC_RULES
+from pliant._jax.platforms import PLATFORM, is_plugin
 
 Branches = tuple[tuple[str, ...] | None, ...]
 # Runs an `Exported` on flat arguments, with one compile for all sizes.
@@ -80,7 +81,7 @@ def _keep_exports_polymorphic(call_exported: CallExported) -> None:
 
     def call(*args: Any, exported: jax.export.Exported) -> Any:
         # An Executable gives its results on the default platform.
-        is_ours = _platform_of_call(args) == jax.default_backend() == PLATFORM
+        is_ours = is_plugin(_client_of_call(args)) and is_plugin(jax.local_devices()[0].client)
         if not (is_ours and _is_plainly_polymorphic(exported)):
             return call_with_fixed_sizes(*args, exported=exported)
         return call_exported(exported, args)
@@ -98,11 +99,11 @@ def _is_plainly_polymorphic(exported: jax.export.Exported) -> bool:
     )
 
 
-def _platform_of_call(args: tuple[Any, ...]) -> str:
+def _client_of_call(args: tuple[Any, ...]) -> Any:
     for arg in args:
         if isinstance(arg, jax.Array) and arg.committed:
-            return str(next(iter(arg.devices())).platform)
-    return str(pxla.get_default_device().platform)
+            return next(iter(arg.devices())).client
+    return pxla.get_default_device().client
 
 
 def _warn_of_unusable_donations(lower: Any, *args: Any, **options: Any) -> Any:

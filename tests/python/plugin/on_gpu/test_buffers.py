@@ -18,6 +18,7 @@ increment = jax.jit(lambda x: x + 1)
 def test_there_is_one_gpu_whatever_the_number_of_cpu_devices():
     (device,) = jax.devices()
     assert (device.platform, device.device_kind) == ("pliant", "cuda")
+    assert jax.default_backend() == device.default_memory().platform == "pliant"
     assert len(jax.devices("cpu")) == 8
 
 
