@@ -217,7 +217,7 @@ def test_a_scan_cannot_stack_them():
 
 def test_python_cannot_have_one_as_a_number():
     line = re.escape(line_after())
-    f = pliant.jit(lambda x: x / len(x[x > 0]), shapes="n")
+    f = pliant.jit(lambda x: x / sum(range(len(x[x > 0]))), shapes="n")
     with pytest.raises(TypeError, match=f"{line}, but this size depends on data"):
         f(normal(4))
 

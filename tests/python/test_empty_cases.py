@@ -116,7 +116,9 @@ def test_each_case_has_its_own_guards():
 
 
 def test_a_pin_of_an_empty_case_leaves_the_others_open():
-    f = pliant.jit(lambda x, y: y + x[0] if x.size > 0 else y * len(y), shapes=("n", "m"))
+    f = pliant.jit(
+        lambda x, y: y + x[0] if x.size > 0 else y * len(range(y.size)), shapes=("n", "m")
+    )
     executable = f.compile(normal(2), normal(5))
     assert_same(executable(normal(0), normal(5)), normal(5) * 5)
     assert_same(executable(normal(1), normal(8)), normal(8) + normal(1)[0])

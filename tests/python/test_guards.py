@@ -41,7 +41,7 @@ PINNED = {
     "range": lambda n: sum(range(n)),
     "key": lambda n: {7: 2, 20: 3}.get(n, 1),
     "text": lambda n: len(f"{n}"),
-    "math": lambda n: math.log(n + 1),
+    "math": lambda n: math.lgamma(n + 1),
     "int_of_float": lambda n: int(n * 0.8),
     "numpy": lambda n: np.arange(n).sum(),
     "list": lambda n: len([0] * n),
@@ -72,16 +72,16 @@ def test_both_versions_are_kept_and_explained():
 
 def test_only_the_size_that_is_needed_is_pinned():
     line = line_after()
-    f = pliant.jit(lambda x: x / len(x), shapes="n, m")
+    f = pliant.jit(lambda x: x / len(range(len(x))), shapes="n, m")
     with counting(traces=3):  # The first finds the pin.
         for shape in [(3, 4), (3, 9), (5, 2), (5, 7), (3, 1)]:
             assert_same(f(normal(*shape)), normal(*shape) / shape[0])
     assert f"pin: `n` is pinned at {line}" in pliant.explain(f)
-    assert "use `x.shape[0]` for `len(x)`" in pliant.explain(f)
+    assert "`lax.fori_loop` for a loop" in pliant.explain(f)
 
 
 def test_a_pin_holds_only_in_its_branch():
-    f = pliant.jit(lambda x: x * len(x) if x.shape[0] < 4 else x, shapes="n")
+    f = pliant.jit(lambda x: x * sum(range(len(x))) if x.shape[0] < 4 else x, shapes="n")
     f(normal(3))
     with counting(traces=1):
         for n in (5, 6, 7):
@@ -90,7 +90,7 @@ def test_a_pin_holds_only_in_its_branch():
 
 def test_strict_makes_a_pin_an_error():
     line = line_after()
-    f = pliant.jit(lambda x: x / len(x), shapes="n", strict=True)
+    f = pliant.jit(lambda x: x / len(range(len(x))), shapes="n", strict=True)
     with pytest.raises(TypeError, match=f"`n` is pinned at {re.escape(line)}"):
         f(normal(3))
     g = pliant.jit(lambda x: x if x.shape[0] > 3 else -x, shapes="n", strict=True)
@@ -99,7 +99,7 @@ def test_strict_makes_a_pin_an_error():
 
 
 def test_repeated_retracing_warns_once():
-    f = pliant.jit(lambda x: x / len(x), shapes="n")
+    f = pliant.jit(lambda x: x / len(range(len(x))), shapes="n")
     with pytest.warns(UserWarning, match="`n` is pinned") as caught:
         [f(normal(n)) for n in range(2, 25)]
     assert [warning.filename for warning in caught] == [__file__]

@@ -280,7 +280,7 @@ def test_a_caught_error_about_a_size_from_data():
 
 
 @pytest.mark.parametrize(
-    "use", [len, lambda y: jax.scipy.linalg.hilbert(y.size)], ids=["len", "jax"]
+    "use", [lambda y: range(y.size), lambda y: jax.scipy.linalg.hilbert(y.size)], ids=["own", "jax"]
 )
 def test_the_refusal_of_a_size_from_data_is_not_lost_to_a_handler(use):
     def f(x):
@@ -293,7 +293,7 @@ def test_the_refusal_of_a_size_from_data_is_not_lost_to_a_handler(use):
         pliant.jit(f)(np.ones(3))
 
 
-@pytest.mark.parametrize("use", ["len(y)", "jax.scipy.linalg.hilbert(y.size)"])
+@pytest.mark.parametrize("use", ["range(len(y))", "jax.scipy.linalg.hilbert(y.size)"])
 def test_nor_is_it_lost_to_a_handler_in_a_library(use, tmp_path, monkeypatch):
     source = f"""
         import jax

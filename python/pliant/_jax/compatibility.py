@@ -4,7 +4,7 @@ import contextlib
 import dis
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,13 +44,18 @@ def check(error: Exception) -> None:
         raise moved(str(error)) from error
 
 
+def forward(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Makes a call on behalf of the user's code, so that an error from it is not Pliant's."""
+    return function(*args, **options)
+
+
 def is_fault(error: Exception) -> bool:
     """Whether the error began in Pliant's own code, and is no refusal of the user's program."""
     last: Any = error.__traceback__
     while last.tb_next is not None:
         last = last.tb_next
     code = last.tb_frame.f_code
-    if not Path(code.co_filename).is_relative_to(_PRIVATE.parent):
+    if code is forward.__code__ or not Path(code.co_filename).is_relative_to(_PRIVATE.parent):
         return False
     if isinstance(error, (ArithmeticError, MemoryError, OSError)):
         return False

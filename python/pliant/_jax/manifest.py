@@ -4,7 +4,6 @@ With the line `jax._src.callback.emit_python_callback(ctx, callback, ...)`, that
 further parameters. If its first two are renamed or change places, installing its hook raises.
 """
 
-import builtins
 import functools
 import inspect
 from collections.abc import Callable
@@ -35,7 +34,7 @@ def check_listed(name: str) -> list[str]:
 
 def check_attribute(owner: Any, name: str) -> None:
     check_listed(f"set {owner.__name__}.{name}")
-    if not hasattr(owner, name) and not hasattr(builtins, name):
+    if not hasattr(owner, name):
         raise compatibility.moved(f"{owner.__name__} has no {name}")
 
 

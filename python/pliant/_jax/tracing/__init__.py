@@ -9,10 +9,10 @@ records what the trace has assumed on the way. PyTorch's `ShapeEnv` does the sam
             x = x[x > 0]        # f32[$1], a size that the program computes as it runs
         return x.sum()
 
-The program of this trace serves every call in which the *guard* holds. Had `f` asked for `len(x)`,
-which must be a real `int`, the trace would have ended with a *pin* of `n`, and its caller would
-trace again with `n` fixed at 5. PyTorch calls that specialising. A `Session` holds the guards and
-pins of one trace, and JAX is patched only while a session is running.
+The program of this trace serves every call in which the *guard* holds. Had `f` asked for
+`range(n)`, which needs a real `int`, the trace would have ended with a *pin* of `n`, and its caller
+would trace again with `n` fixed at 5. PyTorch calls that specialising. A `Session` holds the guards
+and pins of one trace, and JAX is patched only while a session is running.
 
 Each part imports only from those above it:
 

@@ -16,6 +16,7 @@ from types import FrameType
 from jax._src import source_info_util
 from jax._src.interpreters import mlir
 
+from pliant._jax import compatibility
 from pliant._jax.tracing import hooks
 
 
@@ -45,6 +46,7 @@ _FORWARDERS = (
     "reprlib",
     "typing",
 )
+_OWN_FORWARDERS = (hooks.__name__, compatibility.__name__, "pliant._jax.tracing.numbers.functions")
 # So do these methods of the array types in these modules.
 _PROTOCOLS = ("__eq__", "__ne__", "__hash__")
 _TYPE_MODULES = ("jax._src.core", "pliant._jax.tracing.numbers.avals")
@@ -57,7 +59,7 @@ _TRACE_ROOT = "pliant._tracing."
 def _classify(module: str) -> Caller | None:
     """Gives None for a module that only forwards questions."""
     package, *path = module.split(".")
-    if package in _FORWARDERS or module == hooks.__name__:
+    if package in _FORWARDERS or module in _OWN_FORWARDERS:
         return None
     if package not in _JAX:
         return Caller.USER
@@ -83,6 +85,13 @@ def is_watched(module: str) -> bool:
 
 
 @functools.cache
+def computes_on_arrays(module: str) -> bool:
+    """Whether the module is one of JAX's that are written, as a library is, on top of its core."""
+    is_listed = module.startswith((*_AWARE_OF_SYMBOLS, "jax.experimental."))
+    return is_listed or _classify(module) is Caller.JAX_LIBRARY
+
+
+@functools.cache
 def is_own(module: str) -> bool:
     """Whether the module is part of the user's program, and not of Python or a library."""
     path = str(getattr(sys.modules.get(module), "__file__", ""))
@@ -92,7 +101,7 @@ def is_own(module: str) -> bool:
 def find_caller() -> tuple[Caller, FrameType]:
     """Says who called the function that calls this, and from which frame.
 
-    C code has no frames, so the question of `len(x)` counts as that of whoever called `len`.
+    C code has no frames, so the question of `range(n)` counts as that of whoever called `range`.
     """
     return caller_from(sys._getframe(2))
 

@@ -45,6 +45,12 @@ def assign(owner: object, name: str, value: object) -> None:
     _add(owner, name, value)
 
 
+def shadow(module: types.ModuleType, name: str, value: object) -> None:
+    """As `assign`, for a built-in. It relies on nothing of JAX's, so no manifest lists it."""
+    if name not in vars(module):
+        _add(module, name, value)
+
+
 def _add(owner: object, name: str, value: object) -> None:
     with _lock:
         _changes.append((owner, name, value))
@@ -100,7 +106,7 @@ def instead_of_binding(primitive: Any) -> Callable[[Hook], Hook]:
 
 
 def _apply(owner: object, name: str, value: object) -> None:
-    is_own = name == "__code__" or name in vars(owner)
+    is_own = name in ("__code__", "__class__") or name in vars(owner)
     _originals.append(getattr(owner, name) if is_own else _ABSENT)
     setattr(owner, name, value)
 

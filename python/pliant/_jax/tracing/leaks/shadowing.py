@@ -1,15 +1,18 @@
-"""Shadows `type` and `print` during a trace.
+"""Shadows `type`, `print`, `len` and the functions of `math` during a trace.
 
 `type(x.shape[0]) is int` calls no method of the size, so only `type` itself can see the question.
 `print(x.shape)` shows `(n,)` without a pin, but text that is printed to a file can be read again,
-so only `print` can tell whether a pin is needed.
+so only `print` can tell whether a pin is needed. `len(x)` and `math.sqrt(n)` would pin the size,
+and their shadows in `numbers.functions` do not.
 
-`print` is replaced in the table of built-ins. JAX and Python's own modules must keep the real
-`type`, which they call very often. So that shadow goes to each place where other code finds it:
+`print` is replaced in the table of built-ins. JAX's core and Python's own modules must keep the
+real `type` and `len`, which they call very often. So the other shadows go to each place where the
+rest of the code finds them:
 
     type(n)                     the globals of each module, and of the functions that are found
+    sqrt(n)                     the globals that a module has imported from `math`
     kind_of(n)                  the variables, defaults, tables and attributes that are found
-    builtins.type(n)            the attributes of the module `builtins`
+    math.sqrt(n)                the attributes of the modules `builtins` and `math`
     eval("type(n)", {"n": n})   the globals that `eval` and `exec` are given
 
 For any other argument a shadow does what the built-in does, so it is safe for all threads to see.
@@ -19,20 +22,23 @@ import __future__
 
 import builtins
 import contextlib
+import dis
 import functools
 import gc
+import inspect
 import io
-import itertools
-import operator
+import math
 import sys
 import threading
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pliant._jax.tracing.callers import is_watched, module_of
+from pliant._jax.tracing import hooks
+from pliant._jax.tracing.callers import computes_on_arrays, is_watched, module_of
 from pliant._jax.tracing.guards.session import is_tracing
 from pliant._jax.tracing.leaks.search import module_of_function, names_in, near
+from pliant._jax.tracing.numbers.functions import SHADOWS
 from pliant._jax.tracing.numbers.proxy import Proxy
 
 
@@ -70,6 +76,10 @@ class _LikeType(type):
 
 
 _type = type.__new__(_LikeType, "type", (type,), {"__module__": "builtins"})
+_SHADOWS: dict[int, Any] = {id(type): _type, **SHADOWS}  # by the id of what each stands for
+_AS_GLOBALS = {"type": type, "len": len}
+_NAMES = {shadow.__name__ for shadow in _SHADOWS.values()}
+_READING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")}
 
 
 def _print(original: Any, /, *values: object, **options: Any) -> None:
@@ -80,12 +90,25 @@ def _print(original: Any, /, *values: object, **options: Any) -> None:
         original(*values, **options)
 
 
-class _Builtins(types.ModuleType):
-    """The class of the module `builtins`. Python looks plain names up without asking it."""
+class _Shadowed(types.ModuleType):
+    """The class of `builtins` and `math`. Python looks plain names up without asking it."""
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
-        return _type if value is type and is_watched(module_of(sys._getframe(1))) else value
+        if id(value) not in _SHADOWS or not is_tracing():
+            return value
+        frame = sys._getframe(1)
+        if value is type:
+            return _type if is_watched(module_of(frame)) else value
+        # The body of a module or a class would keep a shadow for good, and `pickle` would refuse
+        # it.
+        code = frame.f_code
+        is_read = code.co_flags & inspect.CO_OPTIMIZED and code.co_code[frame.f_lasti] in _READING
+        return _SHADOWS[id(value)] if is_read else value
+
+
+hooks.assign(builtins, "__class__", _Shadowed)
+hooks.assign(math, "__class__", _Shadowed)
 
 
 def _eval(original: Any, source: Any, /, globals: Any = None, locals: Any = None) -> Any:
@@ -100,15 +123,15 @@ def _exec(
         future = caller.f_code.co_flags & __future__.annotations.compiler_flag
         source = compile(source, "<string>", "exec", future)
     original(source, *_namespaces(caller, globals, locals), **options)
-    # A new module gets the shadow once its own code has run, as that could keep it for good.
+    # A new module gets the shadows once its own code has run, as that could keep them for good.
     if "importlib" in module_of(caller) and globals:
         _shadow_for_run(globals)
 
 
 def _namespaces(caller: types.FrameType, globals: Any, locals: Any) -> tuple[Any, Any]:
-    """Completes the arguments of `eval` or `exec`, and passes the shadow of `type` on to them.
+    """Completes the arguments of `eval` or `exec`, and passes the shadows on to them.
 
-    New globals get it as a built-in, since the caller may go on to list what `exec` has defined.
+    New globals get them as built-ins, since the caller may go on to list what `exec` has defined.
     """
     if globals is None:
         own = caller.f_locals
@@ -120,18 +143,20 @@ def _namespaces(caller: types.FrameType, globals: Any, locals: Any) -> tuple[Any
         inherited = caller.f_builtins
         is_shadowed = is_tracing() and is_watched(module_of(caller))
         if "__builtins__" not in globals:
-            has_type = is_shadowed and inherited.get("type") is type
-            globals["__builtins__"] = inherited | {"type": _type} if has_type else inherited
+            shadows = _shadows_for(inherited) if is_shadowed else {}
+            globals["__builtins__"] = inherited | shadows if shadows else inherited
         if is_shadowed:
             _shadow_for_run(globals, locals)
     return globals, locals
 
 
 _WRAPPERS: dict[str, Any] = {"print": _print, "eval": _eval, "exec": _exec}
-_BUILTINS = vars(builtins)
+_BUILTINS, _MATH = vars(builtins), vars(math)
 _ABSENT = object()
 # Most loaded modules are unwatched. Skipping those by one set difference halves the time to scan.
-_KNOWN_UNWATCHED = {name for name in [*sys.modules] if not is_watched(name)}
+_unwatched: set[str] = set()
+# The names under which each watched module has imported a function that has a shadow.
+_imported: dict[str, set[str]] = {}
 _lock = threading.RLock()
 _traces = 0
 # These record each change with its place, its new value and its old value.
@@ -166,48 +191,77 @@ def _restore() -> None:
                 setattr(owner, name, old)
 
 
+def _shadows_for(table: object) -> dict[str, Any]:
+    """The shadows of these built-ins, without those that a sandbox lacks or has replaced."""
+    table = _BUILTINS if table is builtins else table if isinstance(table, dict) else {}
+    return {name: _SHADOWS[id(x)] for name, x in _AS_GLOBALS.items() if table.get(name) is x}
+
+
+_USUAL_SHADOWS = _shadows_for(builtins)
+
+
 def _shadow_in(namespace: dict[str, Any]) -> None:
-    """Shadows the built-in `type` for these globals, unless a sandbox lacks or replaces it."""
+    """Shadows the built-ins for these globals."""
     table = namespace.get("__builtins__")
-    is_real = table is builtins or (isinstance(table, dict) and table.get("type") is type)
-    if is_real and "type" not in namespace:
-        namespace["type"] = _type
-        _changed_items.append((namespace, "type", _type, _ABSENT))
+    for name, shadow in (_USUAL_SHADOWS if table is _BUILTINS else _shadows_for(table)).items():
+        if name not in namespace:
+            namespace[name] = shadow
+            _changed_items.append((namespace, name, shadow, _ABSENT))
 
 
 def _shadow_aliases(table: dict[str, Any], names: Iterable[str]) -> None:
     for name in names:
-        if table.get(name) is type and table is not _BUILTINS:
-            _set_item(table, name, _type)
+        shadow = _SHADOWS.get(id(table.get(name)))
+        if shadow is not None and table is not _BUILTINS and table is not _MATH:
+            _set_item(table, name, shadow)
 
 
 def _shadow_for_run(globals: dict[str, Any], locals: object = None) -> None:
     with _lock:
-        if _traces > 0 and is_watched(str(globals.get("__name__"))):
+        if _traces == 0:
+            return
+        if is_watched(name := str(globals.get("__name__"))):
             _shadow_in(globals)
             for table in (globals, locals):
                 if isinstance(table, dict):
-                    _shadow_aliases(table, ["type"])
+                    _shadow_aliases(table, _NAMES)
+        elif name in sys.modules:
+            _shadow_module(name)
 
 
-def _has_type(values: Iterable[object]) -> bool:
-    return any(map(operator.is_, values, itertools.repeat(type)))
+def _shadow_module(name: str) -> None:
+    module: Any = sys.modules.get(name)
+    if not is_watched(name):
+        # JAX runs these while it lowers and differentiates too, so they get `len` as a hook.
+        if name not in _unwatched and computes_on_arrays(name):
+            hooks.shadow(module, "len", _SHADOWS[id(len)])
+        _unwatched.add(name)
+    elif type(module) is types.ModuleType:
+        namespace = vars(module)
+        if name not in _imported:
+            _imported[name] = namespace.keys() & _NAMES
+        _shadow_in(namespace)
+        _shadow_aliases(namespace, _imported[name])
+
+
+def _has_shadow(values: Iterable[object]) -> bool:
+    return not _SHADOWS.keys().isdisjoint(map(id, values))
 
 
 def _shadow_held_by(holder: Any) -> None:
-    """Puts the shadow wherever this object holds `type`, if that place can be changed."""
+    """Puts a shadow wherever this object holds a built-in, if that place can be changed."""
     kind = type(holder)
     if kind is types.FunctionType:
         if is_watched(module_of_function(holder)):
             _shadow_for_function(holder)
     elif kind is dict:
-        _shadow_aliases(holder, _names_of_type(holder))
+        _shadow_aliases(holder, _names_to_shadow(holder))
     elif issubclass(kind, type):
         # A metaclass may refuse the change, as that of an enum does.
         if kind.__setattr__ is type.__setattr__ and is_watched(str(holder.__module__)):
-            for name in _names_of_type(vars(holder)):
-                _set_attribute(holder, name, _type)
-    elif is_watched(str(kind.__module__)) and _has_type(gc.get_referents(holder)):
+            for name in _names_to_shadow(vars(holder)):
+                _set_attribute(holder, name, _SHADOWS[id(vars(holder)[name])])
+    elif is_watched(str(kind.__module__)) and _has_shadow(gc.get_referents(holder)):
         _shadow_held_by(getattr(holder, "__dict__", None))
 
 
@@ -215,17 +269,19 @@ def _shadow_for_function(function: types.FunctionType) -> None:
     _shadow_in(function.__globals__)  # They are no module's, if `exec` has defined the function.
     _shadow_aliases(function.__globals__, names_in(function.__code__))
     _shadow_held_by(function.__kwdefaults__)
-    if _has_type(defaults := function.__defaults__ or ()):
-        _set_attribute(function, "__defaults__", tuple(_type if x is type else x for x in defaults))
+    if _has_shadow(defaults := function.__defaults__ or ()):
+        _set_attribute(function, "__defaults__", tuple(_SHADOWS.get(id(x), x) for x in defaults))
     for cell in function.__closure__ or ():
-        if _has_type(gc.get_referents(cell)):
-            _set_attribute(cell, "cell_contents", _type)
+        if _has_shadow(gc.get_referents(cell)):
+            _set_attribute(cell, "cell_contents", _SHADOWS[id(cell.cell_contents)])
 
 
-def _names_of_type(table: Mapping[Any, object]) -> list[str]:
+def _names_to_shadow(table: Mapping[Any, object]) -> list[str]:
     """Leaves out special names, such as the `__origin__` that `typing` compares with `type`."""
-    items = [*table.items()] if _has_type([*table.values()]) else []
-    return [name for name, x in items if x is type and type(name) is str and name[:2] != "__"]
+    items = [*table.items()] if _has_shadow([*table.values()]) else []
+    return [
+        name for name, x in items if id(x) in _SHADOWS and type(name) is str and name[:2] != "__"
+    ]
 
 
 @contextlib.contextmanager
@@ -233,17 +289,14 @@ def installed(*roots: object) -> Iterator[None]:
     """Shadows the built-ins in all watched modules, and in the objects that `roots` lead to."""
     global _traces
     holders = near(*roots)
-    modules = (sys.modules.get(x) for x in sys.modules.keys() - _KNOWN_UNWATCHED if is_watched(x))
     try:
         with _lock:
             _traces += 1
             if _traces == 1:
                 for name, wrapper in _WRAPPERS.items():
                     _set_item(_BUILTINS, name, functools.partial(wrapper, _BUILTINS[name]))
-                _set_attribute(builtins, "__class__", _Builtins)
-            for module in modules:
-                if type(module) is types.ModuleType:
-                    _shadow_in(vars(module))
+            for name in sys.modules.keys() - _unwatched:
+                _shadow_module(name)
             for holder in holders:
                 _shadow_held_by(holder)
         yield

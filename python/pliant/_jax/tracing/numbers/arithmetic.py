@@ -89,7 +89,8 @@ _NOT_ON_SIZES = ("bitwise_and", "bitwise_or", "bitwise_xor", "matmul")
 _LARGEST_COEFFICIENT = 2**53
 _LARGEST_EXPONENT = 62
 _MOST_SIZES_IN_FORMULA = 64
-# `_cannot_raise` tries these ranges of sizes, widest first, and guards the first that is safe.
+_FLOAT = np.dtype(np.float64)
+# `float_bounds` tries these ranges of sizes, widest first, and guards the first that is safe.
 _RANGES = ((0, LARGEST), (1, LARGEST), (2, LARGEST), (1, 2**20), (16, LARGEST), (16, 2**20))
 
 
@@ -221,13 +222,12 @@ def float_term(size: Dim) -> Any:
     if not depends_on_data(size) or is_linear(size):
         return size if is_within(size, -LARGEST, LARGEST) else _too_large([size], True)
     # It cannot be pinned, so it is multiplied out in floats, which are exact below 2**53.
-    wide = np.dtype(np.float64)
-    total: Any = Constant.of(0, wide)
+    total: Any = Constant.of(0, _FLOAT)
     for coefficient, factors in terms_of(size):
-        product: Any = Constant.of(coefficient, wide)
+        product: Any = Constant.of(coefficient, _FLOAT)
         for factor in factors:
-            product = Formula("multiply", wide, (), (product, factor))
-        total = Formula("add", wide, (), (total, product))
+            product = Formula("multiply", _FLOAT, (), (product, factor))
+        total = Formula("add", _FLOAT, (), (total, product))
     return total
 
 
@@ -290,15 +290,46 @@ def _cannot_raise(formula: Formula, operands: Sequence[Any]) -> bool:
         if formula.operation == "power" and formula.dtype.kind == "f":
             _require_real_power(*operands)
         return True
+    return float_bounds(checked) is not None
+
+
+def float_bounds(
+    formula: Formula, suffice: Callable[[float, float], bool] = lambda low, high: True
+) -> tuple[float, float] | None:
+    """Guards a range of sizes in which Python computes this float without an error.
+
+    Gives the float's bounds there, or None if no range has this call's sizes and bounds that
+    suffice.
+    """
+    sizes = formulas.sizes_in(formula)
     values = [size.scope.session.value_of(size) for size in sizes]
-    for least, most in _RANGES:
+    # A narrower range would be a guess for a size that depends on data.
+    for least, most in _RANGES[:1] if depends_on_data(*sizes) else _RANGES:
         if least <= min(values) and max(values) <= most:
             try:
-                formulas.python_bounds(checked, least, most)
+                bounds = formulas.python_bounds(formula, least, most)
             except ArithmeticError:
                 continue
-            return all(is_within(size, least, most) for size in sizes)
-    return False
+            if suffice(*bounds):
+                return bounds if all(is_within(size, least, most) for size in sizes) else None
+    return None
+
+
+def float_result(name: str, operands: Sequence[Any]) -> "FormulaProxy | None":
+    """What a function of `math` gives for proxies, or None if that takes their values."""
+    proxies = [*filter(is_proxy, operands)]
+    if not proxies or not all(x._is_live() for x in proxies) or not all(map(_is_real, operands)):
+        return None
+    terms = tuple(_term_of(x, _FLOAT) for x in operands)
+    if any(term is None for term in terms):
+        return None
+    formula = Formula(name, _FLOAT, (), terms)
+    is_short = len(formulas.sizes_in(formula)) <= _MOST_SIZES_IN_FORMULA
+    return FormulaProxy.of(formula, 1.0) if is_short and float_bounds(formula) else None
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(_example_of(value), (int, float, np.integer, np.floating))
 
 
 def _require_real_power(base: Any, exponent: Any) -> None:

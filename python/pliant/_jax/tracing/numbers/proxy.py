@@ -43,8 +43,7 @@ from pliant._jax.tracing.guards.session import current, is_tracing
 # The reason for a pin is its cause and a piece of advice, which `pliant.explain` shows.
 AS_NUMBER = (
     "Python needs the size as a number",
-    "use `x.shape[0]` for `len(x)`, `jax.numpy` for NumPy and `math`, and `lax.scan` or "
-    "`lax.fori_loop` for a Python loop",
+    "use `jax.numpy` for NumPy, `//` for `int`, and `lax.scan` or `lax.fori_loop` for a loop",
 )
 _AS_KEY = (
     "the size is a key or a static argument",

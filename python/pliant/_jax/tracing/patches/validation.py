@@ -1,10 +1,9 @@
 """Patches the places where JAX asks for a number, but works just as well with a symbol.
 
-`jnp.convolve` compares `len(x)` with `len(y)`, and `len` must give a real `int`, which would pin
-both sizes. In that module, `len` of a tracer gives `shape[0]` instead.
+A convolution checks its padding with `operator.index`, which must give a real `int` and so would
+pin a size. In that module, it lets a symbol through instead.
 """
 
-import builtins
 import importlib
 import math
 import operator
@@ -22,28 +21,13 @@ from pliant._jax.tracing.expressions import is_symbolic
 from pliant._jax.tracing.numbers.sizes import Size, has_size
 
 
-def _len(value: Any) -> Any:
-    if isinstance(value, core.Tracer) and has_size(getattr(value, "shape", ())[:1]):
-        return value.shape[0]
-    return builtins.len(value)
-
-
 def _index(value: Any) -> Any:
     return value.as_int() if isinstance(value, Size) else operator.index(value)
 
 
-# These use `len` of arrays, and `operator.index` only to validate.
-_MODULES_WITH_LEN = (
-    "numpy.indexing",
-    "numpy.lax_numpy",
-    "numpy.polynomial",
-    "numpy.setops",
-    "scipy.signal",
-)
+# These use `operator.index` only to validate.
 _MODULES_WITH_INDEX = ("lax.convolution", "numpy.fft")
 
-for _name in _MODULES_WITH_LEN:
-    hooks.assign(importlib.import_module(f"jax._src.{_name}"), "len", _len)
 for _name in _MODULES_WITH_INDEX:
     _operator = types.SimpleNamespace(**{**vars(operator), "index": _index})
     hooks.assign(importlib.import_module(f"jax._src.{_name}"), "operator", _operator)

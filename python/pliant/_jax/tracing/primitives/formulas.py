@@ -8,7 +8,9 @@ it has on the host. The whole formula is one equation, so JAX cannot narrow its 
 A *term* is a formula, a constant or a size.
 """
 
+import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,25 +24,61 @@ from jax.interpreters import mlir
 from pliant._jax.tracing.expressions import Dim
 from pliant._jax.tracing.primitives.custom_calls import emit_size
 
+
+def _filled(like: Any, value: float) -> Any:
+    element = ir.FloatAttr.get(like.type.element_type, value)
+    return hlo.constant(ir.DenseElementsAttr.get_splat(like.type, element))
+
+
+def _emit_logarithm(base: int, x: Any) -> Any:
+    """The quotient of two logarithms is not exact at the powers of the base, so those are found."""
+    rough = hlo.divide(hlo.log(x), _filled(x, math.log(base)))
+    whole = hlo.round_nearest_even(rough)
+    equal = hlo.ComparisonDirectionAttr.get("EQ")
+    return hlo.select(hlo.compare(hlo.power(_filled(x, base), whole), x, equal), whole, rough)
+
+
 # The operations that a formula may have, by the name of NumPy's ufunc.
 EMITTERS: dict[str, Callable[..., Any]] = {
     "absolute": hlo.abs,
     "add": hlo.add,
+    "arctan": lambda x: hlo.atan2(x, _filled(x, 1)),
+    "cbrt": hlo.cbrt,
+    "cos": hlo.cosine,
     "divide": hlo.divide,
+    "exp": hlo.exponential,
+    "exp2": lambda x: hlo.power(_filled(x, 2), x),
+    "expm1": hlo.exponential_minus_one,
+    "log": hlo.log,
+    "log10": functools.partial(_emit_logarithm, 10),
+    "log1p": hlo.log_plus_one,
+    "log2": functools.partial(_emit_logarithm, 2),
     "maximum": hlo.maximum,
     "minimum": hlo.minimum,
     "multiply": hlo.multiply,
     "negative": hlo.negate,
     "positive": lambda x: x,
     "power": hlo.power,
+    "sin": hlo.sine,
     "sqrt": hlo.sqrt,
     "square": lambda x: hlo.multiply(x, x),
     "subtract": hlo.subtract,
+    "tan": hlo.tan,
+    "tanh": hlo.tanh,
 }
+# Those of one float that `math` has too.
+FUNCTIONS: dict[str, Callable[..., float]] = {
+    "arctan": math.atan,
+    **{name: getattr(math, name) for name in EMITTERS if hasattr(math, name)},
+}
+_PERIODIC = {"cos": (-1.0, 1.0), "sin": (-1.0, 1.0), "tan": (-math.inf, math.inf)}
 # Over the ranges that `python_bounds` allows, these take their extremes at the corners.
 _MONOTONIC: dict[str, Callable[..., float]] = {
+    **{name: function for name, function in FUNCTIONS.items() if name not in _PERIODIC},
     "add": operator.add,
     "divide": operator.truediv,
+    "maximum": max,
+    "minimum": min,
     "multiply": operator.mul,
     "negative": operator.neg,
     "positive": operator.pos,
@@ -107,19 +145,30 @@ def python_bounds(term: Any, least: int, most: int) -> tuple[float, float]:
     if term.dtype != np.float64:
         raise ArithmeticError
     if type(term) is Constant:
-        return float(term.array()), float(term.array())
+        if np.isnan(value := float(term.array())):
+            raise ArithmeticError
+        return value, value
     ranges = [python_bounds(operand, least, most) for operand in term.operands]
     (low, high), (other_low, other_high) = ranges[0], ranges[-1]
     magnitude = max(-low, high)
     if term.operation == "absolute":
         return max(low, -high, 0), magnitude
+    if term.operation == "square":
+        return max(low, -high, 0) ** 2, magnitude**2
+    if term.operation in _PERIODIC:
+        if not math.isfinite(magnitude):
+            raise ArithmeticError
+        return _PERIODIC[term.operation]
     if term.operation == "divide" and other_low <= 0 <= other_high:
         raise ZeroDivisionError
     if term.operation == "power" and low < 0:
         if other_low != other_high or other_low < 0 or not other_low.is_integer():
             raise ArithmeticError
         return -(magnitude**other_low), magnitude**other_low
-    corners = [_MONOTONIC[term.operation](*corner) for corner in itertools.product(*ranges)]
+    try:
+        corners = [_MONOTONIC[term.operation](*corner) for corner in itertools.product(*ranges)]
+    except ValueError as error:  # as for the logarithm of 0
+        raise ArithmeticError from error
     if any(np.isnan(corners)):
         raise ArithmeticError
     return min(corners), max(corners)
