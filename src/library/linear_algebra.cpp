@@ -40,6 +40,9 @@ class Problem : public BatchedRoutine {
   int64_t m, n;
 
   DType real() const { return part_type(dtype); }
+  bool has(std::string_view name) const {
+    return std::ranges::count(config_, name, &CallAttribute::name) > 0;
+  }
   int64_t integer(std::string_view name) const { return integer_attribute(config_, name); }
 
   char letter(std::string_view name, std::string_view allowed) const {
@@ -346,7 +349,8 @@ void gees(Problem& p) {
 
 void gehrd(Problem& p) {
   const int64_t low = p.integer("low");
-  const int64_t high = p.integer("high");
+  // An attribute cannot hold a symbolic size, so Pliant's own lowering omits the last row.
+  const int64_t high = p.has("high") ? p.integer("high") : p.n;
   if (low < 1 || low > lead(p.n) || high < std::min(low, p.n) || high > p.n) {
     fail("rows {} to {} are not within a matrix of {} rows", low, high, p.n);
   }

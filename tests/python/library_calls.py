@@ -111,6 +111,13 @@ SPELT_OUT = {
     "lax": {
         "f(a, 2)": "approx_max_k approx_min_k top_k integer_pow",
         "f(a, 0, 'int32')": "argmax argmin",
+        "jax.vmap(lambda x: f(x, 'rows'), axis_name='rows')(a)": "all_gather pmax pmean pmin psum",
+        "jax.vmap(lambda x: x * f('rows'), axis_name='rows')(a)": "axis_index axis_size",
+        "jax.vmap(lambda x: f(x, 'rows', 0), axis_name='rows')(q)": "pswapaxes",
+        "jax.vmap(lambda x: f(x, 'rows', 0, 1), axis_name='rows')(q[..., None] * u)": "all_to_all",
+        "jax.vmap(lambda x: f(x, 'rows'), axis_name='rows')(q)": "psum_scatter",
+        "jax.vmap(lambda x: f(x, 'rows', [(0, 1), (1, 0)]), 2, axis_name='rows')(t)": "ppermute",
+        "jax.vmap(lambda x: f(x, 'rows', [1, 0]), 2, axis_name='rows')(t)": "pshuffle",
         "f(jnp.add, a)": "associative_scan",
         "f(a, 'int32')": "bitcast_convert_type convert_element_type",
         "f(v, (m,))": "broadcast",
@@ -267,11 +274,10 @@ LEFT_OUT = {
     "fromstring get_printoptions isdtype issubdtype iterable load printoptions promote_types "
     "result_type save savez set_printoptions",
     "lax": "ConvGeneralDilatedDimensionNumbers DotDimensionNumbers PrecisionLike "
-    "after_all all_gather all_to_all "
-    "axis_index axis_size conv_dimension_numbers conv_general_permutations create_token dce_sink "
+    "after_all conv_dimension_numbers conv_general_permutations create_token dce_sink "
     "conv_general_shape_tuple conv_shape_tuple conv_transpose_shape_tuple dtype padtype_to_pads "
-    "pbroadcast pcast pmax pmean pmin ppermute precv psend pshuffle psum psum_scatter pswapaxes "
-    "ragged_all_to_all reduce_window_shape_tuple with_sharding_constraint",
+    "pbroadcast pcast precv psend ragged_all_to_all reduce_window_shape_tuple "
+    "with_sharding_constraint",
     "nn": "get_scaled_dot_general_config scaled_matmul",
     "random": "key_dtype key_impl",
     "scipy.linalg": "hadamard",  # Its size must be a power of two.

@@ -22,16 +22,9 @@ EMPTY = [(0, 5), (7, 0)]
 SHAPES = {"v": "n", "w": "n", "i": "n", "j": "n", "u": "m", "t": "n, m, 2", "q": "n, n"}
 SHAPES |= dict.fromkeys("abprc", "n, m")
 # These have a program for each size. docs/dynamic-shapes.md says why.
-PINNED = {
-    *(f"numpy.{name}" for name in ("poly", "polydiv", "polyfit", "ravel_multi_index", "unstack")),
-    *(f"lax.{name}" for name in ("index_take", "rng_uniform", "unstack")),
-    *("lax.linalg.cholesky_update", "lax.linalg.hessenberg", "scipy.special.sph_harm_y"),
-    *(f"scipy.linalg.{name}" for name in ("convolution_matrix", "dft", "eigh_tridiagonal")),
-    *(f"scipy.linalg.{name}" for name in ("helmert", "hessenberg", "hilbert", "invhilbert")),
-    *("scipy.linalg.invpascal", "scipy.linalg.pascal"),
-}
+PINNED = {"numpy.unstack", "lax.unstack"}
 # An Executable of these refuses n = 0, where JAX gives a result of another rank or element type.
-OTHER_TYPE_IF_EMPTY = {"scipy.signal.stft", "scipy.stats.mode"}
+OTHER_TYPE_IF_EMPTY = {"numpy.poly", "scipy.signal.stft", "scipy.stats.mode"}
 
 FUNCTIONS = {name: (function, calls) for name, function, calls in functions()}
 

@@ -49,6 +49,14 @@ def check_function(function: Callable[..., Any]) -> None:
         )
 
 
+def find_local(function: Any, name: str) -> int:
+    """The place among a function's constants of the code of its local function `name`."""
+    for place, constant in enumerate(function.__code__.co_consts):
+        if inspect.iscode(constant) and constant.co_name == name and not constant.co_freevars:
+            return place
+    raise compatibility.moved(f"{function.__name__} has no local function {name} without a closure")
+
+
 def wrap(owner: Any, name: str, hook: Callable[..., Any]) -> None:
     """Sends all later calls of `owner.name` to `hook`, whose first argument is the original.
 

@@ -26,6 +26,18 @@ def _lower_erfc(context: Any, x: Any, **_: Any) -> Any:
     return hlo.CustomCallOp([x.type], [x], "pliant.erfc").results
 
 
+def _reduction_rule(primitive: Any, reduce: Any) -> tuple[Any, Any]:
+    """`vmap` turns a collective into one over array axes, where JAX's rule needs fixed sizes."""
+    across_devices = mlir._lowerings[primitive].rule
+
+    def rule(context: Any, x: Any, *, axes: Any, **params: Any) -> Any:
+        if not all(isinstance(axis, int) for axis in axes):
+            return across_devices(context, x, axes=axes, **params)
+        return mlir.lower_fun(lambda x: reduce(x, axes), multiple_results=False)(context, x)
+
+    return primitive, rule
+
+
 # The rules that `cpu` has for these work around XLA: it refuses most dot algorithms, and rolls
 # Threefry into a loop, which Pliant would rather fuse into one kernel.
 WITH_GENERIC_RULES = (primitives.dot_general_p, primitives.threefry2x32_p)
@@ -33,6 +45,9 @@ WITH_GENERIC_RULES = (primitives.dot_general_p, primitives.threefry2x32_p)
 LOWERING_RULES: Any = (
     (jax.lax.fft_p, _lower_fft),
     (jax.lax.erfc_p, _lower_erfc),
+    _reduction_rule(jax.lax.psum_p, jax.lax.reduce_sum),
+    _reduction_rule(jax.lax.pmax_p, jax.lax.reduce_max),
+    _reduction_rule(jax.lax.pmin_p, jax.lax.reduce_min),
     *((primitive, mlir._lowerings[primitive].rule) for primitive in WITH_GENERIC_RULES),
     *accuracy.RULES.items(),
 )

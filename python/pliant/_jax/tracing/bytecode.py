@@ -13,6 +13,8 @@ from collections.abc import Container, Iterator, Sequence
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+import jax
+
 from pliant._jax.tracing.callers import CACHE
 
 Instructions = Sequence[dis.Instruction]
@@ -24,11 +26,17 @@ _BEFORE_A_CALL = ("PRECALL", "KW_NAMES", "LOAD_CONST")
 # These only ask whether a value is true.
 _BRANCHES = ("POP_JUMP", "TO_BOOL", "UNARY_NOT")
 _VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
+_JITTED = type(jax.jit(lambda: None))
 
 
 def is_calling_a_cache(frame: FrameType) -> bool:
     """Whether the frame is running `name(...)`, where `name` is a global `functools.cache`."""
     return type(_callee(frame, *_running(frame))) is CACHE
+
+
+def is_calling_jit(frame: FrameType) -> bool:
+    """Whether the frame is running `name(...)`, where `name` is a result of `jax.jit`."""
+    return type(_callee(frame, *_running(frame))) is _JITTED
 
 
 def is_passed_on(frame: FrameType) -> bool:
@@ -123,12 +131,14 @@ def _is_passed_on(frame: FrameType, steps: Instructions, place: int) -> bool:
 
 
 def _callee(frame: FrameType, steps: Instructions, place: int) -> object:
-    """What this instruction calls, if that is a global or an attribute of a module. Else None."""
+    """What this instruction calls, if that is a variable or an attribute of a module. Else None."""
     found = None
     for step in steps[:place] if "CALL" in steps[place].opname else ():
         if _span(step)[0] == _span(steps[place])[0]:
             if step.opname == "LOAD_GLOBAL":
                 found = frame.f_globals.get(step.argval)
+            elif step.opname.startswith(_VARIABLES):
+                found = _value_of(frame, _names(step)[0])
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 found = vars(found).get(step.argval) if type(found) is ModuleType else None
     return found

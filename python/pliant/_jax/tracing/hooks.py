@@ -66,9 +66,15 @@ def _switch(hook: Callable[..., Any], original: Callable[..., Any]) -> Callable[
 
 
 def _trampoline(*args: Any, **kwargs: Any) -> Any:
-    """The code of every hooked function. `instead_of` puts the hook in place of the string."""
+    """The code of every hooked function. `_code_that_calls` replaces the string."""
     target: Any = "the target"
     return target(*args, **kwargs)
+
+
+def _code_that_calls(target: Callable[..., Any]) -> types.CodeType:
+    code = _trampoline.__code__
+    constants = tuple(target if isinstance(value, str) else value for value in code.co_consts)
+    return code.replace(co_consts=constants)
 
 
 def instead_of(function: Callable[..., Any]) -> Callable[[Hook], Hook]:
@@ -86,9 +92,23 @@ def instead_of(function: Callable[..., Any]) -> Callable[[Hook], Hook]:
     original.__kwdefaults__ = inner.__kwdefaults__
 
     def decorate(hook: Hook) -> Hook:
-        code, target = _trampoline.__code__, _switch(hook, original)
-        constants = tuple(target if isinstance(value, str) else value for value in code.co_consts)
-        _add(inner, "__code__", code.replace(co_consts=constants))
+        _add(inner, "__code__", _code_that_calls(_switch(hook, original)))
+        return hook
+
+    return decorate
+
+
+def instead_of_local(function: Callable[..., Any], name: str) -> Callable[[Hook], Hook]:
+    """As `instead_of`, for a function without a closure that is defined within `function`."""
+    outer: Any = inspect.unwrap(function)
+    constants = list(outer.__code__.co_consts)
+    place = manifest.find_local(outer, name)
+    original = types.FunctionType(constants[place], outer.__globals__)
+    manifest.check_function(original)
+
+    def decorate(hook: Hook) -> Hook:
+        constants[place] = _code_that_calls(_switch(hook, original))
+        _add(outer, "__code__", outer.__code__.replace(co_consts=tuple(constants)))
         return hook
 
     return decorate

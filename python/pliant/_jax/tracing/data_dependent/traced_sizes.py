@@ -30,6 +30,7 @@ from pliant._jax.tracing.expressions import (
 )
 from pliant._jax.tracing.guards.session import current
 from pliant._jax.tracing.jaxprs import draws_anew
+from pliant._jax.tracing.numbers.proxy import is_proxy
 from pliant._jax.tracing.numbers.sizes import Size, symbol
 from pliant._jax.tracing.primitives.statements import define, require_zero
 
@@ -121,8 +122,11 @@ def _take_as_size(original: Any, val: Any, context: str = "") -> Any:
 
 
 @hooks.instead_of(core.concrete_or_error)
-def _take_as_integer(original: Any, force: Any, val: Any, context: str = "") -> Any:
-    """Much of JAX asks for an integer only to refuse arrays, and works well with a symbol."""
+def _take_as_number(original: Any, force: Any, val: Any, context: str = "") -> Any:
+    """Much of JAX asks for a number only to refuse arrays, and works well with a symbol."""
+    # JAX asks this of a static argument whose default it computes from a size, such as `n * eps`.
+    if force is float and (is_proxy(val) or is_traced(val)):
+        return val
     if force is operator.index or force is int:
         if _NAMES_A_SIZE.search(context):
             val = as_size(val)

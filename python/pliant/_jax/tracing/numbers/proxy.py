@@ -20,7 +20,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from pliant._jax.tracing.bytecode import is_calling_a_cache
+from pliant._jax.tracing.bytecode import is_calling_a_cache, is_calling_jit
 from pliant._jax.tracing.callers import (
     Caller,
     caller_from,
@@ -159,6 +159,8 @@ class Proxy:
         while caller is Caller.USER and frame.f_code.co_name == "__hash__" and frame.f_back:
             caller, frame = caller_from(frame.f_back)
         if caller is not Caller.USER or (is_in_a_type and is_calling_a_cache(frame)):
+            return None
+        if self._is_live() and is_calling_jit(frame):  # It is a static argument.
             return None
         return self._value(_AS_KEY) if self._has_value() else None
 

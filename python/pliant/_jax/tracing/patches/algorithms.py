@@ -173,3 +173,36 @@ def _resize(original: Any, a: Any, new_shape: Any) -> Any:
     # An empty array gives zeros.
     flat = jnp.pad(jnp.ravel(a), (0, core.max_dim(1 - jnp.size(a), 0)))
     return flat[jnp.arange(math.prod(shape)) % flat.size].reshape(shape)
+
+
+@hooks.instead_of(jnp.ravel_multi_index)
+def _ravel_indices(
+    original: Any,
+    multi_index: Any,
+    dims: Sequence[Dim],
+    mode: str = "raise",
+    order: str = "C",
+    *,
+    dtype: Any = None,
+) -> Any:
+    """JAX computes the strides with NumPy. A single axis has none, so it still checks each axis."""
+    if len(multi_index) != len(dims) or not has_size(dims):
+        return original(multi_index, dims, mode, order, dtype=dtype)
+    indices = [jnp.asarray(index) for index in multi_index]
+    dtype = jnp.result_type(int, *indices) if dtype is None else dtype
+    # This is a zero, or JAX's error if the type cannot hold the last index.
+    total = original([0], [math.prod(dims)], "ignore", dtype=dtype)
+    for axis, (index, size) in enumerate(zip(indices, dims, strict=True)):
+        stride = math.prod(dims[axis + 1 :] if order == "C" else dims[:axis])
+        total += original([index], [size], mode, order, dtype=dtype) * stride
+    return total
+
+
+@hooks.instead_of(lax.index_take)
+def _take_wrapped(original: Any, src: Any, idxs: Any, axes: Sequence[int]) -> Any:
+    """JAX puts the sizes by which the indices wrap into a NumPy array."""
+    sizes = [src.shape[axis] for axis in axes]
+    if not has_size(sizes):
+        return original(src, idxs, axes)
+    indices = jnp.stack(list(idxs), 1) % jnp.array(sizes)[None]
+    return jnp.moveaxis(src, axes, range(len(axes)))[tuple(indices.T)]

@@ -14,10 +14,11 @@ import jax.numpy as jnp
 from jax._src import core
 from jax._src.lax import lax as lax_internal
 from jax._src.scipy import fft
-from jax.interpreters import mlir
 
 from pliant._jax.tracing import hooks
 from pliant._jax.tracing.expressions import is_symbolic
+from pliant._jax.tracing.guards.session import current
+from pliant._jax.tracing.jaxprs import replaced
 from pliant._jax.tracing.numbers.sizes import Size, has_size
 
 
@@ -26,7 +27,7 @@ def _index(value: Any) -> Any:
 
 
 # These use `operator.index` only to validate.
-_MODULES_WITH_INDEX = ("lax.convolution", "numpy.fft")
+_MODULES_WITH_INDEX = ("lax.convolution", "numpy.fft", "scipy.linalg")
 
 for _name in _MODULES_WITH_INDEX:
     _operator = types.SimpleNamespace(**{**vars(operator), "index": _index})
@@ -41,11 +42,22 @@ def _divide_by_positive(original: Any, s1: Any, s2: Any) -> Any:
     return original(s1, s2)
 
 
-@hooks.instead_of(lax_internal._composite_lowering)
-def _inline_composite(_: Any, context: Any, *args: Any, **params: Any) -> Any:
-    """Inlines `lax.composite`. JAX's rule declares the symbols as arguments, and omits them."""
-    jaxpr = params.get("jaxpr") or params["call_jaxpr"]  # renamed in JAX 0.12
-    return mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(context, *args)
+@hooks.instead_of(lax_internal._ragged_dot_general_shape_rule)
+def _allow_any_number_of_groups(
+    original: Any, lhs: Any, rhs: Any, group_sizes: Any, **params: Any
+) -> Any:
+    """JAX refuses a symbolic number of groups for a TPU's sake, so it is shown a single group."""
+    if not has_size(group_sizes.shape[-1:]):
+        return original(lhs, rhs, group_sizes, **params)
+    groups = group_sizes.shape[-1]
+    numbers = params["ragged_dot_dimension_numbers"]
+    axes = [axis for axis in range(rhs.ndim) if axis in numbers.rhs_group_dimensions]
+    if not all(current().try_to_equate(rhs.shape[axis], groups) for axis in axes):
+        raise TypeError(f"ragged_dot got {groups} group sizes for the matrices {rhs.shape}")
+    rhs = rhs.update(shape=tuple(replaced(rhs.shape, axes, [1] * len(axes))))
+    shape = original(lhs, rhs, group_sizes.update(shape=(*group_sizes.shape[:-1], 1)), **params)
+    # The result has an axis for the groups if they are parts of a sum.
+    return (groups, *shape[1:]) if lax_internal._is_ragged_contracting(lhs.ndim, numbers) else shape
 
 
 @hooks.instead_of(fft._dct_deinterleave)
