@@ -115,6 +115,7 @@ CASES = {
     "resample": lambda x: gaussian_kde(x[:, 0]).resample(jax.random.key(0), x.shape[:1]),
     "pendulum": pendulum,
     "many equations": lambda x: odeint(lambda y, t: -y * x[:, 1], x[:, 0], jnp.arange(3) / 9),
+    "empty remainder": lambda x: (x[1:][::-1], x[2:][::2], x[1:].at[::2].mul(3)),
     "wrap": lambda x: (jnp.pad(x, (1, 9), "wrap"), jnp.pad(x, x.shape[0], "wrap")),
     "search by sorting": lambda x: [
         jnp.searchsorted(jnp.sort(x[:, 0]), x, side, method="sort") for side in ("left", "right")

@@ -6,17 +6,21 @@ the exceptions: `jnp.roll(x[x > 0], 1)`, for one, would divide by the length.
 """
 
 import inspect
+import math
 from typing import Any
 
 import jax.numpy as jnp
+from jax import lax
+from jax._src import core
 from jax._src.lax import lax as lax_internal
 from jax._src.numpy import lax_numpy, linalg
 from jax._src.scipy.stats import _core as stats
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.expressions import Dim, allows_zero, is_at_most
+from pliant._jax.tracing.expressions import Dim, allows_zero, depends_on_data, is_at_most
 from pliant._jax.tracing.guards.session import current
-from pliant._jax.tracing.jaxprs import resized
+from pliant._jax.tracing.jaxprs import replaced, resized
+from pliant._jax.tracing.numbers.sizes import has_size
 
 
 @hooks.instead_of(lax_internal._check_shapelike)
@@ -34,6 +38,25 @@ def _roll_what_may_be_empty(original: Any, a: Any, shift: Any, axis: Any) -> Any
     if not allows_zero(*(a.shape[x] for x in axis)):
         return original(a, shift, axis)
     return lax_numpy._roll_dynamic(a, jnp.asarray(shift), axis)
+
+
+@hooks.instead_of(lax.gather)
+def _gather_nothing(
+    original: Any, operand: Any, start_indices: Any, dimension_numbers: Any, *args: Any, **more: Any
+) -> Any:
+    """Lets `x[1:][::-1]` be empty. JAX skips an empty gather only if it sees the plain number 0.
+
+    The gather then wants an element on each axis that it indexes, so it is given one.
+    """
+    session, shape = current(), jnp.shape(operand)
+    count = math.prod(jnp.shape(start_indices)[:-1])
+    if has_size([count]) and count.session is session and not depends_on_data(count, *shape):
+        indexed = dimension_numbers.collapsed_slice_dims
+        empty = [x for x in range(len(shape)) if x in indexed and session.value_of(shape[x]) == 0]
+        if empty and session.answer(count, "==", 0):
+            longer = [core.max_dim(shape[axis], 1) for axis in empty]
+            operand = resized(operand, replaced(shape, empty, longer))
+    return original(operand, start_indices, dimension_numbers, *args, **more)
 
 
 def with_emptiness_known(array: Any) -> Any:
