@@ -248,4 +248,4 @@ build-bundle/native/build.ninja: pyproject.toml | .venv/ready $(filter build-bun
 	$(BIN)/python tools/requirements.py test | grep -E '^(pytest[^-]|flatbuffers)' | \
 	  build-bundle/venv/bin/pip install --quiet --no-compile --target build-bundle/packages -r /dev/stdin
 	cmake -G Ninja -B build-bundle/native -DCMAKE_C_COMPILER=clang-22 $(TOOLCHAIN) \
-	  -DPLIANT_LIBRARY=$(CURDIR)/build/libpliant.so -DPython_EXECUTABLE=$(CURDIR)/build-bundle/venv/bin/python
+	  -DPLIANT_LIBRARY=$(CURDIR)/build/python/pliant/pjrt_c_api_pliant_plugin.so -DPython_EXECUTABLE=$(CURDIR)/build-bundle/venv/bin/python

@@ -1,7 +1,12 @@
-# libpliant, and the front doors to it: the `pliant` command, the PJRT plugin and the Python module.
+# The shared library, which is also the PJRT plugin, and the other front doors to it: the `pliant`
+# command and the Python module.
+
+# With <build>/python on its path, Python imports the sources as they are and this build's modules.
+set(package ${PROJECT_BINARY_DIR}/python/pliant)
 
 # One library holds every layer, so that a process has one cache, one pool and one set of counters.
-set(layers support shape program runtime library ir import passes kernel codegen compiler profile tune)
+set(layers support shape program runtime library ir import passes kernel codegen compiler profile tune
+           cluster pjrt)
 list(TRANSFORM layers PREPEND pliant_)
 add_library(pliant SHARED)
 foreach(layer ${layers})
@@ -10,8 +15,17 @@ endforeach()
 target_link_libraries(pliant PRIVATE ${layers})
 target_include_directories(pliant PUBLIC src)
 set(exports ${CMAKE_CURRENT_LIST_DIR}/libpliant.map)
-target_link_options(pliant PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
-set_target_properties(pliant PROPERTIES LINK_DEPENDS ${exports})
+# A client may close the library while the pool's threads still run its code, so it stays loaded.
+target_link_options(pliant PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections
+                                   LINKER:-z,nodelete)
+# PJRT's clients look for a file of this name.
+set_target_properties(pliant PROPERTIES PREFIX "" OUTPUT_NAME pjrt_c_api_pliant_plugin
+                                        LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+if(TARGET pliant_gloo)
+  set_target_properties(pliant_gloo PROPERTIES INSTALL_RPATH $ORIGIN
+                                               LIBRARY_OUTPUT_DIRECTORY ${package})
+  set(gloo_module pliant_gloo)
+endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(pliant_cli ${cli_sources})
@@ -20,21 +34,9 @@ target_compile_options(pliant_cli PRIVATE ${optimize_for_size})
 pliant_precompile(pliant_cli compiler/compiler.h)
 set_target_properties(pliant_cli PROPERTIES OUTPUT_NAME pliant INSTALL_RPATH $ORIGIN/..)
 
-# With <build>/python on its path, Python imports the sources as they are and this build's modules.
-set(package ${PROJECT_BINARY_DIR}/python/pliant)
-
-add_subdirectory(src/cluster)
-file(GLOB pjrt_sources CONFIGURE_DEPENDS src/pjrt/*.cpp)
-add_library(pliant_pjrt MODULE ${pjrt_sources})
-target_link_libraries(pliant_pjrt PRIVATE pliant_cluster)
-target_link_options(pliant_pjrt PRIVATE LINKER:-Bsymbolic-functions)
-pliant_compile_like(pliant_pjrt fast_code)
-set_target_properties(pliant_pjrt PROPERTIES INSTALL_RPATH $ORIGIN
-                                             LIBRARY_OUTPUT_DIRECTORY ${package})
-
 if(PLIANT_PYTHON)
   include(cmake/PythonModule.cmake)
-  add_dependencies(pliant_python pliant_pjrt)
+  add_dependencies(pliant_python pliant ${gloo_module})
 
   file(MAKE_DIRECTORY ${package})
   file(GLOB modules CONFIGURE_DEPENDS python/pliant/__init__.py python/pliant/_[a-z]*)
@@ -47,7 +49,7 @@ if(PLIANT_PYTHON)
 endif()
 
 if(SKBUILD)
-  install(TARGETS pliant pliant_pjrt pliant_python LIBRARY DESTINATION pliant)
+  install(TARGETS pliant ${gloo_module} pliant_python LIBRARY DESTINATION pliant)
   install(TARGETS pliant_cli RUNTIME DESTINATION pliant/bin)
   install(PROGRAMS python/command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME pliant)
 endif()

@@ -49,7 +49,7 @@ file(GLOB cuda_headers CONFIGURE_DEPENDS
 target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
 add_subdirectory(cuda/cublas)
 
-# `make gpu-bundle` has room for only one copy of LLVM, so its tests use that in libpliant.
+# `make gpu-bundle` has room for only one copy of LLVM, so its tests use that in the shared library.
 if(TARGET pliant)
   foreach(name compiler cuda)
     add_executable(${name}_test_shared EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${name}_test>)

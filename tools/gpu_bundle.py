@@ -20,6 +20,7 @@ from gpu_stages import BUILD, ROOT
 MOST_BYTES = 64 << 20
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|stdc\+\+|gcc_s)\.so")
 STAGING = ROOT / "build-bundle"
+PACKAGE, PLUGIN = "build/python/pliant", "pjrt_c_api_pliant_plugin.so"
 # Where each file or folder goes, and where it comes from.
 SOURCES = {
     **{name: ROOT / name for name in ("LICENSE", "pyproject.toml", "benchmarks", "tools")},
@@ -30,7 +31,7 @@ SOURCES = {
 PROGRAMS = {
     "bin/run_on_host": STAGING / "run_on_host",
     "build/pliant": BUILD / "pliant",
-    "build/python/pliant/libpliant_pjrt.so": BUILD / "python/pliant/libpliant_pjrt.so",
+    f"{PACKAGE}/{PLUGIN}": BUILD / "python/pliant" / PLUGIN,
     "build/emulator/libcuda.so.1": BUILD / "emulator/libcuda.so.1",
     "build/tests/cuda/cublas/libcublasLt.so.13": BUILD / "tests/cuda/cublas/libcublasLt.so.13",
     "build/tests/compiler_test": BUILD / "tests/compiler_test_shared",
@@ -46,15 +47,18 @@ def libraries_of(program: Path) -> dict[str, Path]:
 
 def add_programs(folder: Path) -> None:
     (native,) = STAGING.glob("native/python/pliant/_native*.so")
-    programs = PROGRAMS | {f"build/python/pliant/{native.name}": native}
+    programs = PROGRAMS | {f"{PACKAGE}/{native.name}": native}
     for program in list(programs.values()):
         programs |= {f"build/lib/{name}": path for name, path in libraries_of(program).items()}
+    # JAX loads the plugin from the package, and a process must not have two copies of it.
+    del programs[f"build/lib/{PLUGIN}"]
     for name, source in programs.items():
         target = folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["strip", "-o", target, source], check=True)
-        libraries = os.path.relpath(folder / "build/lib", target.parent)
-        subprocess.run(["patchelf", "--set-rpath", f"$ORIGIN/{libraries}", target], check=True)
+        ways = (os.path.relpath(folder / place, target.parent) for place in ("build/lib", PACKAGE))
+        search_path = ":".join(f"$ORIGIN/{way}" for way in ways)
+        subprocess.run(["patchelf", "--set-rpath", search_path, target], check=True)
 
 
 def add(source: Path, target: Path) -> None:

@@ -5,8 +5,7 @@ import jax
 
 def initialize() -> None:
     """Registers the platform if `JAX_PLATFORMS`, or the setting `jax_platforms`, names it."""
-    platforms = (jax.config.values["jax_platforms"] or "").split(",")
-    if "pliant" not in platforms:
+    if "pliant" not in (jax.config.values["jax_platforms"] or "").split(","):
         return
     from pliant._jax import compatibility
 
@@ -15,6 +14,3 @@ def initialize() -> None:
         from pliant._jax import plugin
 
         plugin.register(call_exported)
-    if "cpu" not in platforms:
-        # JAX hands arrays to host callbacks, and takes them from DLPack, on its own CPU device.
-        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))

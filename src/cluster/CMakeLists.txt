@@ -1,14 +1,14 @@
-# Only the plugin links this, so that nothing else needs Gloo.
+pliant_layer(cluster HOT USES library EXCEPT gloo_network.cpp)
+
+# Gloo is a shared library with dependencies of its own. So the code that uses it is a module, which
+# only a client of several processes loads.
 if(PLIANT_GLOO)
   find_library(GLOO_LIBRARY gloo)
 endif()
-add_library(pliant_cluster STATIC cluster.cpp device_threads.cpp mailboxes.cpp)
-pliant_compile_like(pliant_cluster fast_code)
-target_link_libraries(pliant_cluster PUBLIC pliant)
 if(PLIANT_GLOO AND GLOO_LIBRARY)
-  target_sources(pliant_cluster PRIVATE gloo_network.cpp)
-  target_link_libraries(pliant_cluster PRIVATE ${GLOO_LIBRARY})
+  add_library(pliant_gloo MODULE gloo_network.cpp)
+  pliant_compile_like(pliant_gloo fast_code)
+  target_link_libraries(pliant_gloo PRIVATE pliant ${GLOO_LIBRARY})
 else()
   message(STATUS "Without Gloo, Pliant runs in one process only")
-  target_sources(pliant_cluster PRIVATE no_network.cpp)
 endif()

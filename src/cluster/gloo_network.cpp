@@ -131,9 +131,9 @@ class GlooNetwork : public Network {
 
 }  // namespace
 
-std::unique_ptr<Network> connect(const Membership& membership, milliseconds timeout) {
+Network* pliant_connect_gloo(const Membership& membership, milliseconds timeout) {
   try {
-    return std::make_unique<GlooNetwork>(membership, timeout);
+    return new GlooNetwork(membership, timeout);
   } catch (const std::exception& error) {
     fail("cannot connect to the other processes; PLIANT_NETWORK_INTERFACE chooses the way: {}",
          error.what());

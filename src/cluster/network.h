@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
-/// Point-to-point messages between processes. gloo_network.cpp carries them over TCP, and
-/// no_network.cpp stands in for it in a build without Gloo.
+/// Point-to-point messages between processes. gloo_network.cpp carries them over TCP. It is a
+/// library of its own, so that the plugin needs no other file as long as it runs in one process.
 namespace pliant::cluster {
 
 /// This process's place among those that `jax.distributed` has brought together.
@@ -48,7 +48,11 @@ class Network {
 };
 
 /// Connects each pair of processes, all of which must call it. Throws a UserError if that fails, or
-/// if the build has no Gloo.
+/// if that library is missing.
 std::unique_ptr<Network> connect(const Membership& membership, std::chrono::milliseconds timeout);
+
+/// What that library gives `connect`. The caller owns the result.
+extern "C" Network* pliant_connect_gloo(const Membership& membership,
+                                        std::chrono::milliseconds timeout);
 
 }  // namespace pliant::cluster

@@ -22,4 +22,5 @@ ask_llvm_config(llvm_libraries --libfiles x86codegen aarch64codegen nvptxcodegen
 add_library(pliant_llvm_headers INTERFACE)
 target_include_directories(pliant_llvm_headers SYSTEM INTERFACE ${llvm_headers})
 target_compile_definitions(pliant_llvm_headers INTERFACE LLVM_BUILD_STATIC)
-target_link_libraries(pliant_codegen PRIVATE pliant_llvm_headers ${llvm_libraries} z zstd)
+# A wheel would bring its own copy of a shared zstd, and the plugin could then not be copied alone.
+target_link_libraries(pliant_codegen PRIVATE pliant_llvm_headers ${llvm_libraries} z libzstd.a)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <limits>
 #include <numeric>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "compiler/dump.h"
+#include "compiler/xla_options.h"
 #include "support/error.h"
 
 namespace pliant::compiler {
@@ -114,6 +116,19 @@ void set_effort(Options& options, Text name, Text value) {
   options.searches = parse_effort(name, value) == 1;
 }
 
+/// XLA has more names for the levels of x86 and of Arm than Pliant has instruction sets.
+std::optional<Isa> parse_best_x86_isa(Text name, Text text) {
+  std::string level(text);
+  for (char& letter : level) letter = static_cast<char>(std::toupper(letter & 0xff));
+  if (level == "SSE4_2" || level == "AVX") return Isa::Sse2;
+  if (level == "AVX2") return Isa::Avx2;
+  for (const Text start : {"AVX512", "AMX", "NEON", "SVE"}) {
+    if (level.starts_with(start)) return std::nullopt;
+  }
+  if (!level.empty()) refuse(name, "one of XLA's levels, such as SSE4_2, AVX2 or AVX512", text);
+  return std::nullopt;
+}
+
 constexpr auto kTable = std::to_array<OptionInfo>({
     {"device", "cpu or cuda", assign<&Options::device, parse_device>},
     {"isa", "sse2, avx2, avx512, neon or sm_80", assign<&Options::isa, parse_isa>},
@@ -142,6 +157,8 @@ constexpr auto kTable = std::to_array<OptionInfo>({
      assign<&Options::drop_donated_results, parse_truth>},
     {"run_backend_only", "skip the passes that simplify",
      assign<&Options::run_backend_only, parse_truth>},
+    {"xla_cpu_max_isa", "the best instruction set that isa may default to, by XLA's name",
+     assign<&Options::best_x86_isa, parse_best_x86_isa>},
     {"xla_dump_to", "a folder for the IR and the plan, or - for the standard output",
      assign_dump<&DumpOptions::folder, parse_text>},
     {"xla_dump_hlo_module_re", "dump only the programs whose names match",
@@ -169,21 +186,44 @@ size_t distance(Text typed, Text name) {
   return row.back();
 }
 
+Text nearest_name(Text typed) {
+  std::vector<Text> names;
+  for (const OptionInfo& option : kTable) names.push_back(option.name);
+  if (typed.starts_with("xla")) {
+    for (const XlaOption& option : xla_options()) names.push_back(option.name);
+  }
+  return std::ranges::min(names, {}, [&](Text name) { return distance(typed, name); });
+}
+
+void set_xla_option(Options& options, const XlaOption& option, Text value) {
+  if (option.is_truth) value = parse_truth(option.name, value) ? "true" : "false";
+  const std::optional<UnmetDemand> demand = unmet_demand(option.name, value);
+  if (!demand) return;
+  const std::string refusal =
+      fmt::format("the option {} cannot be {:?}: {}", option.name, value, demand->reason);
+  if (!demand->device) fail(ErrorKind::Unsupported, "{}", refusal);
+  options.refusals[*demand->device] = refusal;
+}
+
 }  // namespace
 
 std::span<const OptionInfo> option_table() { return kTable; }
 
 void Options::set(std::string_view name, std::string_view value) {
-  const OptionInfo& nearest = *std::ranges::min_element(
-      kTable, {}, [&](const OptionInfo& option) { return distance(name, option.name); });
-  if (nearest.name != name) {
-    fail("unknown compiler option {:?}; the nearest is {}", name, nearest.name);
-  }
-  nearest.set(*this, name, value);
+  const auto* own = std::ranges::find(kTable, name, &OptionInfo::name);
+  if (own != kTable.end()) return own->set(*this, name, value);
+  const auto theirs = std::ranges::find(xla_options(), name, &XlaOption::name);
+  if (theirs == xla_options().end())
+    fail("unknown compiler option {:?}; the nearest is {}", name, nearest_name(name));
+  set_xla_option(*this, *theirs, value);
 }
 
 Target Options::target() const {
-  Target target = Target::native(isa ? *isa : default_isa(device ? *device : default_device()));
+  Isa chosen = isa ? *isa : default_isa(device ? *device : default_device());
+  if (!isa && best_x86_isa && chosen <= Isa::Avx512) chosen = std::min(chosen, *best_x86_isa);
+  Target target = Target::native(chosen);
+  if (const auto refusal = refusals.find(target.device()); refusal != refusals.end())
+    fail(ErrorKind::Unsupported, "{}", refusal->second);
   if (device && device != target.device())
     fail("the option isa={} is not for device={}", name(target.isa), name(*device));
   if (target.device() == DeviceKind::Cpu)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -38,15 +39,21 @@ struct Options {
   bool naive_schedules = false;
   DumpOptions dump;
 
+  /// From XLA's options. They apply to one kind of device, which may not be known yet.
+  std::optional<Isa> best_x86_isa;
+  std::map<DeviceKind, std::string> refusals;
+
   /// For `tune::generate`.
   bool searches = false;
   std::string fdo_profile;
 
-  /// Sets an option as `compiler_options=` and the command line name it. Throws a UserError for an
-  /// unknown name or value. A truth value is `true` or `false`, a level `O0` to `O3`, 0 to 3 or the
-  /// number that XLA gives it (9, 19, 29, 39; but its 0, "unknown", must not be passed).
+  /// Sets an option as `compiler_options=` and the command line name it, be it Pliant's or XLA's
+  /// (xla_options.h). Throws a UserError for an unknown name or value. A truth value is `true` or
+  /// `false`, a level `O0` to `O3`, 0 to 3 or the number that XLA gives it (9, 19, 29, 39; but its
+  /// 0, "unknown", must not be passed).
   void set(std::string_view name, std::string_view value);
 
+  /// Throws a UserError if an option does not suit the device.
   Target target() const;
 };
 

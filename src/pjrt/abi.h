@@ -270,6 +270,15 @@ struct ViewArgs {
   Memory* memory;
 };
 
+struct BitcastArgs {
+  Header header;
+  Buffer* buffer;
+  BufferType type;
+  List<int64_t> dims;
+  const MemoryLayout* layout;  ///< null for row-major
+  Buffer* result;
+};
+
 struct ToHostArgs {
   Header header;
   Buffer* buffer;

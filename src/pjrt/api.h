@@ -8,8 +8,8 @@
 #include "pjrt/abi.h"
 #include "support/error.h"
 
-/// The PJRT plugin, through which JAX uses Pliant as the platform `pliant`. PJRT is a table of C
-/// functions, each of which takes one struct of arguments (abi.h) and returns an error or null.
+/// The PJRT plugin, through which JAX and other clients use Pliant. PJRT is a table of C functions,
+/// each of which takes one struct of arguments (abi.h) and returns an error or null.
 /// The `define_*_functions` below fill that table, and this header has what they share: the table
 /// and errors.
 namespace pliant::pjrt {

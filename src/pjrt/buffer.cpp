@@ -179,6 +179,24 @@ Buffer* copy_buffer(const Buffer& buffer, Memory& memory) {
   return place(std::move(stored), buffer.layout(), memory);
 }
 
+/// Gives the same memory another type and shape. No call overwrites it while both buffers live.
+Buffer* bitcast_buffer(const BitcastArgs& args) {
+  const Tensor source = live_stored_form(*args.buffer);
+  const Layout layout = read_layout(args.layout, args.dims.size);
+  Tensor stored{dtype_of(args.type), layout.to_stored(args.dims.vector()), source.data,
+                source.device};
+  stored.check_byte_count();
+  if (is_narrow(source.dtype) || is_narrow(stored.dtype) || stored.dtype == DType::Bool) {
+    fail(ErrorKind::Unsupported, "a buffer's bitcast from {} to {} is not supported",
+         name(source.dtype), name(stored.dtype));
+  }
+  if (stored.byte_count() != source.byte_count())
+    fail("a bitcast cannot turn {} bytes into {}", source.byte_count(), stored.byte_count());
+  if (reinterpret_cast<uintptr_t>(stored.data.get()) % byte_width(stored.dtype) != 0)
+    fail("the memory of the buffer is not aligned to elements of {}", name(stored.dtype));
+  return new Buffer(std::move(stored), layout, args.buffer->memory(), args.buffer->work());
+}
+
 std::byte* live_address(const Buffer& buffer) {
   std::byte* address = buffer.address();
   if (address == nullptr) fail("the array has been deleted or donated");
@@ -201,6 +219,8 @@ void define_transfer_functions(FunctionTable& table) {
   table.define("Buffer_CopyToDevice", [](QueryWith<Buffer, Device*, Buffer*>& args) {
     args.answer = copy_buffer(*args.subject, args.operand->memories[0]);
   });
+
+  table.define("Buffer_Bitcast", [](BitcastArgs& args) { args.result = bitcast_buffer(args); });
 
   const auto address = [](Buffer& buffer) -> std::byte* { return live_address(buffer); };
   table.method("Buffer_UnsafePointer", address);

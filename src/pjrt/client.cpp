@@ -47,26 +47,29 @@ void use_store(const Store& store, cluster::Membership& membership) {
 Client* create_client(const CreateClientArgs& args) {
   cluster::Membership membership;
   int devices = 1;
-  int ignored = 0;
-  compiler::Options chosen;
   const std::map<std::string_view, int*> numbers = {{"node_id", &membership.process},
                                                     {"num_nodes", &membership.processes},
                                                     {"num_devices", &devices},
-                                                    {"partition_index", &ignored}};
+                                                    {"cpu_device_count", &devices}};
+  std::string device;
   const std::map<std::string_view, std::string*> texts = {{"hostname", &membership.hostname},
-                                                          {"interface", &membership.interface}};
+                                                          {"interface", &membership.interface},
+                                                          {"device", &device}};
+  // Clients send the options of XLA's plugins to any plugin, so other names are skipped.
   for (const NamedValue& option : args.options.span()) {
     const std::string_view name = view(option.name);
-    if (numbers.contains(name) && option.type == NamedValue::Type::Integer) {
+    if (numbers.contains(name)) {
+      if (option.type != NamedValue::Type::Integer)
+        fail("the client option {} must be an integer", name);
       *numbers.at(name) = static_cast<int>(std::clamp<int64_t>(option.integer, INT_MIN, INT_MAX));
-    } else if (texts.contains(name) && option.type == NamedValue::Type::String) {
+    } else if (texts.contains(name)) {
+      if (option.type != NamedValue::Type::String)
+        fail("the client option {} must be a string", name);
       texts.at(name)->assign(option.text, option.count);
-    } else if (name == "device" && option.type == NamedValue::Type::String) {
-      chosen.set(name, {option.text, option.count});
-    } else {
-      fail("unknown client option {:?}", name);
     }
   }
+  compiler::Options chosen;
+  if (!device.empty()) chosen.set("device", device);
   const DeviceKind kind = chosen.target().device();
   if (kind != DeviceKind::Cpu && devices != 1)
     fail(ErrorKind::Unsupported, "num_devices is {}, but Pliant uses one GPU", devices);

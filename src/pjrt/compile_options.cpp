@@ -115,10 +115,8 @@ void read_debug_options(std::string_view message, compiler::Options& options) {
     const std::string_view name = kDumpFields[index];
     if (name == "xla_dump_to" || name.ends_with("_re")) {
       if (!field.bytes().empty()) options.set(name, field.bytes());
-    } else if (name == "xla_dump_hlo_as_text") {
-      if (field.flag()) options.set(name, "true");
-    } else {
-      refuse_if(field.flag(), name, "Pliant dumps text only");
+    } else if (field.flag()) {
+      options.set(name, "true");
     }
   });
 }

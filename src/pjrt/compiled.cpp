@@ -66,10 +66,8 @@ ir::Function import_enclosed(std::string_view source, const importer::Declaratio
 void raise_default_precisions(ir::Function& function) {
   ir::walk(function.body, [](ir::Op& op) {
     if (op.code != ir::OpCode::Dot && op.code != ir::OpCode::Convolution) return;
-    for (ir::Attribute& attribute : op.attributes) {
-      auto* text = std::get_if<std::string>(&attribute);
-      if (text != nullptr && *text == ir::kDefaultPrecision) text->clear();
-    }
+    if (op.text("precision") != ir::kDefaultPrecision) return;
+    op.attributes[&op.attribute("precision") - op.attributes.data()] = std::string();
   });
 }
 
@@ -203,7 +201,6 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module, std::
 }
 
 std::string Compiled::serialize() const {
-  library::check_can_be_saved(program());
   const shape::Signature& signature = program().signature;
   const std::string code = program::serialize(program());
   if (code.size() > std::numeric_limits<int32_t>::max()) {
@@ -250,6 +247,7 @@ std::shared_ptr<const Compiled> Compiled::deserialize(std::string_view bytes,
       description.shardings.results.emplace_back(field.bytes());
   });
   program::Program program = program::deserialize(code);
+  library::check_can_be_saved(program);
   const shape::Signature& signature = program.signature;
   if (interface.arguments.size() != signature.parameters.size() ||
       interface.results.size() != signature.results.size()) {

@@ -48,7 +48,8 @@ class Compiled {
   static std::shared_ptr<const Compiled> compile(std::string_view module, std::string_view options,
                                                  const DefaultTarget& target);
 
-  /// Gives an `ExecutableAndOptionsProto`, which has a whole `.pliant` file in it.
+  /// Gives an `ExecutableAndOptionsProto`, which has a whole `.pliant` file in it. That of a
+  /// program with a host callback serves only `pliant.explain`, and `deserialize` refuses it.
   std::string serialize() const;
   /// Unless `options` is empty it replaces those that were saved, but the code stays as it is.
   static std::shared_ptr<const Compiled> deserialize(std::string_view bytes,

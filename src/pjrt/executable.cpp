@@ -266,19 +266,22 @@ void execute(ExecuteArgs& args) {
   }
 }
 
+/// A figure that depends on the sizes is 0. It cannot be an error, since some clients ask for these
+/// after each compile.
 MemoryStats memory_stats(const program::Program& program) {
+  const auto known = [](const shape::Size& bytes) { return bytes.constant().value_or(0); };
   const compiler::MemoryUse use = compiler::memory_of(program);
-  const int64_t total = fixed(use.total(), program);
-  const int64_t arena = fixed(use.arena, program);
+  const int64_t total = known(use.total());
+  const int64_t arena = known(use.arena);
   return {.device = {.code = use.code + use.constants,
-                     .arguments = fixed(use.arguments, program),
-                     .results = fixed(use.results, program),
-                     .aliased = fixed(use.aliased, program),
+                     .arguments = known(use.arguments),
+                     .results = known(use.results),
+                     .aliased = known(use.aliased),
                      .temporaries = arena},
           .peak = total,
           .total = total,
           .total_allocated = total,
-          .indefinitely_allocated = total - arena,
+          .indefinitely_allocated = known(use.total() - use.arena),
           .peak_unpadded_heap = arena};
 }
 

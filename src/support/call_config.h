@@ -25,6 +25,10 @@ struct CallAttribute {
 /// are numbered after the operands.
 inline constexpr std::string_view kTokensAttribute = "pliant.tokens";
 
+/// Marks a call without results that each device makes with its own tiles of the operands, where
+/// any other call gets whole arrays. Its operands must be row-major.
+inline constexpr std::string_view kOnTilesAttribute = "pliant.on_tiles";
+
 /// One printable line: `uplo=u8:76 axes=i64[0,2] name='two%20words' inner={flag=bool:1}`. A number
 /// is written as its bits.
 std::string encode_config(const CallConfig& config);

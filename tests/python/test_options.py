@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 import jax
@@ -152,3 +153,52 @@ def test_the_manual_has_every_option():
     manual = (ROOT / "docs" / "options.md").read_text()
     assert len(names) > 10
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_options_that_only_tune_xla_are_ignored():
+    options = {
+        "xla_cpu_enable_fast_math": True,
+        "xla_backend_optimization_level": 0,
+        "xla_disable_hlo_passes": "algsimp",
+        "xla_cpu_ftz": True,
+        "xla_dump_hlo_as_proto": False,
+        "xla_gpu_ftz": False,  # It demands something, but not of a CPU.
+    }
+    x = np.float32([np.nan, np.inf, 1])
+    f = pliant.jit(lambda x: x - x, "n", compiler_options=options | {"device": "cpu"})
+    np.testing.assert_array_equal(f(x), [np.nan, np.nan, 0])
+    Path("f.mlir").write_text(ADD)
+    assert succeeds("explain", "f.mlir", "--option", "xla_gpu_autotune_level=0")
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"xla_cpu_enable_fastmath": True}, ValueError, "nearest is xla_cpu_enable_fast_math$"),
+        ({"xla_dump_too": "-"}, ValueError, "nearest is xla_dump_to$"),
+        ({"xla_embed_ir_in_executable": "maybe"}, ValueError, "true or false"),
+        ({"xla_cpu_max_isa": "AVX3"}, ValueError, "xla_cpu_max_isa is one of XLA's levels"),
+        ({"xla_dump_hlo_as_dot": True}, NotImplementedError, "xla_dump_hlo_as_dot .* text only"),
+        ({"xla_cpu_ftz": False, "device": "cpu"}, NotImplementedError, "xla_cpu_ftz .* denormal"),
+        ({"xla_gpu_ftz": False, "device": "cuda"}, NotImplementedError, "xla_gpu_ftz .* denormal"),
+    ],
+)
+def test_an_option_of_xlas_that_is_wrong_or_cannot_be_met(options, error, message):
+    with pytest.raises(error, match=message):
+        pliant.compile(ADD, compiler_options=options)
+
+
+def test_xlas_cap_on_the_instruction_set_is_honoured():
+    def plan(**options):
+        return pliant.explain(pliant.compile(ADD, compiler_options=options | {"device": "cpu"}))
+
+    assert plan(xla_cpu_max_isa="sse4_2") == plan(isa="sse2")
+    assert plan(xla_cpu_max_isa="AMX") == plan()
+    assert plan(xla_cpu_max_isa="SSE4_2", isa="avx2") == plan(isa="avx2") != plan(isa="sse2")
+
+
+def test_each_option_of_this_xla_is_known():
+    tool = runpy.run_path(str(ROOT / "tools/xla_options.py"))
+    installed = tool["installed_options"]()
+    assert installed["xla_cpu_enable_fast_math"]
+    assert installed.items() <= tool["listed_options"]().items(), "run tools/xla_options.py"

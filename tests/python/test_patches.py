@@ -186,3 +186,34 @@ def test_bad_input_gets_the_error_of_jax(fun, error):
     for jitted in (jax.jit(fun), pliant.jit(fun, shapes=["n, 4"])):
         with pytest.raises(error):
             jitted(normal(6, 4))
+
+
+def test_jaxs_name_for_a_callable_object_does_not_pin_what_it_prints():
+    class Scale:
+        def __init__(self, shape):
+            self.shape = shape
+
+        def __repr__(self):
+            return f"Scale({self.shape})"
+
+        def __call__(self, x):
+            return x / self.shape[0]
+
+    f = pliant.jit(lambda x: jax.jit(Scale(x.shape))(x), "n", strict=True)
+    assert_close(f(normal(5)), normal(5) / 5)
+
+
+def test_a_check_of_a_traced_array_at_compile_time_stays_symbolic():
+    def check(x):
+        with jax.ensure_compile_time_eval():
+            return jnp.linalg.eigh(x)[0][0] + jnp.tril(x).sum() * float(jnp.ones(2).sum())
+
+    assert_close(pliant.jit(check, "n, n", strict=True)(normal(5, 5)), jax.jit(check)(normal(5, 5)))
+
+
+def test_a_constant_of_a_symbolic_size_is_still_evaluated_at_compile_time():
+    def count(x):
+        with jax.ensure_compile_time_eval():
+            return int(jnp.tril(jnp.ones(x.shape)).sum())
+
+    assert pliant.jit(count, "n, n")(normal(4, 4)) == 10

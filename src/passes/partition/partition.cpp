@@ -9,6 +9,7 @@
 #include "ir/rewrite.h"
 #include "passes/common/axes.h"
 #include "passes/partition/shard.h"
+#include "support/call_config.h"
 #include "support/error.h"
 
 namespace pliant::passes {
@@ -66,6 +67,12 @@ class NamedSplits {
 std::optional<OpCode> monoid_of(const Op& op) {
   if (op.regions.empty()) return OpCode::Add;
   return is_native(op.result()->dtype()) ? ir::as_monoid(op.regions[0]) : std::nullopt;
+}
+
+bool is_called_on_tiles(const Op& op) {
+  if (op.code != OpCode::CustomCall || !op.results.empty()) return false;
+  const CallConfig config = decode_config(op.text("config"));
+  return std::ranges::find(config, kOnTilesAttribute, &CallAttribute::name) != config.end();
 }
 
 /// The op's axis map, with labels only on the axes along which devices can divide the work.
@@ -172,7 +179,7 @@ class Partitioner {
       case OpCode::Case:
         return branch(builder, op);
       default:
-        return divide(builder, op);
+        return is_called_on_tiles(op) ? call_on_tiles(builder, op) : divide(builder, op);
     }
   }
 
@@ -227,6 +234,17 @@ class Partitioner {
     }
     shards_[op.result()] = {tile(builder, op.operands[0], enters ? outside : inside),
                             enters ? inside : outside};
+  }
+
+  void call_on_tiles(Builder& builder, const Op& op) {
+    Values tiles;
+    for (const Value* operand : op.operands)
+      tiles.push_back(tile(builder, operand, shards_.at(operand).sharding));
+    std::vector<ir::Attribute> attributes = op.attributes;
+    ir::Types declared;
+    for (const Value* tile : tiles) declared.push_back(tile->type);
+    attributes[&op.attribute("declared") - op.attributes.data()] = std::move(declared);
+    builder.emit(op.code, std::move(tiles), std::move(attributes));
   }
 
   void reshape(Builder& builder, const Op& op) {

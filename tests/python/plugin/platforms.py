@@ -1,5 +1,11 @@
+from pathlib import Path
+
 import jax
 import numpy as np
+
+import pliant
+
+LIBRARY = Path(pliant._native.__file__).with_name("pjrt_c_api_pliant_plugin.so")
 
 
 def on_cpu(fun, *args):

@@ -3,7 +3,6 @@
 import ctypes
 import re
 import struct
-from pathlib import Path
 
 import jax
 import jax.extend
@@ -11,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import ROOT, normal
-
-import pliant
+from platforms import LIBRARY
 
 MODULE = b"""
 func.func @main(%x: tensor<2x3xf32>, %y: tensor<3x2xf32>) -> tensor<2x3xf32> {
@@ -54,7 +52,7 @@ class PluginError(Exception):
 
 def call(name, *inputs, after=(), outputs=0):
     """Calls a function whose fields are all words. Bytes stand for a pointer and a size."""
-    library = ctypes.CDLL(str(Path(pliant._native.__file__).with_name("libpliant_pjrt.so")))
+    library = ctypes.CDLL(str(LIBRARY))
     library.GetPjrtApi.restype = ctypes.POINTER(ctypes.c_size_t)
     function = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)(
         library.GetPjrtApi()[5 + SLOTS[name]]
@@ -382,3 +380,18 @@ def test_dump_options_of_xla_flags_and_of_compiler_options(tmp_path):
 def test_a_misspelt_option_gets_the_nearest_name():
     with pytest.raises(jax.errors.JaxRuntimeError, match="the nearest is run_backend_only"):
         jax.jit(jnp.sin, compiler_options={"run_backed_only": True})(1.0)
+
+
+def test_an_option_of_xlas_is_ignored_unless_it_demands_something():
+    options = {"xla_cpu_enable_fast_math": False, "xla_gpu_autotune_level": 0}
+    assert jax.jit(lambda x: x + 1, compiler_options=options)(1) == 2
+    assert jax.jit(lambda x: x + 2).lower(1).compile(options)(1) == 3
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"xla_cpu_ftz .* denormal"):
+        jax.jit(jnp.sin, compiler_options={"xla_cpu_ftz": False})(1.0)
+
+
+def test_a_client_option_that_pliant_uses_must_have_its_type():
+    name, value = b"num_devices", b"2"
+    option = struct_of(name, 0, value)  # The type 0 is a string.
+    with pytest.raises(PluginError, match="num_devices must be an integer"):
+        call("Client_Create", ctypes.addressof(option), 1, *[0] * 4, outputs=1)

@@ -40,8 +40,12 @@ def test_a_compiled_function_keeps_its_callback():
     gc.collect()
     assert platforms_of(f(x)) == {"pliant"}
     assert_same(f(x), 2 * np.sin(x))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="callback"):
+    with pytest.raises(Exception, match="callback"):
         serialize_executable.serialize(f)
+    client = jax.devices()[0].client
+    saved = client.serialize_executable(f.runtime_executable())
+    with pytest.raises(jax.errors.JaxRuntimeError, match="host callback"):
+        client.deserialize_executable(saved, jax.devices()[:1], None)
 
 
 def test_an_exception_in_a_callback_reaches_the_caller():

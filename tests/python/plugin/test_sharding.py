@@ -239,6 +239,24 @@ def test_a_callback_runs_once_or_once_for_each_shard(annotations):
     assert shapes == [(8, 3)] + 4 * [(2, 3)]
 
 
+def test_a_partitioned_callback_runs_on_each_device(annotations):
+    seen = []
+    call = jax.jit(lambda x: jax.debug.callback(seen.append, 2 * x, partitioned=True))
+    call(put(np.arange(4), mesh_of(2), P("x")))
+    assert sorted(part.tolist() for part in seen) == [[0, 2], [4, 6]]
+
+
+def test_inspecting_a_sharding_needs_shardy(annotations):
+    seen, x = [], put(normal(4), mesh_of(2), P("x"))
+    inspect = jax.jit(lambda x: jax.debug.inspect_array_sharding(x, callback=seen.append))
+    if jax.config.jax_use_shardy_partitioner:
+        inspect(x)
+        assert seen == [x.sharding]
+    else:
+        with pytest.raises(NotImplementedError, match="needs Shardy"):
+            inspect(x)
+
+
 def test_an_error_on_one_device_stops_the_others():
     mesh = mesh_of(4)
     x = put(np.arange(4, dtype=np.float32), mesh, P("x"))

@@ -45,10 +45,13 @@ def _emit_callback(
     result_avals: Sequence[Any],
     *,
     has_side_effect: bool,
+    partitioned: bool = False,
     sharding: Any = None,
     **_others: Any,
 ) -> tuple[Any, Any, Any]:
     """Pliant runs effects in order, so the token is only passed on. Sizes may be symbolic."""
+    if partitioned and result_avals:
+        raise ValueError("a partitioned callback cannot give results")
     follows_xla = token is not None and PLATFORM not in context.module_context.platforms
 
     def run(*arrays: Any) -> Any:
@@ -61,8 +64,10 @@ def _emit_callback(
     context.module_context.add_host_callback(run)
     context = dataclasses.replace(context, avals_in=operand_avals, avals_out=result_avals)
     build = ffi.build_ffi_lowering_function("pliant.callback", has_side_effect=has_side_effect)
-    call = build(context, *operands, id=np.int64(number))
-    if sharding is not None and getattr(context.module_context.axis_context, "num_devices", 1) > 1:
+    marks = {"pliant.on_tiles": np.True_} if partitioned else {}
+    call = build(context, *operands, id=np.int64(number), **marks)
+    devices = getattr(context.module_context.axis_context, "num_devices", 1)
+    if sharding is not None and devices > 1 and not partitioned:
         set_sharding(context.module_context, call, sharding)  # It names the device that calls.
     return list(call.results), token, run
 

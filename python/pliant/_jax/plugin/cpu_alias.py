@@ -26,7 +26,7 @@ def install() -> None:
     _rename(_jax.Client, lambda client: client.devices()[0])
     _rename(_jax.Memory, lambda memory: memory.addressable_by_devices()[0])
     manifest.check_attribute(_jax.ArrayImpl, "platform")
-    _jax.ArrayImpl.platform = _platform_of_array  # type: ignore[attr-defined]
+    _jax.ArrayImpl.platform = _platform_of_array
     manifest.wrap(mlir, "lower_jaxpr_to_module", _lower_for_the_plugin)
     manifest.wrap(mlir.ModuleContext, "get_backend", _backend_of_module)
     _name_the_plugin_in_errors()

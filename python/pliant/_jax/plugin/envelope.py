@@ -20,7 +20,7 @@ from jax._src.lib.mlir import ir
 from pliant._jax import manifest
 from pliant._jax.lowering.contexts import small_context
 from pliant._jax.platforms import is_plugin
-from pliant._jax.plugin import shardy
+from pliant._jax.plugin import inspection, shardy
 
 _SIGNATURE = ("function_type", "arg_attrs", "res_attrs")
 _SHARDING = re.compile(r"#sdy\.sharding<(?:[^<>]|<[^<>]*>)*>")
@@ -42,7 +42,9 @@ def _compile_enclosed(
     **more: Any,
 ) -> Any:
     if is_plugin(backend) and options.num_partitions > 1:
-        module = enclose(shardy.propagate_shardings(module, options.executable_build_options))
+        build_options = options.executable_build_options
+        operation = shardy.propagate_shardings(module, build_options)
+        module = enclose(inspection.report_shardings(operation, shardy.is_used(build_options)))
     return original(backend, module, executable_devices, options, *args, **more)
 
 

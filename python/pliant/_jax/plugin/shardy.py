@@ -17,11 +17,16 @@ _SHARDY_PASSES = (
 )
 
 
+def is_used(options: Any) -> bool:
+    """Whether Shardy chooses the shardings. Otherwise Pliant's `partition` pass does."""
+    is_asked_for = options.use_spmd_partitioning and options.use_shardy_partitioner
+    return bool(is_asked_for and not options.use_auto_spmd_partitioning)
+
+
 def propagate_shardings(module: Any, options: Any) -> Any:
     """Returns the op of the module, or of a copy if there are shardings to propagate."""
     meshes = [op for op in module.body.operations if op.operation.name == "sdy.mesh"]
-    uses_shardy = options.use_spmd_partitioning and options.use_shardy_partitioner
-    if not (meshes and uses_shardy) or options.use_auto_spmd_partitioning:
+    if not (meshes and is_used(options)):
         return module.operation
     with module.context:
         copy = module.operation.clone(ip=False)

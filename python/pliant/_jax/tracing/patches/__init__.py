@@ -5,6 +5,7 @@ algorithms      functions whose Python code computes with the size
 recurrences     functions that loop over the size in Python
 collectives     collectives over an axis of `vmap`
 lowering        lowering rules that write the size into the module as a constant
+staging         the steps by which JAX traces an inner function
 pad             `jnp.pad` in the modes that copy from the array
 special_cases   functions that give another result when a size is fixed
 """
@@ -16,5 +17,6 @@ from pliant._jax.tracing.patches import (  # noqa: F401
     pad,
     recurrences,
     special_cases,
+    staging,
     validation,
 )
