@@ -55,9 +55,10 @@ GRAMMAR["length"] = groups(
         """
         $length + $digit ; $length - $digit ; $length - $size ; $length // $step ; 2 * $length
         $length % $digit ; -(-$length // $step) ; min($length, $length) ; max($length, $length)
-        abs($length - $digit) ; math.ceil($length / $step) ; $vector.shape[0]""",
+        abs($length - $digit) ; math.ceil($length / $step) ; $vector.shape[0]
+        len($vector) ; round($length / 2) ; math.floor(0.7 * $length)""",
     ),
-    (0.5, "int(0.8 * $length) ; round($length / 2) ; np.minimum($length, 4) ; len($vector)"),
+    (0.5, "int(0.8 * $length) ; np.minimum($length, 4)"),
 )
 
 GRAMMAR["int"] = groups(
@@ -72,7 +73,8 @@ GRAMMAR["int"] = groups(
         $int // $divisor ; $int % $divisor ; $integer // $divisor ; divmod($int, $divisor)[0]
         divmod($integer, $divisor)[1] ; $int << $power ; $int >> $digit ; ~$int ; round($int)
         min($int, $int) ; max($int, $int) ; sum($shape) ; math.floor($int / $divisor)
-        math.ceil($int / $divisor)""",
+        math.ceil($int / $divisor) ; round($int / $divisor) ; round($fraction * $int)
+        math.comb($size, $digit) ; round($int, -1)""",
     ),
     (3, "$bool + $bool ; $bool * $int ; $int - $bool ; $int if $bool else $int ; $int or $int"),
     (
@@ -93,10 +95,10 @@ GRAMMAR["int"] = groups(
     (
         2.5,
         """
-        int($float) ; round($float) ; math.floor($float) ; math.trunc($float) ; round($int, -1)
+        int($float) ; round($float) ; math.floor($float) ; math.trunc($float) ; math.ceil($float)
         $int & $integer ; $int | $int ; $int ^ $digit ; 1 << $length % 70 ; 2 ** ($length % 70)
         $int >> $length ; pow($int, 2, 7) ; int($int).bit_length() ; math.gcd($int, $int)
-        math.isqrt($int) ; math.comb($size, 2) ; $np_int($int) ; np.asarray($int)
+        math.isqrt($int) ; math.perm($int, 2) ; $np_int($int) ; np.asarray($int)
         np.array($shape).prod() ; np.arange($length).sum() ; np.where($bool, $int, $int)
         np.cumsum($shape)[-1] ; {3: 10, 4: 20}.get($int, $int) ; {$int: 1, $int: 2}[$int]
         len({$int, $int, 3}) ; len([0] * $length) ; len($length * 'ab') ; (4, 5, 6, 7)[$length]
@@ -123,12 +125,14 @@ GRAMMAR["float"] = groups(
         np.sqrt($int) ; np.sqrt($float) ; np.ceil($float) ; np.floor($float) ; np.log($int)
         np.log2($int) ; np.exp(-$float) ; np.maximum($float, $fraction) ; np.divide($int, $int)
         np.power($int, $fraction) ; $np_float($fraction) * $int ; $int / $np_float($fraction)
-        $float + $np_float($fraction) ; $np_int($digit) * $float ; $int / $np_int($digit)""",
+        $float + $np_float($fraction) ; $np_int($digit) * $float ; $int / $np_int($digit)
+        math.sqrt($int) ; math.log($int) ; math.log2($int) ; math.pow($int, 2) ; math.exp(-$float)
+        math.sqrt($float) ; math.log($int, $step) ; math.fabs($float) ; math.tanh($float)""",
     ),
     (
         2,
         """
-        float($int) ; math.sqrt($int) ; math.log($int) ; math.log2($int) ; math.pow($int, 2)
+        float($int) ; math.pow($float, $float) ; math.log1p($float) ; math.lgamma($int)
         math.hypot($int, $float) ; $float // $divisor ; $int % $fraction ; $int // $float
         divmod($float, 2)[1] ; round($float, 1) ; min($float, $float) ; max($int, $float)
         $np_float($int) ; $np_float($float) ; np.mean($shape) ; np.round($float)
@@ -146,7 +150,7 @@ GRAMMAR["bool"] = groups(
         $int < $int ; $int >= $int ; $int == $int ; $int != $digit ; 2 < $int <= 6 ; bool($int)
         not $int ; $int > $fraction ; $int == $fraction ; $int <= $np_int($digit)
         $bool and $bool ; $bool | $bool ; $shape == $shape ; $shape < $shape ; all($shape)
-        $int in (1, 3, 4) ; $digit in $shape""",
+        $int in (1, 3, 4) ; $digit in $shape ; $float > $fraction ; $float == $digit""",
     ),
     (
         4,

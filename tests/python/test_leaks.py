@@ -279,9 +279,7 @@ def test_a_caught_error_about_a_size_from_data():
         assert_same(ours(np.float32(x)), f(jnp.float32(x)))
 
 
-@pytest.mark.parametrize(
-    "use", [lambda y: range(y.size), lambda y: jax.scipy.linalg.hilbert(y.size)], ids=["own", "jax"]
-)
+@pytest.mark.parametrize("use", [lambda y: range(y.size), jnp.unstack], ids=["own", "jax"])
 def test_the_refusal_of_a_size_from_data_is_not_lost_to_a_handler(use):
     def f(x):
         try:
@@ -293,7 +291,7 @@ def test_the_refusal_of_a_size_from_data_is_not_lost_to_a_handler(use):
         pliant.jit(f)(np.ones(3))
 
 
-@pytest.mark.parametrize("use", ["range(len(y))", "jax.scipy.linalg.hilbert(y.size)"])
+@pytest.mark.parametrize("use", ["range(len(y))", "jax.numpy.unstack(y)"])
 def test_nor_is_it_lost_to_a_handler_in_a_library(use, tmp_path, monkeypatch):
     source = f"""
         import jax
@@ -305,6 +303,12 @@ def test_nor_is_it_lost_to_a_handler_in_a_library(use, tmp_path, monkeypatch):
     library = installed_library(source, tmp_path, monkeypatch)
     with pytest.raises(TypeError, match="depends on data"):
         pliant.jit(lambda x: library.measure(x[x > 0]))(np.ones(3))
+
+
+def test_a_size_from_data_may_be_a_static_argument_of_jax():
+    f = pliant.jit(lambda x: jax.scipy.linalg.hilbert(x[x > 0].size))
+    for x in ([1, 2, 3], [1, -2, 3]):
+        assert_same(f(np.float32(x)), jax.scipy.linalg.hilbert(sum(value > 0 for value in x)))
 
 
 class Opaque:

@@ -24,9 +24,11 @@ from pliant._jax.staging import CapturesError
 from pliant._jax.tracing import (
     AssumedUnequal,
     Guard,
+    Line,
     Pin,
     RetryHints,
     Session,
+    blamed_line,
     depends_on_data,
     line_of,
     question_of,
@@ -71,7 +73,8 @@ class Attempts:
     def run(self, job: Job[Result], is_strict: bool) -> tuple[Result, Assumptions]:
         """Raises what a trace without symbols raises. With `is_strict`, a pin is an error too."""
         while True:
-            session = Session(self._signature.rules, self._values, self._hints)
+            hints = dataclasses.replace(self._hints, has_pins=True) if self._pins else self._hints
+            session = Session(self._signature.rules, self._values, hints)
             result, error = self._attempt(job, session)
             if session.tested_lines:  # The pins may be those of a wrong branch.
                 lines = self._hints.tested_lines | session.tested_lines
@@ -131,7 +134,7 @@ class Attempts:
         else:
             raise error
 
-    def _equate(self, unequal: AssumedUnequal | None, line: str | None) -> bool:
+    def _equate(self, unequal: AssumedUnequal | None, line: Line | None) -> bool:
         """Has the next trace take two sizes to be equal, if the error came where JAX asked."""
         if unequal is None or line not in (None, unequal.location[2]):
             return False
@@ -159,11 +162,11 @@ class Attempts:
 
     def _pin_for(self, error: Exception, session: Session) -> Pin:
         """Pins the symbols that the error is about, or all of them if that is not known."""
-        free, line = self._signature.symbols(), line_of(error)
+        free = self._signature.symbols()
         symbols = frozenset(free & session.symbols_behind(error) or free)
         message = str(error).strip().split("\n")[0]
         cause = f"with a symbol there was a {type(error).__name__} ({message[:200]})"
-        return Pin(symbols, line or "an unknown line", cause, _REPORT, session.input_guards())
+        return Pin(symbols, blamed_line(error), cause, _REPORT, session.input_guards())
 
 
 class _PinnedError(TypeError):

@@ -18,6 +18,7 @@ Each part imports only from those above it:
 
     hooks           patches a function of JAX for the threads that are tracing
     callers         tells the user's code from JAX's, since they get different answers
+    lines           finds the user's line, and a library's, for a message
     bytecode        reads what the user's code does next with a size
     expressions     reads JAX's symbolic expressions
     jaxprs          builds and transforms jaxprs
@@ -40,7 +41,6 @@ from pliant._jax.tracing import (  # noqa: F401
     numbers,
     patches,
 )
-from pliant._jax.tracing.callers import line_of
 from pliant._jax.tracing.expressions import (
     Dim,
     depends_on_data,
@@ -55,6 +55,7 @@ from pliant._jax.tracing.expressions import (
 from pliant._jax.tracing.guards.assumptions import Guard, Pin, RetryHints, question_of
 from pliant._jax.tracing.guards.session import AssumedUnequal, Session, current, is_tracing
 from pliant._jax.tracing.jaxprs import Defines, Jaxpr, Uses, has_outer_effects, resized
+from pliant._jax.tracing.lines import Line, blamed_line, line_of
 from pliant._jax.tracing.numbers.sizes import has_size, symbol
 from pliant._jax.tracing.primitives.custom_calls import emit_array, emit_call
 
@@ -64,10 +65,12 @@ __all__ = [
     "Dim",
     "Guard",
     "Jaxpr",
+    "Line",
     "Pin",
     "RetryHints",
     "Session",
     "Uses",
+    "blamed_line",
     "current",
     "depends_on_data",
     "divides_by_symbol",

@@ -11,10 +11,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Iterator
-from types import FrameType
-
-from jax._src import source_info_util
-from jax._src.interpreters import mlir
+from types import FrameType, FunctionType
 
 from pliant._jax import compatibility
 from pliant._jax.tracing import hooks
@@ -74,6 +71,11 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def module_of_function(function: FunctionType) -> str:
+    """Goes by the globals, since a wrapper's `__module__` is that of the function that it wraps."""
+    return str(function.__globals__.get("__name__"))
+
+
 def is_users(module: str) -> bool:
     return _classify(module) is Caller.USER
 
@@ -91,11 +93,15 @@ def computes_on_arrays(module: str) -> bool:
     return is_listed or _classify(module) is Caller.JAX_LIBRARY
 
 
+def is_installed(path: str) -> bool:
+    return "-packages" in path
+
+
 @functools.cache
 def is_own(module: str) -> bool:
     """Whether the module is part of the user's program, and not of Python or a library."""
     path = str(getattr(sys.modules.get(module), "__file__", ""))
-    return is_watched(module) and "-packages" not in path
+    return is_watched(module) and not is_installed(path)
 
 
 def find_caller() -> tuple[Caller, FrameType]:
@@ -142,30 +148,9 @@ def _frames() -> Iterator[FrameType]:
     return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
 
 
-def user_line() -> str:
-    """The innermost running line of the user's, or during lowering, the line of the current op."""
-    for frame in _frames():
-        if is_users(module_of(frame)):
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        equation = frame.f_code is mlir.jaxpr_subcomp.__code__ and frame.f_locals.get("eqn")
-        if equation and (origin := source_info_util.user_frame(equation.source_info.traceback)):
-            return f"{origin.file_name}:{origin.start_line}"
-    return "an unknown line"
-
-
 def user_module() -> str:
     return next(filter(is_users, map(module_of, _frames())), "")
 
 
 def is_in_control_flow() -> bool:
     return any(module_of(frame).startswith("jax._src.lax.control_flow") for frame in _frames())
-
-
-def line_of(error: BaseException) -> str | None:
-    """The innermost line of the user's in an error's traceback."""
-    lines = [
-        f"{frame.f_code.co_filename}:{number}"
-        for frame, number in traceback.walk_tb(error.__traceback__)
-        if is_users(module_of(frame))
-    ]
-    return lines[-1] if lines else None

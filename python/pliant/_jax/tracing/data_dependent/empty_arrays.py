@@ -49,7 +49,7 @@ def _gather_nothing(
     The gather then wants an element on each axis that it indexes, so it is given one.
     """
     session, shape = current(), jnp.shape(operand)
-    count = math.prod(jnp.shape(start_indices)[:-1])
+    count: Any = math.prod(jnp.shape(start_indices)[:-1])
     if has_size([count]) and count.session is session and not depends_on_data(count, *shape):
         indexed = dimension_numbers.collapsed_slice_dims
         empty = [x for x in range(len(shape)) if x in indexed and session.value_of(shape[x]) == 0]

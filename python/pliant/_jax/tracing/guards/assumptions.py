@@ -14,10 +14,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pliant._jax.tracing.expressions import Dim, depends_on_data, evaluate, is_symbolic, text_of
+from pliant._jax.tracing.lines import Line
 
 Relation = Literal[">=", "=="]
 # Where JAX compared two sizes: its own file and line number, and the user's line.
-Location = tuple[str, int, str]
+Location = tuple[str, int, Line]
+_FOR_A_LIBRARY = "this is a library's code, so give it few distinct sizes, or use another function"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Guard:
     relation: Relation
     rhs: Dim
     answer: bool
-    line: str
+    line: Line
     is_users: bool = False  # whether the user's own code asked
     is_needed: bool = False  # whether the other answer is an error
     is_limit: bool = False  # whether it only keeps a number from overflowing
@@ -89,15 +91,16 @@ class Pin:
     """Symbols that a trace must have as plain integers."""
 
     symbols: frozenset[str]
-    line: str
+    line: Line
     cause: str
-    advice: str
+    advice: str  # for a line that the user can change
     guards: tuple[Guard, ...] = ()  # The pin is needed only in calls where these hold.
 
     def __str__(self) -> str:
         names = ", ".join(f"`{name}`" for name in sorted(self.symbols))
         verb = "is" if len(self.symbols) == 1 else "are"
-        return f"{names} {verb} pinned at {self.line}, where {self.cause}: {self.advice}"
+        advice = _FOR_A_LIBRARY if self.line.is_in_library else self.advice
+        return f"{names} {verb} pinned at {self.line}, where {self.cause}: {advice}"
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,10 @@ class RetryHints:
     # At these locations it is told that data-dependent sizes are equal, and the program checks.
     equal_at: frozenset[Location] = frozenset()
     # On these lines, a comparison of data-dependent sizes gives a real `bool`, which is a guess.
-    tested_lines: frozenset[str] = frozenset()
+    tested_lines: frozenset[Line] = frozenset()
     guard_extrema: bool = False  # whether to guard `min` and `max` rather than keep them symbolic
     allow_zero: bool = False  # whether the symbols may be 0, for a program that cannot trace again
+    has_pins: bool = False  # whether some of the numbers in the trace are pinned sizes
     answers: tuple[tuple[str, bool], ...] = ()  # to questions about data-dependent sizes
 
     def with_answer(self, question: str, answer: bool) -> "RetryHints":

@@ -22,6 +22,7 @@ from pliant._jax.tracing import hooks
 from pliant._jax.tracing.callers import entry_of, is_watched, module_of
 from pliant._jax.tracing.expressions import Dim, depends_on_data
 from pliant._jax.tracing.guards.session import OpenCall, Session, current
+from pliant._jax.tracing.lines import user_line
 
 _RETURNS = {code for name, code in dis.opmap.items() if name in ("RETURN_VALUE", "RETURN_CONST")}
 
@@ -42,8 +43,7 @@ def _call_of(session: Session, frame: FrameType) -> OpenCall | None:
         return None
     if entry not in session.open_calls:
         _forget_returned(session)
-        user: Any = entry.f_back
-        session.open_calls[entry] = OpenCall(f"{user.f_code.co_filename}:{user.f_lineno}")
+        session.open_calls[entry] = OpenCall(user_line(entry))
     return session.open_calls[entry]
 
 

@@ -23,7 +23,7 @@ from jax._src.export import shape_poly
 from jax._src.lax import lax
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.callers import Caller, module_of, outside, user_line
+from pliant._jax.tracing.callers import Caller, module_of, outside
 from pliant._jax.tracing.expressions import (
     Dim,
     allows_zero,
@@ -38,6 +38,7 @@ from pliant._jax.tracing.guards import caught_errors
 from pliant._jax.tracing.guards.assumptions import Relation, answer_at, question_of
 from pliant._jax.tracing.guards.bounds import LARGEST, TOO_LARGE, is_within
 from pliant._jax.tracing.guards.session import AssumedUnequal, Guess, Session, current
+from pliant._jax.tracing.lines import user_line
 
 Test = Callable[[Any, Any], Any]
 

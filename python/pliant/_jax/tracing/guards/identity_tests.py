@@ -19,8 +19,9 @@ import weakref
 from types import FrameType
 
 from pliant._jax.tracing.bytecode import has_identity_test, is_passed_on
-from pliant._jax.tracing.callers import is_watched, module_of, user_line
+from pliant._jax.tracing.callers import is_watched, module_of
 from pliant._jax.tracing.guards.session import Session
+from pliant._jax.tracing.lines import Line, user_line
 
 
 class _Profile:
@@ -28,9 +29,9 @@ class _Profile:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.lines: dict[int, str] = {}  # of the conditions that are alive, by their ids
+        self.lines: dict[int, Line] = {}  # of the conditions that are alive, by their ids
 
-    def watch(self, condition: object, line: str) -> None:
+    def watch(self, condition: object, line: Line) -> None:
         self.lines[id(condition)] = line
         weakref.finalize(condition, self.lines.pop, id(condition))
 

@@ -21,7 +21,7 @@ from typing import Any
 import jax
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.callers import line_of, user_line, user_module
+from pliant._jax.tracing.callers import user_module
 from pliant._jax.tracing.expressions import (
     Dim,
     are_identical,
@@ -39,11 +39,13 @@ from pliant._jax.tracing.guards.assumptions import (
     answer_at,
     question_of,
 )
+from pliant._jax.tracing.lines import Line, line_of, user_line
 
 # This is part of the key of all JAX's caches of traces. A cached trace would skip the hooks and
 # lose its guards, so each session has values of its own, which plain JAX never has.
 _cache_key = jax.make_user_context(0)
 _cache_keys = itertools.count(1)
+_FOR_A_LIBRARY = "give the library an array of a fixed size, as with `jnp.nonzero(x, size=k)`"
 
 
 class _Thread(threading.local):
@@ -81,14 +83,14 @@ class Guess:
 
     question: str
     answer: bool
-    line: str
+    line: Line
 
 
 @dataclasses.dataclass
 class OpenCall:
     """A call into JAX that saw symbols, and might have ended differently with numbers."""
 
-    line: str
+    line: Line
     sizes: list[Dim] = dataclasses.field(default_factory=list)
     unequal: list[tuple[Dim, Dim]] = dataclasses.field(default_factory=list)
 
@@ -107,17 +109,17 @@ class Session:
         self.last_unequal: AssumedUnequal | None = None
         self.last_guess: Guess | None = None
         # The last size that JAX wanted as a number and did not get, and the user's line.
-        self.last_refusal: tuple[Dim, str] | None = None
+        self.last_refusal: tuple[Dim, Line] | None = None
         # The symbols that JAX has put into text, as it does for an error, by the user's line.
-        self.printed: dict[str, set[str]] = collections.defaultdict(set)
+        self.printed: dict[Line, set[str]] = collections.defaultdict(set)
         self.has_extrema = False  # whether a `min` or `max` of sizes stayed open
-        self.data_lines: dict[str, str] = {}  # the line that defines each data-dependent size
+        self.data_lines: dict[str, Line] = {}  # the line that defines each data-dependent size
         # For `caught_errors`, by the frame of the JAX function that the user's code called.
         self.open_calls: dict[FrameType, OpenCall] = {}
         # The errors raised for pins of data-dependent sizes, each with the module that asked.
         self.refusals: list[tuple[TypeError, str]] = []
         # The lines whose symbolic `bool`s may have met `is True` or `is False`.
-        self.tested_lines: set[str] = set()
+        self.tested_lines: set[Line] = set()
         self.notes: dict[object, Any] = {}  # Hooks keep their own state here.
         self._contexts = contextlib.ExitStack()
 
@@ -187,7 +189,7 @@ class Session:
             self.guards[question] = Guard(lhs, ">=", rhs, answer, user_line(), is_limit=True)
         return self.guards[question].answer
 
-    def guard_unequal(self, a: Dim, b: Dim, line: str) -> None:
+    def guard_unequal(self, a: Dim, b: Dim, line: Line) -> None:
         guard = Guard(a, "==", b, False, line)
         self.guards.setdefault(guard.question, guard)
 
@@ -203,21 +205,23 @@ class Session:
         guard = Guard(a, "==", b, True, user_line(), is_needed=True)
         return self.guards.setdefault(guard.question, guard).answer
 
-    def pin(self, size: Dim, cause: str, advice: str, line: str | None = None) -> int:
+    def pin(self, size: Dim, cause: str, advice: str, line: Line | None = None) -> int:
         """Gives the size's value, and records that its symbols must be fixed.
 
         The trace will be thrown away, but it goes on, since it may find further pins.
         """
+        line = line or user_line()
         if depends_on_data(size):
+            advice = _FOR_A_LIBRARY if line.is_in_library else advice
             refusal = TypeError(
-                f"{cause} at {line or user_line()}, but this size depends on data, so it has no "
+                f"{cause} at {line}, but this size depends on data, so it has no "
                 f"value while the function is traced: {advice}"
             )
             self.refusals.append((refusal, user_module()))
             raise refusal
         symbols = frozenset(symbols_of(size))
         if not any(symbols <= pin.symbols for pin in self.pins):
-            self.pins.append(Pin(symbols, line or user_line(), cause, advice, self.input_guards()))
+            self.pins.append(Pin(symbols, line, cause, advice, self.input_guards()))
         return self.value_of(size)
 
     def symbols_behind(self, error: Exception) -> set[str]:

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 from jax._src import core
 
-from pliant._jax.tracing.callers import CACHE, is_own, is_watched
+from pliant._jax.tracing.callers import CACHE, is_own, is_watched, module_of_function
 from pliant._jax.tracing.numbers.proxy import Proxy
 
 # The search is breadth first and stops at this many objects, since it may meet a whole data set.
@@ -25,11 +25,6 @@ _MOST_IN_LIBRARIES = 300
 # These types of JAX's are searched after all, because users keep sizes in them.
 _SEARCHED = (core.ShapedArray, jax.ShapeDtypeStruct, jax.tree_util.PyTreeDef, jax.tree_util.Partial)
 _SKIPPED = (types.FrameType, types.TracebackType, types.CodeType, Proxy)
-
-
-def module_of_function(function: types.FunctionType) -> str:
-    """Goes by the globals, since a wrapper's `__module__` is that of the function that it wraps."""
-    return str(function.__globals__.get("__name__"))
 
 
 @functools.lru_cache(4096)

@@ -35,9 +35,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.callers import computes_on_arrays, is_watched, module_of
+from pliant._jax.tracing.callers import (
+    computes_on_arrays,
+    is_watched,
+    module_of,
+    module_of_function,
+)
 from pliant._jax.tracing.guards.session import is_tracing
-from pliant._jax.tracing.leaks.search import module_of_function, names_in, near
+from pliant._jax.tracing.leaks.search import names_in, near
 from pliant._jax.tracing.numbers.functions import SHADOWS
 from pliant._jax.tracing.numbers.proxy import Proxy
 
@@ -100,8 +105,7 @@ class _Shadowed(types.ModuleType):
         frame = sys._getframe(1)
         if value is type:
             return _type if is_watched(module_of(frame)) else value
-        # The body of a module or a class would keep a shadow for good, and `pickle` would refuse
-        # it.
+        # The body of a module or a class would keep a shadow for good, which `pickle` refuses.
         code = frame.f_code
         is_read = code.co_flags & inspect.CO_OPTIMIZED and code.co_code[frame.f_lasti] in _READING
         return _SHADOWS[id(value)] if is_read else value

@@ -30,8 +30,10 @@ from pliant._jax.tracing.expressions import (
     terms_of,
 )
 from pliant._jax.tracing.guards.bounds import LARGEST, TOO_LARGE, fits, is_count, is_within
-from pliant._jax.tracing.guards.comparisons import is_zero
+from pliant._jax.tracing.guards.comparisons import compare, is_zero
+from pliant._jax.tracing.numbers import ratios
 from pliant._jax.tracing.numbers.proxy import AS_NUMBER, Proxy, concrete, is_proxy, value_of
+from pliant._jax.tracing.numbers.ranges import float_bounds, sign_of_gap
 from pliant._jax.tracing.primitives import formulas
 from pliant._jax.tracing.primitives.formulas import Constant, Formula
 from pliant._jax.tracing.primitives.statements import require_zero
@@ -90,8 +92,6 @@ _LARGEST_COEFFICIENT = 2**53
 _LARGEST_EXPONENT = 62
 _MOST_SIZES_IN_FORMULA = 64
 _FLOAT = np.dtype(np.float64)
-# `float_bounds` tries these ranges of sizes, widest first, and guards the first that is safe.
-_RANGES = ((0, LARGEST), (1, LARGEST), (2, LARGEST), (1, 2**20), (16, LARGEST), (16, 2**20))
 
 
 def is_number(value: object) -> bool:
@@ -122,6 +122,9 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
     dtype = np.asarray(example).dtype
     if type(example) is int or isinstance(example, np.integer):
         result = _integer_result(name, example, operands)
+    elif name in _COMPARISONS and np.ndim(example) == 0:
+        answer = _compare_floats(_ON_SIZES[name], *operands)
+        result = None if answer is None else type(example)(answer)
     else:
         is_supported = dtype.char in "efdFD" or dtype.kind in "iu"
         result = _number_result(name, example, dtype, operands) if is_supported else None
@@ -156,6 +159,23 @@ def _as_condition(holds: jax.Array, example: Any) -> Any:
     return count._compare(operator.ge, 1 if type(example) is bool else np.int64(1), caller, frame)
 
 
+def _compare_floats(test: Callable[..., bool], *operands: Any) -> bool | None:
+    """Compares exactly, with a guard. Gives None if that takes a pin."""
+    if not all(isinstance(_example_of(x), (int, float, np.integer)) for x in operands):
+        return None
+    sizes = [size for x in operands if is_proxy(x) for size in x._sizes()]
+    if depends_on_data(*sizes) or any(type(x) is int and abs(x) > 2**53 for x in operands):
+        return None
+    terms = [_term_of(x, _FLOAT) for x in operands]
+    if any(term is None for term in terms):
+        return None
+    if (difference := ratios.difference(*terms)) is not None:
+        session = sizes[0].scope.session
+        return bool(compare(session, test, difference, 0, Caller.USER, sys._getframe()))
+    sign = sign_of_gap(*terms)
+    return None if sign is None else test(sign, 0)
+
+
 def _check_integers(name: str, operands: Sequence[Any]) -> None:
     """Guards that a power or shift fits, since JAX would wrap around where Python is exact."""
     if name not in _EXPONENTIAL or any(type(_example_of(x)) is not int for x in operands):
@@ -176,11 +196,13 @@ def _check_integers(name: str, operands: Sequence[Any]) -> None:
 def _integer_result(name: str, example: Any, operands: Sequence[Any]) -> Any:
     """The result of an integer operation as a size, or None if that takes a pin."""
     if len(operands) == 1 and isinstance(operands[0], FormulaProxy):
-        return operands[0]._rounded(name) if type(example) is int else None
+        return ratios.rounded(operands[0]._formula, name) if type(example) is int else None
     if name not in _ON_SIZES or name in _NOT_ON_SIZES or len(operands) > 2:
         return None
-    if any(isinstance(x, FormulaProxy) for x in operands) or (name == "rint" and len(operands) > 1):
+    if any(isinstance(x, FormulaProxy) for x in operands):
         return None
+    if name == "rint" and len(operands) > 1:
+        return _round_to_digits(*operands) if type(example) is int else None
     integers = [*map(_integer_of, operands)]
     last = integers[-1]
     if name in _EXPONENTIAL and (is_symbolic(last) or not 0 <= last <= _LARGEST_EXPONENT):
@@ -204,6 +226,16 @@ def _integer_result(name: str, example: Any, operands: Sequence[Any]) -> Any:
     if not fits(size, dtype):
         return _too_large(operands, False)
     return size.like(example) if is_symbolic(size) else type(example)(size)
+
+
+def _round_to_digits(size: Any, digits: Any) -> Any:
+    if type(digits) is not int or digits < -9:
+        return None
+    size = size.as_int()
+    if digits >= 0:
+        return size
+    unit = 10**-digits
+    return unit * ratios.nearest(size, unit) if is_within(size, -(2**60), 2**60) else None
 
 
 def _too_large(operands: Sequence[Any], must_be_exact: bool) -> None:
@@ -235,7 +267,7 @@ def _number_result(name: str, example: Any, dtype: np.dtype[Any], operands: Sequ
     """The result of any other operation as a formula, or None if that takes a pin."""
     if name in _ROUNDINGS and len(operands) == 1:
         x = operands[0]
-        size = x._rounded(name) if isinstance(x, FormulaProxy) else x.as_int()
+        size = ratios.rounded(x._formula, name) if isinstance(x, FormulaProxy) else x.as_int()
         if size is None or not is_symbolic(size):
             return None if size is None else type(example)(size)
         name, operands = "positive", [size]
@@ -291,28 +323,6 @@ def _cannot_raise(formula: Formula, operands: Sequence[Any]) -> bool:
             _require_real_power(*operands)
         return True
     return float_bounds(checked) is not None
-
-
-def float_bounds(
-    formula: Formula, suffice: Callable[[float, float], bool] = lambda low, high: True
-) -> tuple[float, float] | None:
-    """Guards a range of sizes in which Python computes this float without an error.
-
-    Gives the float's bounds there, or None if no range has this call's sizes and bounds that
-    suffice.
-    """
-    sizes = formulas.sizes_in(formula)
-    values = [size.scope.session.value_of(size) for size in sizes]
-    # A narrower range would be a guess for a size that depends on data.
-    for least, most in _RANGES[:1] if depends_on_data(*sizes) else _RANGES:
-        if least <= min(values) and max(values) <= most:
-            try:
-                bounds = formulas.python_bounds(formula, least, most)
-            except ArithmeticError:
-                continue
-            if suffice(*bounds):
-                return bounds if all(is_within(size, least, most) for size in sizes) else None
-    return None
 
 
 def float_result(name: str, operands: Sequence[Any]) -> "FormulaProxy | None":
@@ -391,21 +401,6 @@ class FormulaProxy(Arithmetic):
             value = formulas.compute(self._formula, lambda size: value_of(size, reason))
         return value if np.ndim(value) else type(self._example)(value)
 
-    def _rounded(self, name: str) -> Dim | None:
-        """Gives `floor(a / b)` or `ceil(a / b)` of integers as a size, and None for the rest."""
-        operation, dtype, shape, operands = self._formula
-        if operation == "positive" and is_symbolic(operands[0]) and dtype == np.float64:
-            return operands[0]
-        if operation != "divide" or dtype != np.float64 or shape or name not in ("floor", "ceil"):
-            return None
-        if any(type(x) is Formula or (type(x) is Constant and x.array() % 1) for x in operands):
-            return None
-        a, b = (x if is_symbolic(x) else int(x.array()) for x in operands)
-        # Below 2**53, floats round no quotient of integers across an integer.
-        if is_zero(b) or not all(is_within(x, -(2**53), 2**53) for x in (a, b)):
-            return None
-        return a // b if name == "floor" else -(-a // b)
-
     def _astype(self, dtype: Any) -> Any:
         example = self._example.astype(dtype)
         if example.dtype.char in "efd" and self._formula.dtype.kind != "c":
@@ -426,7 +421,7 @@ class FormulaProxy(Arithmetic):
         return self._as_array(aval.dtype, aval.weak_type)
 
     def __bool__(self) -> bool:
-        return bool(self._value())
+        return bool(self._value() if self._is_on_data() else operate(operator.ne, self, 0))
 
     def __int__(self) -> int:
         return int(self._value())

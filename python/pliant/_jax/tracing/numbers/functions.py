@@ -21,8 +21,9 @@ from typing import Any
 from pliant._jax.compatibility import forward
 from pliant._jax.tracing.guards.bounds import LARGEST, is_within
 from pliant._jax.tracing.guards.session import is_tracing
-from pliant._jax.tracing.numbers.arithmetic import FormulaProxy, float_bounds, float_result, operate
+from pliant._jax.tracing.numbers.arithmetic import FormulaProxy, float_result, operate
 from pliant._jax.tracing.numbers.proxy import concrete, is_proxy
+from pliant._jax.tracing.numbers.ranges import float_bounds
 from pliant._jax.tracing.numbers.sizes import Size
 from pliant._jax.tracing.primitives import formulas
 

@@ -27,7 +27,6 @@ from pliant._jax.tracing.callers import (
     entry_of,
     find_caller,
     module_of,
-    user_line,
 )
 from pliant._jax.tracing.expressions import (
     Dim,
@@ -39,6 +38,7 @@ from pliant._jax.tracing.expressions import (
 )
 from pliant._jax.tracing.guards import caught_errors
 from pliant._jax.tracing.guards.session import current, is_tracing
+from pliant._jax.tracing.lines import user_line
 
 # The reason for a pin is its cause and a piece of advice, which `pliant.explain` shows.
 AS_NUMBER = (

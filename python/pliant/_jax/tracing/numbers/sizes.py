@@ -22,7 +22,7 @@ from jax._src.export.shape_poly import _DimExpr
 from jax._src.numpy import einsum
 
 from pliant._jax.tracing import hooks
-from pliant._jax.tracing.callers import Caller, find_caller, module_of, user_line
+from pliant._jax.tracing.callers import Caller, find_caller, module_of
 from pliant._jax.tracing.expressions import (
     Dim,
     depends_on_data,
@@ -37,6 +37,7 @@ from pliant._jax.tracing.guards import caught_errors, comparisons, identity_test
 from pliant._jax.tracing.guards.bounds import TOO_LARGE, fits
 from pliant._jax.tracing.guards.comparisons import Question
 from pliant._jax.tracing.guards.session import Scope, Session, current
+from pliant._jax.tracing.lines import user_line
 from pliant._jax.tracing.numbers.arithmetic import (
     OPERATORS,
     Arithmetic,
@@ -44,6 +45,7 @@ from pliant._jax.tracing.numbers.arithmetic import (
     float_term,
     is_number,
     on_values,
+    operate,
 )
 from pliant._jax.tracing.numbers.proxy import AS_NUMBER, value_of
 from pliant._jax.tracing.primitives import formulas
@@ -189,7 +191,7 @@ class Size(Arithmetic, _DimExpr):
         elif isinstance(other, np.ndarray) and np.array_equal(other, other.astype(np.int32)):
             return test(size.__jax_array__(), other.astype(np.int32))
         elif is_number(other):
-            return on_values(test, self, other)
+            return (operate if type(other) is FormulaProxy else on_values)(test, self, other)
         elif isinstance(other, jax.Array):
             return test(self.__jax_array__(), other)
         else:

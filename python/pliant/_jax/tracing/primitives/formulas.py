@@ -135,12 +135,13 @@ def compute(term: Any, value_of: Callable[[Dim], int]) -> Any:
     return getattr(np, term.operation)(*operands)
 
 
-def python_bounds(term: Any, least: int, most: int) -> tuple[float, float]:
-    """Bounds on a Python float, while each size in it is between `least` and `most`.
+def python_bounds(term: Any, range_of: Callable[[Dim], tuple[int, int]]) -> tuple[float, float]:
+    """Bounds on a Python float, while each size in it stays in its range.
 
     Raises an ArithmeticError if Python might raise one there, or give a complex number.
     """
     if _is_size(term):
+        least, most = range_of(term)
         return float(least), float(most)
     if term.dtype != np.float64:
         raise ArithmeticError
@@ -148,7 +149,7 @@ def python_bounds(term: Any, least: int, most: int) -> tuple[float, float]:
         if np.isnan(value := float(term.array())):
             raise ArithmeticError
         return value, value
-    ranges = [python_bounds(operand, least, most) for operand in term.operands]
+    ranges = [python_bounds(operand, range_of) for operand in term.operands]
     (low, high), (other_low, other_high) = ranges[0], ranges[-1]
     magnitude = max(-low, high)
     if term.operation == "absolute":
