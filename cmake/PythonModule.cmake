@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
-file(GLOB python_sources CONFIGURE_DEPENDS src/python/*.cpp)
+file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS src/python/*.cpp)
 nanobind_add_module(pliant_python NOMINSIZE NB_SUPPRESS_WARNINGS ${python_sources})
 target_link_libraries(pliant_python PRIVATE pliant Python::NumPy)
 pliant_precompile(pliant_python nanobind/nanobind.h runtime/executable.h)

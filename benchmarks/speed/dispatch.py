@@ -6,6 +6,7 @@ The tiny function is `2 * x + 1`, and each call waits for its result.
 import statistics
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -86,21 +87,43 @@ def seconds_a_call(function: Callable[[jax.Array], jax.Array], arrays: list[jax.
     return seconds(call_each) / len(arrays)
 
 
+def decode(weights: list[dict[str, jax.Array]], cache: list[jax.Array]) -> list[jax.Array]:
+    """Has the leaves of a small language model, and next to no work."""
+    total = sum(jax.tree.leaves(weights))
+    return [part.at[0].set(total) for part in cache]
+
+
+def with_many_leaves(jit: Callable[..., Any]) -> Callable[[], float]:
+    """Returns a measure of calls with 330 leaves, of which 60 are donated."""
+    step = jit(decode, donate_argnums=1)
+    weights = [{f"w{k}": jnp.full(8, k, np.float32) for k in range(9)} for _ in range(30)]
+    cache = step(weights, [jnp.zeros((4, 8)) for _ in range(60)])
+
+    def call_often() -> None:
+        for _ in range(20):
+            cache[:] = step(weights, cache)
+            cache[0].block_until_ready()
+
+    return lambda: seconds(call_often) / 20
+
+
 def under_pliant_jit() -> list[float]:
-    """The seconds of a cached call, of a first call at a new size, and of `jax.jit`'s call."""
+    """The seconds of each of the `measures`."""
     import pliant
 
     ours, theirs = pliant.jit(tiny), jax.jit(tiny)
-    arrays = [jax.device_put(np.ones(n, np.float32)) for n in range(2, 1005)]
+    arrays = [jax.device_put(np.ones(n, np.float32)) for n in range(2, 2005)]
     seconds_a_call(ours, arrays[:3])
     seconds_a_call(theirs, arrays[2:3])
-    same, unseen = [arrays[2]] * 50, iter(arrays[3:])
+    same, unseen = [arrays[2]] * 200, iter(arrays[3:])
     measures = {
         "cached": lambda: seconds_a_call(ours, same),
-        "new size": lambda: seconds_a_call(ours, [next(unseen) for _ in same]),
+        "new size": lambda: seconds_a_call(ours, [next(unseen) for _ in range(20)]),
         "jax.jit": lambda: seconds_a_call(theirs, same),
+        "many leaves": with_many_leaves(pliant.jit),
+        "many leaves under jax.jit": with_many_leaves(jax.jit),
     }
-    return [statistics.median(times) for times in take_turns(measures, 20).values()]
+    return [statistics.median(times) for times in take_turns(measures, 100).values()]
 
 
 def under_jax_jit() -> float:
@@ -111,7 +134,7 @@ def under_jax_jit() -> float:
 
 def main() -> None:
     new_parser(__doc__).parse_args()
-    cached, new_size, plain = in_new_process(under_pliant_jit)
+    cached, new_size, plain, *many = in_new_process(under_pliant_jit)
     with side("pliant") as plugin, side("cpu") as xla:
         warm = best_turns({ask: partial(ask, under_jax_jit) for ask in (plugin, xla)})
     cold = best_turns(
@@ -119,9 +142,10 @@ def main() -> None:
     )
     rows, goals = [], {}
     for name, ours, theirs, goal in [
-        ("A cached `pliant.jit` call of a tiny function", cached, plain, 1 / 1.5),
+        ("A cached `pliant.jit` call of a tiny function", cached, plain, 0.9),
         ("Its first call at a new size, against the same cached call", new_size, plain, 1 / 2),
-        ("A cached `jax.jit` call of it on the plugin", *warm.values(), 1),
+        ("A cached `pliant.jit` call with 330 leaves, of which 60 are donated", *many, 0.9),
+        ("A cached `jax.jit` call of the tiny function on the plugin", *warm.values(), 1),
         ("200 different `jax.numpy` calls on the plugin, from a cold start", *cold.values(), 2),
     ]:
         times = (f"{x:.1f} s" if x > 0.1 else f"{1e6 * x:.1f} µs" for x in (ours, theirs))

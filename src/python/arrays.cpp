@@ -10,6 +10,7 @@
 #include "python/gil.h"
 #include "python/results.h"
 #include "runtime/device.h"
+#include "runtime/memory/memory.h"
 #include "support/error.h"
 
 namespace pliant::python {
@@ -22,7 +23,7 @@ struct Jax {
   std::array<nb::object, kDTypeCount> descriptors;
   nb::object aval = nb::steal(PyUnicode_InternFromString("aval"));
   nb::object dtype = nb::steal(PyUnicode_InternFromString("dtype"));
-  nb::object is_deleted = nb::steal(PyUnicode_InternFromString("is_deleted"));
+  nb::object sharding = nb::steal(PyUnicode_InternFromString("_sharding"));
   nb::object weak_type = nb::steal(PyUnicode_InternFromString("weak_type"));
 };
 
@@ -108,30 +109,37 @@ bool are_arrays(const nb::tuple& values) {
          });
 }
 
-Arguments::Arguments(size_t capacity, bool x64, DeviceKind device)
-    : x64_(x64), bridge_(device == DeviceKind::Cuda ? Bridge::current() : nullptr) {
+nb::object sharding_of(nb::handle jax_array) { return nb::getattr(jax_array, jax->sharding); }
+
+Arguments::Arguments(size_t capacity, bool x64, DeviceKind device, KnownLeaves* known)
+    : x64_(x64),
+      bridge_(device == DeviceKind::Cuda ? Bridge::current() : nullptr),
+      known_(device == DeviceKind::Cpu ? known : nullptr) {
   sleep_through_exit();
   tensors_.reserve(capacity);
-  tags_.reserve(capacity);
-  buffers_.reserve(capacity);
-  owners_.reserve(capacity);
+  leaves_.reserve(capacity);
 }
 
 Arguments::~Arguments() {
-  for (Py_buffer& buffer : buffers_) PyBuffer_Release(&buffer);
+  for (Leaf& leaf : leaves_) PyBuffer_Release(&leaf.buffer);
 }
 
 void Arguments::add(nb::handle leaf, std::optional<DType> wanted) {
   if (leaf.type().is(jax->hooks.array_type)) {
+    const size_t index = tensors_.size();
+    if (const auto* known = known_ != nullptr ? known_->find(index, leaf) : nullptr)
+      return add_copy(*known);
     const nb::object aval = nb::getattr(leaf, jax->aval);
     if (add_in_place(leaf, aval)) {
-      tags_.push_back(nb::getattr(aval, jax->weak_type).ptr() == Py_True ? 1 : 0);
+      const int64_t tag = nb::getattr(aval, jax->weak_type).ptr() == Py_True ? 1 : 0;
+      leaves_.back().weak_type_tag = tag;
+      if (known_ != nullptr && is_dense_on_cpu(index))
+        known_->note(index, leaf, tensors_.back(), tag);
       return;
     }
   } else if (PyArray_CheckExact(leaf.ptr())) {
     if (const std::optional<DType> dtype = dtype_of_numpy(leaf)) {
       add_numpy(leaf, x64_ || dtype == wanted ? *dtype : narrowed(*dtype));
-      tags_.push_back(0);
       return;
     }
   }
@@ -145,62 +153,81 @@ void Arguments::add(nb::handle leaf, std::optional<DType> wanted) {
     internal_check(dtype.has_value(), "a leaf was converted to an unknown element type");
     add_numpy(array, *dtype);
   }
-  tags_.push_back(nb::cast<int64_t>(converted[1]));
+  leaves_.back().weak_type_tag = nb::cast<int64_t>(converted[1]);
+}
+
+void Arguments::add_copy(const KnownLeaves::Leaf& leaf) {
+  const std::span<std::byte> bytes = leaf.tensor.bytes();
+  auto* const copy = static_cast<std::byte*>(copies_.allocate(bytes.size(), runtime::kAlignment));
+  std::ranges::copy(bytes, copy);
+  tensors_.push_back(Tensor::borrow(leaf.tensor.dtype, leaf.tensor.dims, copy));
+  leaves_.push_back({.weak_type_tag = leaf.weak_type_tag, .is_dense_on_cpu = true});
 }
 
 bool Arguments::add_in_place(nb::handle array, nb::handle aval) {
   const std::optional<DType> dtype = dtype_of(nb::getattr(aval, jax->dtype));
-  return dtype && ((bridge_ != nullptr && add_on_gpu(array, *dtype)) || add_buffer(array, *dtype));
+  if (!dtype) return false;
+  if (bridge_ != nullptr && add_on_gpu(array, *dtype)) return true;
+  // The buffer protocol has no code for bf16 and the narrow types.
+  const bool has_code = dtype != DType::BF16 && !is_narrow(*dtype);
+  return has_code ? add_buffer(array, *dtype) : add_view(array, *dtype);
 }
 
 bool Arguments::add_on_gpu(nb::handle array, DType dtype) {
   std::optional<Tensor> tensor = bridge_->borrow(array, dtype);
   if (!tensor) return false;
-  buffers_.emplace_back();
-  owners_.push_back(nb::borrow(array));
+  leaves_.push_back({.owner = nb::borrow(array)});
   tensors_.push_back(std::move(*tensor));
   return true;
 }
 
 bool Arguments::add_buffer(nb::handle array, DType dtype) {
-  // The buffer protocol has no code for bf16 and the narrow types. It also declines arrays that are
-  // deleted, sharded, on an accelerator or not row-major.
-  if (dtype == DType::BF16 || is_narrow(dtype)) return false;
+  // This declines arrays that are deleted, sharded, on an accelerator or not row-major.
   Py_buffer buffer;
   if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_ND) != 0) {
     PyErr_Clear();
     return false;
   }
-  buffers_.push_back(buffer);
-  owners_.emplace_back();
+  leaves_.push_back({.buffer = buffer, .is_dense_on_cpu = true});
   tensors_.push_back(Tensor::borrow(dtype, {buffer.shape, buffer.shape + buffer.ndim}, buffer.buf));
   return true;
 }
 
+bool Arguments::add_view(nb::handle array, DType dtype) {
+  const JaxHooks& hooks = jax->hooks;
+  const bool is_on_one_device = sharding_of(array).type().is(hooks.sharding.type());
+  if (!is_on_one_device || hooks.is_deleted(array).ptr() == Py_True) return false;
+  const nb::object answer = hooks.view_of_array(array);
+  const nb::object view = answer[0];
+  add_numpy(view, dtype);
+  leaves_.back().is_dense_on_cpu = answer[1].ptr() == Py_False && leaves_.back().owner.is(view);
+  return true;
+}
+
 void Arguments::add_numpy(nb::handle array, DType dtype) {
-  const nb::object& dense = owners_.emplace_back(
+  const nb::object dense =
       checked(PyArray_FromArray(reinterpret_cast<PyArrayObject*>(array.ptr()),
-                                new_descriptor(dtype), NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST)));
-  buffers_.emplace_back();
+                                new_descriptor(dtype), NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
+  leaves_.push_back({.owner = dense});
   auto* view = reinterpret_cast<PyArrayObject*>(dense.ptr());
   const npy_intp* dims = PyArray_DIMS(view);
   tensors_.push_back(Tensor::borrow(dtype, {dims, dims + PyArray_NDIM(view)}, PyArray_DATA(view)));
 }
 
 bool Arguments::is_writable(size_t index, nb::handle leaf) const {
-  return owners_[index].is(leaf) && PyArray_Check(leaf.ptr()) != 0 &&
+  return leaves_[index].owner.is(leaf) && PyArray_Check(leaf.ptr()) != 0 &&
          PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(leaf.ptr()));
 }
 
 bool Arguments::is_lost(size_t index) const {
-  const nb::object& array = owners_[index];
+  const nb::object& array = leaves_[index].owner;
   return tensors_[index].device != DeviceKind::Cpu && array &&
-         array.attr(jax->is_deleted)().ptr() == Py_True;
+         jax->hooks.is_deleted(array).ptr() == Py_True;
 }
 
 void Arguments::release(size_t index) {
-  PyBuffer_Release(&buffers_[index]);
-  owners_[index].reset();
+  PyBuffer_Release(&leaves_[index].buffer);
+  leaves_[index].owner.reset();
 }
 
 void Arguments::lend(size_t index) {
@@ -232,11 +259,19 @@ nb::object ResultWrapper::wrap(Tensor tensor, const Bridge* bridge) {
     const Unlocked unlocked;
     tensor = runtime::device_for(tensor.device).to_host(tensor);
   }
-  return hooks.device_put(aval, bridge != nullptr ? bridge->sharding : hooks.sharding,
-                          nb::make_tuple(to_numpy(std::move(tensor))),
-                          bridge != nullptr ? bridge->devices : hooks.devices,
-                          /*committed=*/false, /*force_copy=*/false, hooks.zero_copy,
-                          /*enable_x64=*/true);
+  const nb::object shards = nb::make_tuple(to_numpy(std::move(tensor)));
+  const auto adopt = [&](nb::handle device_put) {
+    return device_put(aval, bridge != nullptr ? bridge->sharding : hooks.sharding, shards,
+                      bridge != nullptr ? bridge->devices : hooks.devices, /*committed=*/false,
+                      /*force_copy=*/false, hooks.zero_copy, /*enable_x64=*/true);
+  };
+  try {
+    return adopt(hooks.device_put);
+  } catch (const nb::python_error& error) {
+    // `jax.transfer_guard` takes this for a transfer. Lifting it in each call would take too long.
+    if (!error.matches(PyExc_RuntimeError)) throw;
+    return adopt(hooks.device_put_unguarded);
+  }
 }
 
 void release_dropped_results() { jax->hooks.collect_garbage(); }

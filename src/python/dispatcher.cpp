@@ -49,7 +49,7 @@ void Dispatcher::add(const nb::list& leaves, const SymbolicAxes& axes,
 // NOLINTBEGIN(modernize-loop-convert)
 nb::object Dispatcher::call(const nb::list& leaves) {
   if (tables_.empty()) return nb::make_tuple(nb::none(), nb::list());
-  Arguments arguments(leaves.size(), x64_, device_);
+  Arguments arguments(leaves.size(), x64_, device_, &known_);
   try {
     for (const nb::handle leaf : leaves) arguments.add(leaf);
   } catch (const nb::python_error& error) {

@@ -72,6 +72,7 @@ class Dispatcher {
   DeviceKind device_ = DeviceKind::Cpu;  ///< of all the executables, as they have the same options
   /// The oldest comes first, so that the same call always runs the same executable.
   std::deque<Table> tables_;
+  KnownLeaves known_;
 };
 
 }  // namespace pliant::python

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "python/donation.h"
 #include "python/gil.h"
 #include "runtime/call_error.h"
 #include "support/error.h"
@@ -99,7 +98,7 @@ void Executable::read_leaves(const nb::list& leaves, Arguments& arguments) const
 }
 
 nb::list Executable::call(const nb::list& leaves, bool x64) {
-  Arguments arguments(leaves.size(), x64, device());
+  Arguments arguments(leaves.size(), x64, device(), &known_);
   read_leaves(leaves, arguments);
   return run(arguments, leaves);
 }
@@ -141,20 +140,20 @@ nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leav
     }
   }
 
-  Donation donation(parameters, leaves, arguments, device());
+  Donation donation(parameters, leaves, arguments, device(), donations_);
   const auto claim = [&] {
     const Locked locked;
     arguments.are_spent = true;
-    // The first call has waited for a compile, so it can afford to wait for XLA too.
-    return donation.claim(/*at_any_cost=*/!std::exchange(has_claimed_, true));
+    return donation.claim();
   };
   std::vector<Tensor> results =
       run_unlocked(arguments, {.donated = donation.writable_leaves(), .claim = claim});
-  donation.finish();
+  std::vector<nb::object> traded(results.size());
+  donation.finish(results, traded);
   nb::list arrays;
   for (size_t i = 0; i < results.size(); ++i) {
-    arrays.append(unchanged[i] ? unchanged[i]
-                               : wrappers_[i].wrap(std::move(results[i]), arguments.bridge()));
+    nb::object array = wrappers_[i].is_weak() || !traded[i] ? unchanged[i] : traded[i];
+    arrays.append(array ? array : wrappers_[i].wrap(std::move(results[i]), arguments.bridge()));
   }
   return arrays;
 }

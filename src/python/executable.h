@@ -9,6 +9,7 @@
 #include "profile/profile.h"
 #include "program/format/file_format.h"
 #include "python/arrays.h"
+#include "python/donation.h"
 #include "runtime/executable.h"
 #include "tune/size_profile.h"
 
@@ -56,8 +57,9 @@ class Executable {
   std::optional<program::SavedFile> file_;
   std::shared_ptr<tune::SizeProfile> profile_;
   std::vector<ResultWrapper> wrappers_;
+  KnownLeaves known_;
   bool has_aliases_;
-  bool has_claimed_ = false;
+  DonationHistory donations_;
 };
 
 }  // namespace pliant::python

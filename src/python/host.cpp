@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "library/targets.h"
-#include "python/ffi.h"
-#include "python/ffi_api.h"
+#include "python/ffi/api.h"
+#include "python/ffi/handlers.h"
 #include "python/gil.h"
 #include "support/call_config.h"
 #include "support/error.h"

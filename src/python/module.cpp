@@ -10,6 +10,7 @@
 #include <bit>
 
 #include "compiler/compiler.h"
+#include "compiler/report/analysis.h"
 #include "compiler/report/explain.h"
 #include "import/import.h"
 #include "import/mlir/printable.h"
@@ -24,10 +25,12 @@
 #include "python/executable.h"
 #include "python/gil.h"
 #include "python/host.h"
+#include "python/shortcut.h"
 #include "python/tuning.h"
 #include "python/xla_call.h"
 #include "runtime/call_error.h"
 #include "runtime/device.h"
+#include "runtime/sizes/size_solver.h"
 #include "runtime/threads/thread_pool.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -37,9 +40,10 @@
 /// The Python module `pliant._native`, whose types are written out in `python/pliant/_native.pyi`.
 ///
 /// Python traces, and decides what to compile. This module does all that a cached call needs: it
-/// reads the leaves (`arrays`), picks a program (`dispatcher`), and runs it (`executable`,
-/// `donation`). It also lets a program call out to Python and to FFI handlers (`host`, `ffi`), and
-/// lets XLA call a program (`xla_call`) and share a GPU's arrays with it (`bridge`).
+/// takes the call (`shortcut`), reads the leaves (`arrays`, `known_leaves`), picks a program
+/// (`dispatcher`), and runs it (`executable`, `donation`). It also lets a program call out to
+/// Python and to FFI handlers (`host`, `ffi`), and lets XLA call a program (`xla_call`) and share a
+/// GPU's arrays with it (`bridge`).
 namespace pliant::python {
 namespace {
 
@@ -124,12 +128,42 @@ void save(const Executable& executable, const std::filesystem::path& path,
   write_file(path, program::serialize(programs));
 }
 
-bool accepts(const Executable& executable, const std::vector<std::vector<int64_t>>& shapes) {
+using Shapes = std::vector<std::vector<int64_t>>;
+
+/// Arguments without elements, for questions about their sizes alone.
+std::vector<Tensor> arguments_of(const Executable& executable, const Shapes& shapes) {
   std::vector<Tensor> arguments;
   for (size_t i = 0; i < shapes.size(); ++i) {
     arguments.push_back({executable.program().signature.parameters.at(i).type.dtype, shapes[i]});
   }
-  return executable.compiled()->accepts(arguments);
+  return arguments;
+}
+
+bool accepts(const Executable& executable, const Shapes& shapes) {
+  return executable.compiled()->accepts(arguments_of(executable, shapes));
+}
+
+/// The work and the bytes of a call with these shapes, without the figures that depend on data.
+std::map<std::string, int64_t> figures(const Executable& executable, const Shapes& shapes) {
+  const program::Program& program = executable.program();
+  const shape::Bindings symbols =
+      runtime::symbols_of_call(program.signature, arguments_of(executable, shapes));
+  const program::Cost cost = compiler::cost_of(program);
+  const compiler::MemoryUse use = compiler::memory_of(program);
+  std::map<std::string, int64_t> figures = {{"code", use.code + use.constants}};
+  const auto add = [&](const char* name, const shape::Size& size) {
+    const auto is_known = [&](const std::string& symbol) { return symbols.contains(symbol); };
+    if (std::ranges::all_of(size.symbols(), is_known)) figures[name] = evaluate(size, symbols);
+  };
+  add("flops", cost.flops);
+  add("transcendentals", cost.transcendentals);
+  add("bytes accessed", cost.bytes_accessed);
+  add("arguments", use.arguments);
+  add("results", use.results);
+  add("aliased", use.aliased);
+  add("arena", use.arena);
+  add("total", use.total());
+  return figures;
 }
 
 /// Lists the donated arguments that no result is computed in.
@@ -174,10 +208,7 @@ void bind(nb::module_& module) {
   nb::class_<compiler::Options>(module, "Options")
       .def(nb::init<>())
       .def("set", &compiler::Options::set)
-      .def("settle_device",
-           [](compiler::Options& self) {
-             if (!self.device) self.device = self.target().device();
-           })
+      .def("device", [](const compiler::Options& self) { return name(self.target().device()); })
       .def_ro("drop_donated_results", &compiler::Options::drop_donated_results);
 
   nb::class_<profile::Profile>(module, "Profile")
@@ -189,6 +220,7 @@ void bind(nb::module_& module) {
       .def("call", &Executable::call)
       .def("measure", &Executable::measure)
       .def("accepts", accepts)
+      .def("figures", figures)
       .def("adopt", &Executable::adopt)
       .def("record_in", &Executable::record_in, nb::arg().none())
       .def("symbols", [](const Executable& self) { return self.program().signature.symbols(); })
@@ -210,6 +242,7 @@ void bind(nb::module_& module) {
   bind_declarations(module);
   bind_bridge(module);
   bind_host(module);
+  bind_shortcut(module);
   bind_tuning(module);
   module.def("use_jax", use_jax);
   module.def("sleep_through_exit", sleep_through_exit);

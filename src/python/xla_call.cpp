@@ -4,17 +4,18 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <random>
 
+#include "program/format/file_format.h"
 #include "python/bridge.h"
-#include "python/ffi_api.h"
+#include "python/ffi/api.h"
 #include "runtime/device.h"
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace pliant::python {
 namespace {
 
-/// The programs that XLA may call, by their ids.
+/// The programs that XLA may call, by their ids. Programs with the same id are equal.
 class Programs {
  public:
   static Programs& all() {
@@ -25,21 +26,25 @@ class Programs {
   int64_t add(const std::shared_ptr<const runtime::Executable>& executable) {
     const std::scoped_lock lock(mutex_);
     std::erase_if(by_id_, [](const auto& entry) { return entry.second.expired(); });
-    by_id_[++last_id_] = executable;
-    return last_id_;
+    for (const auto& [id, known] : by_id_) {
+      if (known.lock() == executable) return id;
+    }
+    const auto id = static_cast<int64_t>(hash_bytes(program::serialize(executable->program())));
+    by_id_.emplace(id, executable);
+    return id;
   }
 
   std::shared_ptr<const runtime::Executable> find(int64_t id) {
     const std::scoped_lock lock(mutex_);
-    const auto found = by_id_.find(id);
-    return found == by_id_.end() ? nullptr : found->second.lock();
+    for (auto [entry, end] = by_id_.equal_range(id); entry != end; ++entry) {
+      if (auto executable = entry->second.lock()) return executable;
+    }
+    return nullptr;
   }
 
  private:
   std::mutex mutex_;
-  /// The random start keeps a module from another process from calling a program by accident.
-  int64_t last_id_ = int64_t{std::random_device()()} << 30;
-  std::map<int64_t, std::weak_ptr<const runtime::Executable>> by_id_;
+  std::multimap<int64_t, std::weak_ptr<const runtime::Executable>> by_id_;
 };
 
 int64_t program_id(const ffi::Dictionary& attributes) {

@@ -1,6 +1,7 @@
 import fcntl
 import importlib.metadata
 import os
+import sys
 
 import pytest
 
@@ -37,3 +38,10 @@ def _private_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLIANT_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_traces():
+    """Tests count the traces of functions, such as `jnp.sin`, that other tests wrap too."""
+    if traces := sys.modules.get("pliant._dispatch.traces"):
+        traces.stop_sharing()

@@ -1,5 +1,7 @@
 """Arrays on their way in and out."""
 
+import weakref
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -121,3 +123,29 @@ def test_a_dropped_result_gives_its_memory_to_the_next_call():
     x = normal(256, 256)
     flip(x)
     assert len({flip(x).unsafe_buffer_pointer() for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_an_array_that_comes_in_every_call_is_read_anew(dtype):
+    host = np.zeros(64 + 4, dtype)
+    host = host[-host.ctypes.data % 64 // host.itemsize :][:4]
+    f, w = pliant.jit(jnp.negative), jax.device_put(host)
+    assert w.unsafe_buffer_pointer() == host.ctypes.data
+    for value in range(5):
+        host[:] = value
+        assert f(w).tolist() == [-value] * 4
+    w.delete()
+    with pytest.raises(ValueError, match="deleted or donated"):
+        f(w)
+
+
+def test_such_an_array_is_not_kept_and_not_mistaken_for_its_successor():
+    f, donate = pliant.jit(jnp.negative), jax.jit(jnp.negative, donate_argnums=0)
+    for value in range(20):
+        w = jnp.full(value % 3 + 1, value, np.float32)
+        assert [f(w)[0] for _ in range(3)] == [-value] * 3
+        donate(w)
+        assert w.is_deleted()
+        alive = weakref.ref(w)
+        del w
+        assert alive() is None

@@ -63,7 +63,7 @@ def test_a_wrong_count_of_arguments(f):
         f(normal(2, 3), normal(2), normal(2))
 
 
-@pytest.mark.parametrize("value", ["text", object(), np.array(["a", "b"])], ids=type)
+@pytest.mark.parametrize("value", [range(2), object(), np.array(["a", "b"])], ids=type)
 def test_something_that_is_not_an_array(f, value):
     with raises(TypeError, "`y`", "expected an array"):
         f(normal(2, 3), value)

@@ -226,3 +226,46 @@ print(cache.nbytes >> 20, *np.asarray(cache)[4:7, 0])
 @pytest.mark.parametrize("platform", ["cpu", "pliant"])
 def test_a_cache_and_an_optimiser_step_need_no_second_copy(platform):
     assert run_python(PEAK_MEMORY, JAX_PLATFORMS=platform) == "256 1.0 4.0 1.0\n"
+
+
+def step(state, x):
+    return [part + x.astype(part.dtype) for part in state]
+
+
+@pytest.mark.parametrize("make", [xla_array, pliant_array])
+def test_many_donated_arrays_stay_in_their_memory(make):
+    f = pliant.jit(step, ("n", None), donate_argnums=0)
+    types = [np.float32, jnp.bfloat16, np.int8, np.complex64, jnp.int4, np.float32]
+    for size in (3, 5, 3):
+        state = f(f([make(size, dtype) for dtype in types], jnp.ones(())), jnp.ones(()))
+        old, starts = state, list(map(address, state))
+        state = f(state, jnp.ones(()))
+        assert all(part.is_deleted() for part in old)
+        assert not any(part.committed for part in state)
+        assert_same(state, [(np.arange(size) + 3).astype(dtype) for dtype in types])
+        # The array of 4 bits is packed, and so copied.
+        assert [address(part) for part in state[:4]] == starts[:4]
+
+
+def test_a_view_of_one_of_many_donated_arrays_is_not_overwritten():
+    f, state = pliant.jit(step, donate_argnums=0), [xla_array(3) for _ in range(5)]
+    views = []
+    for _ in range(4):
+        views.append(np.asarray(state[2]))
+        state = f(state, jnp.ones(()))
+    assert [view[0] for view in views] == [0, 1, 2, 3]
+    assert_same(state, 5 * [np.float32([4, 5, 6])])
+
+
+def test_many_donated_arrays_keep_the_types_of_their_results():
+    f = pliant.jit(
+        lambda *xs: (jnp.full(3, 2.0), *(2 * x for x in xs[1:])), donate_argnums=range(5)
+    )
+    mesh = jax.make_mesh((2,), "i", axis_types=(jax.sharding.AxisType.Auto,))
+    state = [jnp.full(3, 1.0), *(xla_array(3) for _ in range(4))]
+    state[1] = jax.device_put(state[1], jax.devices()[0])
+    with jax.set_mesh(mesh):
+        for _ in range(3):
+            state = f(*state)
+    assert [part.weak_type for part in state] == [True] + 4 * [False]
+    assert_same(state[1:], 4 * (np.float32([0, 8, 16]),))

@@ -178,8 +178,9 @@ def test_only_compile_traces_the_empty_case_and_only_once():
     with counting(traces=0):
         assert f.compile(normal(4))(normal(0)) == 0
         assert_same(f(normal(5)), normal(5).mean())
+    f.clear_cache()
     with counting(traces=1, compiles=1):
-        pliant.jit(mean_or_zero, shapes="n")(normal(3))
+        f(normal(3))
 
 
 def test_a_function_that_refuses_empty_arrays_runs_once_more_for_each_symbol():

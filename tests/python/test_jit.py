@@ -301,7 +301,7 @@ def test_explain_says_why_it_traced_again():
 
 
 def test_a_function_keeps_a_bounded_number_of_traces(monkeypatch):
-    monkeypatch.setattr(pliant._dispatch.jit, "_MOST_TRACES", 3)
+    monkeypatch.setattr(pliant._dispatch.traces, "_MOST_TRACES", 3)
     f = pliant.jit(lambda x: {len(x): x * len(x)}, shapes="n")
     first = weakref.ref(f.compile(normal(2)))
     with pliant.record_sizes(f) as profile:

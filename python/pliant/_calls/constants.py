@@ -40,6 +40,9 @@ class Reference:
     number: int
 
 
+_NAMES = (str, bytes, enum.Enum, Reference)
+
+
 class _Identity:
     """Compares an object by its identity, and keeps it alive so that its `id` is not reused."""
 
@@ -77,13 +80,25 @@ def _is_wrapped_function(kind: type) -> bool:
     )
 
 
+def contents_of(fun: Callable[..., Any]) -> Hashable:
+    """A snapshot of what a callable holds, which does not keep the callable itself alive.
+
+    Raises a TypeError if it could change without its snapshot changing.
+    """
+    return _state_of(getattr(fun, "__wrapped__", None) if _is_function(type(fun)) else fun)
+
+
+def _is_function(kind: type) -> bool:
+    return kind is types.FunctionType or _is_wrapped_function(kind)
+
+
 def _state_of(value: Any) -> Hashable:
     """Returns a snapshot of what the value holds. Each call takes a new one.
 
     As under `jax.jit`, a trace keeps whatever a function or a class reads from its surroundings.
     """
     kind: Any = type(value)  # It tells 1 from 1.0 and True.
-    if kind is types.FunctionType or _is_wrapped_function(kind):
+    if _is_function(kind):
         # `jax.vmap(model)` is a function, but it has the state of `model`.
         wrapped = getattr(value, "__wrapped__", None)
         return kind, value, None if wrapped is None else _state_of(wrapped)
@@ -130,13 +145,13 @@ def _is_array(leaf: object) -> bool:
 
 
 def _constant_places(tree: Any) -> tuple[int, ...]:
-    """Finds the functions, the references, and what `equinox.filter_jit` would treat as static."""
+    """Within an Equinox module, numbers are constants too, as under `equinox.filter_jit`."""
     marks: list[bool] = []
     for node in jax.tree.leaves(tree, is_leaf=_is_module):
         if _is_module(node):
             marks += (not _is_array(leaf) for leaf in jax.tree.leaves(node))
         else:
-            marks.append(type(node) is Reference or (callable(node) and not _is_array(node)))
+            marks.append(isinstance(node, _NAMES) or (callable(node) and not _is_array(node)))
     return tuple(place for place, is_constant in enumerate(marks) if is_constant)
 
 

@@ -189,6 +189,13 @@ def finish(results: Any, objects: Sequence[Any], were_donated: bool = True) -> A
     return results.apply(objects, were_donated) if type(results) is Updates else results
 
 
+def results_of(results: Any, objects: Sequence[Any]) -> Any:
+    """As `finish`, but it leaves the objects as they are."""
+    if type(results) is not Updates:
+        return results
+    return _link((results.contents, results.results), objects)[0][1]
+
+
 class Watcher:
     """Within a trace, finds out what the function does to the objects in its arguments."""
 

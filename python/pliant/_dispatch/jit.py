@@ -2,57 +2,62 @@
 
 A call takes one of three ways:
 
-- A call like an earlier one is only flattened, and follows its route to a native dispatcher.
+- A call like an earlier one is at most flattened, and follows its route to a native dispatcher.
 - Any other plain call is taken apart into a `Call`. `Versions` finds or compiles its program.
 - A call under a transformation or inside another trace goes through `nesting`.
 """
 
 import dataclasses
 import functools
+import operator
+import sys
 import types
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack, overload
 
 import jax
 
 from pliant._calls import objects
-from pliant._calls.call import Call, as_pure_function, take_apart
+from pliant._calls.call import Call, take_apart
 from pliant._calls.interface import assemble
 from pliant._calls.objects import flatten_tree
-from pliant._calls.parameters import Args, Arguments, Kwargs, Parameters, Statics, merge
-from pliant._dispatch import nesting
-from pliant._dispatch.routes import NO_ROUTE, Form, Route, Routes, route_to
-from pliant._dispatch.versions import Shared, Version, Versions
-from pliant._executables.compiling import parse_options
+from pliant._calls.parameters import Args, Arguments, Kwargs, Statics
+from pliant._dispatch import nesting, stages
+from pliant._dispatch.routes import NO_ROUTE, Form, Router
+from pliant._dispatch.settings import Settings
+from pliant._dispatch.traces import Traces, traces_of
+from pliant._dispatch.versions import Version
+from pliant._executables.compiling import option_texts, parse_options
 from pliant._executables.executable import Executable
 from pliant._jax import compatibility, staging
 from pliant._jax.arrays import is_value
+from pliant._jax.placement import placement_of
 from pliant._jax.staging import is_plain_call, trace_context
-from pliant._jax.tracing import is_tracing
+from pliant._jax.tracing import is_symbolic, is_tracing
 from pliant._jax.transformations.primitive import must_inline, outside_transformations
-from pliant._native import are_arrays, sleep_through_exit
-from pliant._tracing.function import Function
+from pliant._native import Shortcut, are_arrays
+from pliant._tracing.function import result_types
 from pliant._tracing.shapes import check_constraints
 
-# A function that has been traced this often starts afresh, so that its memory is bounded.
-_MOST_TRACES = 2048
+_NO_ROUTER = Router()
 
 
-class _Cache:
-    """Lets `jax.clear_caches` reach a function without keeping that function alive."""
-
-    def __init__(self, function: "Jitted") -> None:
-        self._function = weakref.ref(function)
-        staging.clear_with_jax(self)
-
-    def cache_clear(self) -> None:
-        if (function := self._function()) is not None:
-            function._start_afresh()
-
-
-class Jitted:
+class Jitted(Shortcut):
     """A function under `pliant.jit`. Any number of threads may call it at once."""
+
+    # The dictionary is left to the function's own attributes.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_found",
+        "_fun",
+        "_has_statics",
+        "_parameters",
+        "_placement",
+        "_router",
+        "_settings",
+        "_staged",
+    )
 
     @compatibility.checked()
     def __init__(
@@ -67,76 +72,49 @@ class Jitted:
         donate_argnums: int | Sequence[int] | None = None,
         donate_argnames: str | Iterable[str] | None = None,
         compiler_options: Mapping[str, object] | None = None,
+        in_shardings: Any = None,
+        out_shardings: Any = None,
+        device: Any = None,
+        backend: str | None = None,
+        keep_unused: bool = False,
+        inline: bool = False,
     ) -> None:
         if not callable(fun):
             raise TypeError(f"`fun` must be callable, but is {type(fun).__name__}")
+        attributes = getattr(fun, "__dict__", {})
+        vars(self).update({name: x for name, x in attributes.items() if not hasattr(Jitted, name)})
         functools.update_wrapper(self, fun, updated=())
-        if not isinstance(donate_argnames, (str, type(None))):
-            donate_argnames = tuple(donate_argnames)
-        positions, names, donated = staging.resolve_arguments(
-            fun, static_argnums, static_argnames, donate_argnums, donate_argnames
+        self._placement = placement_of(in_shardings, out_shardings, device, backend)
+        options = option_texts(compiler_options)
+        if self._placement is not None and self._placement.is_on_gpu:
+            options.setdefault("device", "cuda")
+        parse_options(options)  # A bad option is reported here, and not by the first call.
+        self._settings = settings = Settings(
+            shapes,
+            check_constraints(constraints),
+            strict,
+            *staging.resolve_arguments(
+                fun, static_argnums, static_argnames, donate_argnums, donate_argnames
+            ),
+            options,
         )
         self._fun = fun
-        self._name: str = getattr(fun, "__name__", type(fun).__name__)
-        self._parameters = Parameters(fun, shapes, positions, names)
-        self._pure = as_pure_function(fun, self._parameters, donated)
-        self._staged = jax.jit(
-            self._pure,
-            static_argnums=positions,
-            static_argnames=names,
-            donate_argnums=donate_argnums,
-            donate_argnames=donate_argnames,
-            keep_unused=True,
-        )
-        self._has_statics = bool(positions or names)
-        # The search for Flax NNX objects takes time, so it stops once a call has had none.
-        self._may_take_objects = True
-        self._flattener = objects.Flattener()
-        self._options = parse_options(compiler_options)
-        self._shared = Shared(check_constraints(constraints), strict)
-        self._start_afresh()
-        self._cache = _Cache(self)
+        self._parameters = settings.parameters_of(fun)
+        self._staged = settings.staged(fun, self._parameters)
+        self._has_statics = bool(settings.static_argnums or settings.static_argnames)
+        self._found: Traces | None = None
+        self._router = _NO_ROUTER
 
-    def _start_afresh(self) -> None:
-        with self._shared.lock:
-            self._shared = dataclasses.replace(self._shared, log=[], kept_traces=0)
-            self._log = self._shared.log
-            self._versions: dict[Form, Versions] = {}
-            self._routes: Routes = {}
-            # These are apart, so that no call can run such a program and not update its objects.
-            self._routes_with_objects: Routes = {}
-            # The latest form, its route, and its number of arguments if all are positional arrays.
-            self._latest: tuple[Any, Route, int | None] = (None, NO_ROUTE, None)
+    @property
+    def _traces(self) -> Traces:
+        """They are looked up at the first use, which decides the device."""
+        if self._found is None:
+            self._found = traces_of(self._fun, self._parameters, self._settings)
+        return self._found
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not is_plain_call():
-            return self._call_nested(args, kwargs)
-        # Flattening and hashing would be much of a small call, so the latest form is tried first.
-        form, (dispatcher, log), array_count = self._latest
-        if (
-            len(args) == array_count
-            and not kwargs
-            and trace_context() == form.context
-            and are_arrays(args)
-        ):
-            leaves = [*args]
-        else:
-            arguments: Arguments = (args, kwargs)
-            statics: Statics = ()
-            if self._has_statics:
-                arguments, statics = self._parameters.split(args, kwargs)
-            if self._may_take_objects:
-                if self._routes_with_objects or objects.holds_objects(arguments):
-                    return self._call_with_objects(args, kwargs, arguments, statics)
-                self._may_take_objects = False
-            leaves, tree = flatten_tree(arguments)
-            if (fields := (tree, statics, trace_context())) != form:
-                dispatcher, log = route = self._routes.get(fields, NO_ROUTE)
-                self._remember(Form(*fields), route, args, kwargs)
-        label, found = dispatcher.call(leaves)
-        if label is None:
-            return self._call_first_time(args, kwargs, log, found)
-        return log[label].executable._build_result(found)
+    @property
+    def _log(self) -> list[Version]:
+        return self._traces.shared.log
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Executable:
         """Returns the program for all calls like this one, at every value of the symbolic sizes.
@@ -144,38 +122,116 @@ class Jitted:
         Each argument may be a `jax.ShapeDtypeStruct`. Its sizes decide the guards and the pins.
         """
         call = take_apart(self._parameters, args, kwargs)
-        versions = self._versions_for(call)
+        versions = self._traces.versions_for(call)
         return versions.executable_for(versions.types_of(call.arrays))
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> jax.stages.Traced:
+        """Traces at the sizes of these arguments. `.lower().compile()` gives an Executable."""
+        call = take_apart(self._parameters, args, kwargs)
+        if _is_for_jax(call):
+            return call.apply(self._staged.trace)  # type: ignore[no-any-return]
+        versions = self._traces.versions_for(call)
+        given = versions.types_of(call.arrays)
+        # The stages must not keep the arrays alive.
+        abstract = call._replace(arguments=call.tree.unflatten(given), arrays=[], leaves=[])
+
+        def compiler(options: Mapping[str, object]) -> Executable:
+            merged = {**self._settings.compiler_options, **option_texts(options)}
+            settings = dataclasses.replace(self._settings, compiler_options=merged)
+            traces = traces_of(self._fun, self._parameters, settings) if options else self._traces
+            return traces.versions_for(abstract).executable_for(given)
+
+        request = stages.Request(compiler, given, self._placement)
+        return stages.Traced(versions.fixed_trace(given), request)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> jax.stages.Lowered:
+        """The same as `.trace(*args, **kwargs).lower()`."""
+        lowered: jax.stages.Lowered = self.trace(*args, **kwargs).lower()
+        return lowered
+
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Gives the results as `jax.ShapeDtypeStruct`s, with None for a size that data decides."""
+        call = take_apart(self._parameters, args, kwargs)
+        if _is_for_jax(call):
+            leaves, tree = flatten_tree(call.apply(self._staged.eval_shape))
+        else:
+            versions = self._traces.versions_for(call)
+            trace, sizes = versions.find_trace(versions.types_of(call.arrays), {})
+            leaves, tree = result_types(trace.staged.jaxpr, sizes), trace.staged.out_tree
+        return objects.results_of(assemble(tree, leaves), call.objects)
+
+    def clear_cache(self) -> None:
+        """Drops the function's traces and programs. An Executable that was made of one stays."""
+        self._traces.cache_clear()
+        self._staged.clear_cache()
+
+    def _cache_size(self) -> int:
+        """Tests that were written for `jax.jit` count its compiles with this."""
+        return len(self._log)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function of a module goes by its name, which no longer leads to `fun`."""
+        module, name = self.__module__, getattr(self, "__qualname__", "")
+        if module != "__main__" and _attribute(sys.modules.get(module), name) is self:
+            return name
+        keywords = dict(vars(self._settings))
+        if self._placement is not None:
+            keywords |= self._placement.keywords
+        attributes = {name: x for name, x in vars(self).items() if name[:2] != "__"}
+        return _rebuild, (self._fun, keywords), attributes
+
     def __repr__(self) -> str:
         return f"<pliant.jit of {self._fun!r}>"
-
-    def _remember(self, form: Form, route: Route, args: Args, kwargs: Kwargs) -> None:
-        is_flat = not (self._has_statics or kwargs) and are_arrays(args)
-        self._latest = (form, route, len(args) if is_flat else None)
-
-    def _runs(self, version: Version) -> bool:
-        """Whether a plain call may run the version."""
-        with self._shared.lock:
-            return any(version in versions for versions in self._versions.values())
 
     def _program_for(self, args: Args, kwargs: Kwargs) -> tuple[Executable, list[Any]]:
         """Returns the program of this call, but without donation, and its arguments."""
         call = take_apart(self._parameters, args, kwargs)
-        return nesting.program_for(self._versions_for(call), call.arrays)
+        return nesting.program_for(self._traces.versions_for(call), call.arrays)
 
-    def _call_with_objects(
-        self, args: Args, kwargs: Kwargs, arguments: Arguments, statics: Statics
+    def _call(self, args: Args, kwargs: Kwargs) -> Any:
+        """Serves each call that the base class does not."""
+        way = self._call_by_route if is_plain_call() else self._call_nested
+        if self._placement is None:
+            return way(args, kwargs)
+        return self._placement.call(way, args, kwargs)
+
+    def _call_by_route(self, args: Args, kwargs: Kwargs) -> Any:
+        router = self._traces.router
+        if self._placement is None:
+            self._router = router
+        arguments: Arguments = (args, kwargs)
+        statics: Statics = ()
+        if self._has_statics:
+            arguments, statics = self._parameters.split(args, kwargs)
+        if router.may_take_objects:
+            if router.with_objects or objects.holds_objects(arguments):
+                leaves, tree, nodes = router.flattener.flatten(arguments)
+                dispatcher, log = router.with_objects.get(
+                    (tree, statics, trace_context()), NO_ROUTE
+                )
+                results = self._finish(args, kwargs, log, *dispatcher.call(leaves))
+                return objects.finish(results, nodes)
+            router.may_take_objects = False
+        leaves, tree = flatten_tree(arguments)
+        form, (dispatcher, log) = router.latest
+        if (fields := (tree, statics, trace_context())) != form:
+            dispatcher, log = route = router.plain.get(fields, NO_ROUTE)
+            router.remember(Form(*fields), route, self._array_count(args, kwargs))
+        return self._finish(args, kwargs, log, *dispatcher.call(leaves))
+
+    def _array_count(self, args: Args, kwargs: Kwargs) -> int | None:
+        return len(args) if not (self._has_statics or kwargs) and are_arrays(args) else None
+
+    def _finish(
+        self, args: Args, kwargs: Kwargs, log: list[Version], label: int | None, found: list[Any]
     ) -> Any:
-        leaves, tree, nodes = self._flattener.flatten(arguments)
-        dispatcher, log = self._routes_with_objects.get((tree, statics, trace_context()), NO_ROUTE)
-        label, found = dispatcher.call(leaves)
+        """Goes on from what a dispatcher has returned."""
         if label is None:
             return self._call_first_time(args, kwargs, log, found)
-        return objects.finish(log[label].executable._build_result(found), nodes)
+        return log[label].executable._build_result(found)
 
     @compatibility.checked()
     def _call_first_time(
@@ -184,16 +240,10 @@ class Jitted:
         """Serves a call that no dispatcher took. `broken` has the guards that it has broken."""
         if staging.jit_disabled():
             return self._fun(*args, **kwargs)
-        call = take_apart(self._parameters, args, kwargs)
-        form = Form(call.leaf_tree, call.statics, trace_context())
-        with self._shared.lock:
-            versions = self._versions_for(call)
-            self._may_take_objects = bool(call.objects or self._routes_with_objects)
-            routes = self._routes_with_objects if self._may_take_objects else self._routes
-            old = routes.get(form, NO_ROUTE)
-            routes[form] = route_to(versions.dispatcher, self._log, call, old)
-            if not call.objects:
-                self._remember(form, routes[form], args, kwargs)
+        call, traces = take_apart(self._parameters, args, kwargs), self._traces
+        with traces.shared.lock:
+            versions = traces.versions_for(call)
+            traces.router.add(call, versions.dispatcher, self._log, self._array_count(args, kwargs))
         tried = [(log[label], origin) for label, origin in broken]
         return objects.finish(versions.call_first_time(call.arrays, tried), call.objects)
 
@@ -206,7 +256,7 @@ class Jitted:
                 return self._fun(*args, **kwargs)
             with outside_transformations():
                 call = take_apart(self._parameters, args, kwargs)
-                versions = self._versions_for(call)
+                versions = self._traces.versions_for(call)
             try:
                 results = nesting.call(versions, call.arrays)
             except FloatingPointError:
@@ -219,7 +269,7 @@ class Jitted:
         call = take_apart(self._parameters, args, kwargs)
         if not all(map(is_value, call.arrays)):
             return self._fun(*args, **kwargs)  # `jax.jit` would turn a symbolic size into an array.
-        for form, versions in list(self._versions.items()):
+        for form, versions in list(self._found.versions.items()) if self._found else ():
             # One setting always differs: the one that keeps the outer trace apart from all others.
             is_alike = len(staging.changed_settings(form.context, trace_context())) == 1
             is_alike = is_alike and (form.tree, form.statics) == (call.tree, call.statics)
@@ -232,53 +282,28 @@ class Jitted:
     def _find_invalid_value(self, call: Call) -> None:
         """Runs the function op by op, as `jax.jit` does, so that JAX names the op and its line."""
         try:
-            call.apply(self._pure)
+            call.apply(self._staged.__wrapped__)
         except FloatingPointError as error:
             raise error from None
         except (TypeError, ValueError, IndexError):
             pass  # Plain JAX cannot run all that Pliant does, such as a loop whose carry grows.
 
-    def _versions_for(self, call: Call) -> Versions:
-        staged, statics = self._staged, call.statics  # The closure must not keep the arrays alive.
 
-        def stage(*args: Any, **kwargs: Any) -> jax.stages.Traced:
-            args, kwargs = merge((args, kwargs), statics)
-            return staged.trace(*args, **kwargs)
+def _is_for_jax(call: Call) -> bool:
+    """Whether a trace around the call, or `jax.export` with its own symbols, asks for the types."""
+    shapes = (getattr(leaf, "shape", ()) for leaf in call.arrays)
+    return not staging.at_top_level() or any(is_symbolic(n) for shape in shapes for n in shape)
 
-        sleep_through_exit()
-        form = Form(call.tree, statics, trace_context())
-        with self._shared.lock:
-            if max(len(self._log), len(self._versions), self._shared.kept_traces) >= _MOST_TRACES:
-                self._start_afresh()
-            if form not in self._versions:
-                # All programs are for one device, whatever becomes of `PLIANT_DEVICE` from now on.
-                self._options.settle_device()
-                self._versions[form] = Versions(
-                    Function(self._name, stage, call.tree, self._options),
-                    self._shared,
-                    self._parameters.leaf_names(call.arguments, statics),
-                    self._parameters.leaf_specs(call.arguments, statics),
-                    self._difference(form),
-                )
-            return self._versions[form]
 
-    def _difference(self, form: Form) -> str:
-        """Says how a new form differs from the one before it."""
-        last = next(reversed(self._versions), None)
-        if last is None:
-            return "the first call"
-        if form.tree != last.tree:
-            return f"the arguments nest as {form.tree}, not as {last.tree}"
-        changes = [
-            f"the static `{self._parameters.name(static[0])}` is now {static[2]!r}"
-            for static in form.statics
-            if static not in last.statics
-        ]
-        changes += [
-            f"the setting {name} changed"
-            for name in staging.changed_settings(last.context, form.context)
-        ]
-        return "; ".join(changes) or "a static argument is left out"
+def _attribute(module: object, name: str) -> object:
+    try:
+        return operator.attrgetter(name)(module)
+    except AttributeError:
+        return None
+
+
+def _rebuild(fun: Callable[..., Any], keywords: dict[str, Any]) -> Jitted:
+    return Jitted(fun, **keywords)
 
 
 class _JitOptions(TypedDict, total=False):
@@ -288,6 +313,12 @@ class _JitOptions(TypedDict, total=False):
     donate_argnums: int | Sequence[int] | None
     donate_argnames: str | Iterable[str] | None
     compiler_options: Mapping[str, object] | None
+    in_shardings: Any
+    out_shardings: Any
+    device: Any
+    backend: str | None
+    keep_unused: bool
+    inline: bool
 
 
 @overload
@@ -320,8 +351,7 @@ def jit(
             Without `shapes`, the sizes that change from call to call become symbols.
         constraints: What the sizes must satisfy, as in `jax.export`: `("seq <= 512",)`.
         **options: `strict=True` makes it an error that Python needs a symbolic size as a number.
-            `static_argnums`, `static_argnames`, `donate_argnums`, `donate_argnames` and
-            `compiler_options` are as for `jax.jit`.
+            The others are those of `jax.jit`, but a sharding must be over one device.
     """
     if fun is None:
         return lambda fun: Jitted(fun, shapes, constraints, **options)

@@ -25,12 +25,12 @@ from pliant._dispatch.versions import Shared, Versions, accepts, warn_of_traces
 from pliant._executables.executable import Executable
 from pliant._jax import staging
 from pliant._jax.arrays import Aval, aval_of
-from pliant._jax.tracing import Guard, Jaxpr, depends_on_data, evaluate, has_size, jaxprs
+from pliant._jax.tracing import Guard, Jaxpr, has_size, jaxprs
 from pliant._jax.transformations import derivatives, primitive
 from pliant._jax.transformations.primitive import outside_transformations
 from pliant._jax.transformations.replaying import with_sizes
 from pliant._native import BrokenGuard
-from pliant._tracing.function import Function, Trace, hold
+from pliant._tracing.function import Stage, Trace, hold, result_types
 from pliant._tracing.guesses import Answers, Candidate, agree, guesses_in, until_right
 from pliant._tracing.replays import KeptJaxpr, Sizes, Transform, size_argument
 from pliant._tracing.retries import Assumptions
@@ -91,6 +91,8 @@ class Callee:
     is_joint: bool = False  # whether it computes values and their tangents together
     # The function's own callee has its trace and the types of the arguments. A derived one has not.
     origin: tuple[Trace, Sequence[Aval]] | None = None
+    # After a wrong guess the function is traced again, so this keeps it alive for such a call.
+    stage: Stage | None = None
 
     @property
     def name(self) -> str:
@@ -153,8 +155,8 @@ class Callee:
         trace, given = self.origin
 
         def instead(other: Trace, callee: Callee) -> list[Result]:
-            is_alike = other.staged.out_tree == trace.staged.out_tree
-            is_alike = is_alike and callee._result_types() == self._result_types()
+            ours, theirs = (result_types(x.jaxpr, x.sizes) for x in (self, callee))
+            is_alike = other.staged.out_tree == trace.staged.out_tree and ours == theirs
             return [use(callee)] if is_alike else []
 
         try:
@@ -165,17 +167,6 @@ class Callee:
             if found := _with_callee(self.node.versions, given, instead, [(trace, error.origin)]):
                 return found[0]
             raise
-
-    def _result_types(self) -> list[object]:
-        """Avals from different traces are never equal, but these descriptions can be."""
-        return [
-            (
-                aval.dtype,
-                aval.weak_type,
-                [None if depends_on_data(n) else evaluate(n, self.sizes) for n in aval.shape],
-            )
-            for aval in self.jaxpr.out_avals
-        ]
 
     def _derive(
         self,
@@ -224,7 +215,7 @@ class Callee:
                 return _Program(node.kept.added_guards(version.assumptions), version.executable, ())
 
         def make(kept: KeptJaxpr) -> tuple[_Program, Assumptions]:
-            (compiled, extra), assumptions = kept.compile(sizes, answers, versions.function.options)
+            (compiled, extra), assumptions = kept.compile(sizes, answers, versions.function)
             version = versions.shared.add(compiled, assumptions, f"JAX asks for {self.name}")
             return _Program(kept.added_guards(assumptions), version.executable, extra), assumptions
 
@@ -283,6 +274,8 @@ def call(versions: Versions, leaves: list[Any]) -> Any:
     """Binds the primitive for one call of the function. Nothing is donated."""
 
     def use(trace: Trace, callee: Callee) -> Any:
+        if guesses_in(trace.guards):
+            callee = dataclasses.replace(callee, stage=versions.function.make_stage())
         return assemble(trace.staged.out_tree, primitive.call(callee, leaves))
 
     try:
@@ -317,20 +310,22 @@ def _closure_converted(versions: Versions, tracers: Sequence[Any]) -> Versions:
     The result serves one call, since the next has other tracers.
     """
     function, shared = versions.function, versions.shared
+    own_stage = function.make_stage()
 
     def with_captured(*values: Any) -> Any:
         own, captured = values[: -len(tracers)], values[-len(tracers) :]
         by_id = dict(zip(map(id, tracers), captured, strict=True))
         args, kwargs = function.tree.unflatten(map(jax.typeof, own))
-        staged = function.stage(*args, **kwargs)
+        staged = own_stage(*args, **kwargs)
         consts = [by_id.get(id(const), const) for const in staging.captured_by(staged)]
         return staged.out_tree.unflatten(jaxprs.run(staged.jaxpr, *consts, *own))
 
     names = [*versions.names, *(f"captured[{place}]" for place in range(len(tracers)))]
     tree = jax.tree.structure((tuple(names), {}))
     stage = jax.jit(with_captured, keep_unused=True).trace
+    name = f"a closure of {function.name}"
     return Versions(
-        Function(f"a closure of {function.name}", stage, tree, function.options),
+        dataclasses.replace(function, name=name, make_stage=lambda: stage, tree=tree),
         Shared((), shared.is_strict, shared.log, shared.lock),
         names,
         None,

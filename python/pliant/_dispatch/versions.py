@@ -72,12 +72,6 @@ class Shared:
         self.log.append(Version(len(self.log), executable, assumptions, reason))
         return self.log[-1]
 
-    def record_in(self, profile: _native.SizeProfile | None) -> None:
-        with self.lock:
-            self.profile = profile
-            for version in self.log:
-                version.executable._program.record_in(profile)
-
 
 def warn_of_traces(name: str, count: int, assumptions: Assumptions, reason: str) -> None:
     if count == _TRACES_BEFORE_WARNING:
@@ -201,6 +195,14 @@ class Versions:
             self._record(request, trace, assumptions)
             return trace, {name: request.values[name] for name in trace.signature.symbols()}
 
+    def fixed_trace(self, given: Sequence[Aval]) -> Trace:
+        """Returns a trace that has numbers for all sizes of the arguments."""
+        with self.shared.lock:
+            request = self._request(given, {})
+            if request.values:
+                return self._run_fixed(self.function.trace, request)[0]
+            return self.find_trace(given, {})[0]
+
     def known_trace(
         self, given: Sequence[Aval], answers: Answers
     ) -> tuple[Trace, dict[str, int]] | None:
@@ -250,10 +252,7 @@ class Versions:
             _, (program, _) = made
             if not accepts(program, given):
                 # The symbolic trace has taken for granted something that is false at these sizes.
-                fixed = request.declared.substitute(request.values)
-                hints = RetryHints(answers=tuple(answers.items()))
-                attempts = Attempts(self.function.name, fixed, request.values, hints)
-                made, assumptions = attempts.run(job, is_strict=False)
+                made, assumptions = self._run_fixed(job, request)
             return self._add(request, made, assumptions)
 
     def _version_of(self, trace: Trace, sizes: Mapping[str, int]) -> Version | None:
@@ -304,6 +303,11 @@ class Versions:
             known = self._pins.get(declared.types, ())
             attempts.pin(pin for pin in known if all(x.holds(values) for x in pin.guards))
         return attempts.run(job, self.shared.is_strict)
+
+    def _run_fixed(self, job: Job[Result], request: _Request) -> tuple[Result, Assumptions]:
+        fixed = request.declared.substitute(request.values)
+        hints = RetryHints(answers=tuple(request.answers.items()))
+        return Attempts(self.function.name, fixed, request.values, hints).run(job, is_strict=False)
 
     def _add(
         self, request: _Request, made: tuple[Trace, Compiled], assumptions: Assumptions

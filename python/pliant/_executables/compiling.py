@@ -18,9 +18,13 @@ from pliant._tracing.shapes import Signature
 
 def parse_options(compiler_options: Mapping[str, object] | None) -> _native.Options:
     options = _native.Options()
-    for name, value in dict(compiler_options or {}).items():
-        options.set(str(name), _option_text(value))
+    for name, text in option_texts(compiler_options).items():
+        options.set(name, text)
     return options
+
+
+def option_texts(compiler_options: Mapping[str, object] | None) -> dict[str, str]:
+    return {str(name): _option_text(value) for name, value in dict(compiler_options or {}).items()}
 
 
 def _option_text(value: object) -> str:
@@ -75,7 +79,7 @@ def _compile_exported(exported: jax.export.Exported, options: _native.Options) -
     platform = "cpu" if "cpu" in exported.platforms else exported.platforms[0]
     trace = jax.jit(exported.call, keep_unused=True).trace
     with jax.enable_x64(True):  # This keeps the exported types from being narrowed.
-        function = Function(exported.fun_name, trace, exported.in_tree, options)
+        function = Function(exported.fun_name, lambda: trace, exported.in_tree, options, options)
         compiled = function.compile_plainly(signature, platform)
     return Executable(*compiled)
 

@@ -4,6 +4,7 @@ The native module reads ordinary JAX and NumPy arrays by itself. This module giv
 JAX that it needs, and converts the other leaves for it: Python numbers, random keys and the like.
 """
 
+import enum
 import functools
 from types import SimpleNamespace
 from typing import Any
@@ -99,7 +100,9 @@ def _convert(leaf: Any, wanted: np.dtype[Any] | None) -> tuple[Any, int]:
         return _convert_scalar(leaf, wanted), 1
     if isinstance(leaf, np.generic) and wanted is not None and leaf.dtype == wanted:
         return np.asarray(leaf), 0
-    if isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
+    # A dispatcher wants no type. It must not take an `IntEnum`, which is static, for a number.
+    is_static = wanted is None and isinstance(leaf, enum.Enum)
+    if is_static or isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
         raise TypeError(f"expected an array that holds values, but got {type(leaf).__name__}")
     if isinstance(leaf, jax.Array) and leaf.is_deleted():
         raise ValueError("the array has been deleted or donated")
@@ -119,6 +122,15 @@ def _fields_after_shape(
     return tuple(getattr(aval, name) for name in Aval.__slots__[1:] if not name.startswith("_"))
 
 
+def _make_aval(shape: tuple[int, ...], *fields: object) -> Any:
+    """Skips the constructor's microseconds of checks.
+
+    JAX may compare the shape with the symbols of an ended trace. They answer by who asks, so the
+    nearest frame must be this one and not the user's.
+    """
+    return Aval._create(shape, *fields)
+
+
 def _device_for_results() -> Any:
     """Returns the device of the results that are computed on the host, or are copied there."""
     has_cpu = not is_plugin(xla_bridge.get_backend()) and "cpu" in xla_bridge.backends()
@@ -136,17 +148,17 @@ def connect() -> None:
         array_type=_jax.ArrayImpl,
         dtypes=_DTYPES,
         convert=_convert,
-        # This takes a shape and the other fields, without the constructor's microseconds of checks.
-        make_aval=Aval._create,
+        make_aval=_make_aval,
         aval_fields=_fields_after_shape,
         # This adopts memory that is aligned to 64 bytes in a tenth of `jax.device_put`'s time.
         device_put=_jax.batched_device_put,
+        device_put_unguarded=jax.transfer_guard_host_to_device("allow")(_jax.batched_device_put),
         sharding=jax.sharding.make_single_device_sharding(device),
         devices=(device,),
         zero_copy=_jax.HostBufferSemantics.ZERO_COPY,
         collect_garbage=_jax.collect_garbage,
         stored_array=donation.stored_array,
         can_take=functools.partial(donation.can_take, device),
-        take=functools.partial(donation.take, device),
+        hand_over_for=functools.partial(donation.hand_over_for, device),
     )
     _native.use_jax(hooks)

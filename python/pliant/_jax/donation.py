@@ -1,13 +1,10 @@
 """Taking over the memory of donated arrays that XLA allocated."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
-
-# Only XLA knows whether a view, a NumPy array or a running computation shares one of its buffers.
-# Donating the buffer to a function that does nothing gives the same memory back if not, or a copy.
-_hand_over = jax.jit(lambda arrays: arrays, donate_argnums=0)
 
 
 def stored_array(leaf: Any) -> jax.Array | None:
@@ -15,11 +12,21 @@ def stored_array(leaf: Any) -> jax.Array | None:
     return getattr(leaf, "_base_array", leaf) if isinstance(leaf, jax.Array) else None
 
 
-def can_take(device: Any, array: jax.Array) -> bool:
-    return bool(array.devices() == {device}) and array.sharding.memory_kind == "device"
+def can_take(device: Any, sharding: jax.sharding.Sharding) -> bool:
+    return sharding.device_set == {device} and sharding.memory_kind == "device"
 
 
-def take(device: Any, arrays: list[jax.Array]) -> list[np.ndarray[Any, Any]]:
-    """Returns the arrays' elements in memory that nothing else can reach."""
-    with jax.enable_x64(True), jax.disable_jit(False), jax.default_device(device):
-        return [np.asarray(array, order="C") for array in _hand_over(arrays)]
+def hand_over_for(device: Any, arrays: Sequence[jax.Array]) -> Callable[..., Any]:
+    """Returns a function that trades such arrays for equal ones that nothing else can reach.
+
+    Only XLA knows whether a view, a NumPy array or a running computation shares one of its buffers.
+    Donating a buffer to a function that does nothing gives the same memory back if not, or a copy.
+    """
+    return _compile_hand_over(device, tuple((array.shape, array.dtype) for array in arrays))
+
+
+@functools.lru_cache(64)
+def _compile_hand_over(device: Any, types: tuple[tuple[Any, Any], ...]) -> Callable[..., Any]:
+    hand_over = jax.jit(lambda *arrays: arrays, donate_argnums=range(len(types)))
+    with jax.enable_x64(True), jax.set_mesh(None), jax.default_device(device):
+        return hand_over.lower(*(jax.ShapeDtypeStruct(*each) for each in types)).compile()

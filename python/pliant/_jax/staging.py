@@ -11,6 +11,8 @@ import numpy as np
 from jax._src import api_util, config, core, effects, source_info_util, util
 from jax._src.export import _export
 
+from pliant import _native
+
 # JAX skips this package's frames, and so takes the source line of an op from the user's code.
 source_info_util.register_exclusion(os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
@@ -24,24 +26,26 @@ node_deserializers: dict[str, tuple[type, Callable[[bytes], Any], Callable[..., 
 )
 
 
-# A cached call reads these, and is short enough for each attribute lookup to matter.
 _trace_state, _eval_trace = core.trace_state_strong_ref, core.eval_trace
 _axis_state, _no_axes = core.axis_env_state, core.top_axis_env
 _debug_nans, _debug_infs = config.debug_nans, config.debug_infs
+
+# A plain call is at the top level, and need not look for NaNs and infinities.
+_native.use_settings(
+    trace_context,
+    [
+        (_trace_state, _eval_trace),
+        (_axis_state, _no_axes),
+        (_debug_nans, False),
+        (_debug_infs, False),
+    ],
+)
+is_plain_call = _native.is_plain_call
 
 
 def at_top_level() -> bool:
     """Whether no transformation is under way. `core.trace_state_clean` takes four calls to say."""
     return _trace_state.value is _eval_trace and _axis_state.value is _no_axes
-
-
-def is_plain_call() -> bool:
-    """Whether a call is at the top level, and need not look for NaNs and infinities."""
-    return (
-        _trace_state.value is _eval_trace
-        and _axis_state.value is _no_axes
-        and not (_debug_nans.value or _debug_infs.value)
-    )
 
 
 def check_special_values(name: str, results: Iterable[Any]) -> None:
@@ -85,13 +89,15 @@ def resolve_arguments(
     static_argnames: str | Iterable[str] | None,
     donate_argnums: int | Sequence[int] | None,
     donate_argnames: str | Iterable[str] | None,
-) -> tuple[tuple[int, ...], tuple[str, ...], set[int | str]]:
-    """Validates the four as `jax.jit` does. Returns static positions and names, and donors."""
+) -> tuple[tuple[int, ...], tuple[str, ...], tuple[int, ...], tuple[str, ...]]:
+    """Validates the four as `jax.jit` does, and completes the positions and names of each kind."""
+    if not isinstance(donate_argnames, (str, type(None))):
+        donate_argnames = tuple(donate_argnames)  # JAX would go through an iterator twice.
     signature = api_util.fun_signature(fun)
     donated_positions, donated_names, positions, names = api_util.resolve_argnums(
         fun, signature, donate_argnums, donate_argnames, static_argnums, static_argnames
     )
-    return positions, names, {*donated_positions, *donated_names}
+    return positions, names, donated_positions, donated_names
 
 
 class CapturesError(Exception):

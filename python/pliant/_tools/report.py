@@ -42,7 +42,7 @@ def explain(subject: Jitted | Executable | jax.stages.Compiled) -> str:
         return subject._program.explain()
     traces = subject._log
     if not traces:
-        return f"{subject._name} {NOT_TRACED}\n"
+        return f"{subject._traces.name} {NOT_TRACED}\n"
     return "\n".join(
         f"trace {number} of {len(traces)}: {trace.reason}\n"
         + "".join(f"{line}\n" for line in _describe(trace.assumptions))
@@ -58,15 +58,16 @@ def _describe(assumptions: Assumptions) -> Iterator[str]:
         elif guard.is_limit:
             if not guard.answer:
                 yield f"guard: `{guard}` at {guard.line}, where a number outgrows its type"
-        elif guard.is_users:
+        elif guard.is_users and not guard.line.is_in_library:
             yield (
                 f"guard: `{guard}` at {guard.line}, where Python asks: choose with `jnp.where` or "
                 "`lax.cond`, or state it in `constraints`"
             )
         else:
+            asker = "the library" if guard.is_users else "JAX"
             yield (
-                f"guard: `{guard}` at {guard.line}, where JAX asks: if it always holds, state it "
-                "in `shapes` or `constraints`"
+                f"guard: `{guard}` at {guard.line}, where {asker} asks: if it always holds, state "
+                "it in `shapes` or `constraints`"
             )
     for pin in assumptions.pins:
         yield f"pin: {pin}"

@@ -9,7 +9,7 @@ from pliant._dispatch.jit import Jitted
 from pliant._executables.executable import Executable
 from pliant._tools.arguments import check_subject, parse_file
 
-_recorded: set[Jitted | Executable] = set()
+_recorded: set[int] = set()  # by id
 
 
 class SizeProfile:
@@ -39,21 +39,18 @@ class SizeProfile:
         return f"<pliant.SizeProfile of {self.calls} calls>"
 
 
-def _record_in(subject: Jitted | Executable, counts: _native.SizeProfile | None) -> None:
-    (subject._shared if isinstance(subject, Jitted) else subject._program).record_in(counts)
-
-
 @contextlib.contextmanager
 def record_sizes(subject: Jitted | Executable) -> Iterator[SizeProfile]:
     """Within the `with` block, counts the shapes of the subject's calls on all threads."""
     check_subject(subject, "record_sizes")
-    if subject in _recorded:
+    programs = subject._traces if isinstance(subject, Jitted) else subject._program
+    if id(programs) in _recorded:
         raise ValueError(f"the sizes of {subject!r} are being recorded already")
-    _recorded.add(subject)
+    _recorded.add(id(programs))
     profile = SizeProfile()
-    _record_in(subject, profile._counts)
+    programs.record_in(profile._counts)
     try:
         yield profile
     finally:
-        _record_in(subject, None)
-        _recorded.remove(subject)
+        programs.record_in(None)
+        _recorded.remove(id(programs))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pliant import _native
 from pliant._dispatch.jit import Jitted
+from pliant._dispatch.traces import stop_sharing
 from pliant._executables.executable import Executable
 from pliant._tools.arguments import NOT_TRACED, check_subject, parse_file
 from pliant._tools.size_profile import SizeProfile
@@ -65,6 +66,7 @@ def tune(
     program, table, image = _native.tune(
         executable._program, workload, float(seconds), int(seed), not random_search, progress
     )
+    stop_sharing()
     if not quiet:
         print(table.decode(errors="backslashreplace"), end="")
     if plot is not None:
@@ -80,14 +82,14 @@ def _program_of(subject: Jitted | Executable, names: Iterable[str]) -> Executabl
     if isinstance(subject, Executable):
         return subject
     if not subject._log:
-        raise ValueError(f"{subject._name} {NOT_TRACED}")
+        raise ValueError(f"{subject._traces.name} {NOT_TRACED}")
 
     def fit(executable: Executable) -> tuple[int, int]:
         symbols = set(executable._program.symbols())
         return len(symbols.intersection(names)), len(symbols)
 
     # The log also has copies without donation, and what transformations have derived.
-    log = [version for version in subject._log if subject._runs(version)] or subject._log
+    log = [version for version in subject._log if subject._traces.runs(version)] or subject._log
     return max((version.executable for version in reversed(log)), key=fit)
 
 
@@ -133,4 +135,5 @@ def export_tunings(path: str | os.PathLike[str]) -> None:
 
 def import_tunings(path: str | os.PathLike[str]) -> int:
     """Adds exported results to the cache. Returns how many kernels they have for this CPU."""
+    stop_sharing()
     return parse_file(path, _native.import_tunings)

@@ -73,7 +73,7 @@ def compile_cases(function: Function, cases: Sequence[Case]) -> Compiled | None:
     numbers, branches = itertools.count(1), []
     for place, case in enumerate(cases):
         session = Session(case.trace.signature.rules, case.values, case.assumptions.hints)
-        module = function.lower_again(session, case.trace)
+        module = case.trace.lower(session)
         names = (*sorted(general.signature.symbols()), *session.data_lines)
         aliases = {name: Size(f"${next(numbers)}") for name in names}
         arguments, results = _shapes(case.trace.signature.avals), _shapes(_results(case))

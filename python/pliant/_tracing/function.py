@@ -16,7 +16,16 @@ from pliant._calls.interface import Interface, leaf_paths
 from pliant._jax import staging
 from pliant._jax.arrays import Aval, extended_dtype_of
 from pliant._jax.lowering.modules import Module, lower
-from pliant._jax.tracing import Guard, Session, has_outer_effects, leaks
+from pliant._jax.tracing import (
+    Guard,
+    Jaxpr,
+    RetryHints,
+    Session,
+    depends_on_data,
+    evaluate,
+    has_outer_effects,
+    leaks,
+)
 from pliant._jax.transformations.replaying import resume
 from pliant._tracing.shapes import Signature
 
@@ -26,6 +35,8 @@ _count_lock = threading.Lock()
 _count = 0
 
 Compiled = tuple[_native.Executable, Interface]
+# Traces a function for arguments that are avals. It must keep those that go unused.
+Stage = Callable[..., jax.stages.Traced]
 
 
 def trace_count() -> int:
@@ -54,6 +65,24 @@ class Trace:
             return None
         return sizes if all(sizes.values()) and hold(self.guards, sizes) else None
 
+    def lower(self, session: Session) -> Module:
+        """Lowers in a new session, without running the function again."""
+        resume(session, self.session)
+        with session.running():
+            return lower(self.staged)
+
+
+def result_types(jaxpr: Jaxpr, sizes: Mapping[str, int]) -> list[jax.ShapeDtypeStruct]:
+    """The types of the results at these sizes, with None for a size that depends on data."""
+    return [
+        jax.ShapeDtypeStruct(
+            [None if depends_on_data(n) else evaluate(n, sizes) for n in aval.shape],
+            aval.dtype,
+            weak_type=aval.weak_type,
+        )
+        for aval in jaxpr.out_avals
+    ]
+
 
 def hold(guards: Iterable[Guard], sizes: Mapping[str, int]) -> bool:
     """Skips the guards on data, which only the running program can check."""
@@ -78,9 +107,14 @@ class Function:
     """
 
     name: str
-    stage: Callable[..., jax.stages.Traced]  # It must keep the arguments that go unused.
+    make_stage: Callable[[], Stage]  # Only the stage keeps the user's function alive.
     tree: PyTreeDef  # of `(args, kwargs)`
     options: _native.Options
+    # A pinned size is likely to have another value soon, so these let that program reuse kernels.
+    pinned_options: _native.Options
+
+    def options_for(self, hints: RetryHints) -> _native.Options:
+        return self.pinned_options if hints.has_pins else self.options
 
     def trace(self, session: Session, signature: Signature) -> Trace | None:
         with session.running():
@@ -97,18 +131,14 @@ class Function:
 
     def compile_trace(self, session: Session, trace: Trace) -> Compiled | None:
         """Compiles an earlier trace, without running the function again."""
-        module = self.lower_again(session, trace)
+        module = trace.lower(session)
         return None if session.is_void else self._compile(trace, module, session)
-
-    def lower_again(self, session: Session, trace: Trace) -> Module:
-        resume(session, trace.session)
-        with session.running():
-            return lower(trace.staged)
 
     def compile_plainly(self, signature: Signature, platform: str) -> Compiled:
         """Traces with JAX's own symbolic sizes, and so without a session."""
-        staged = self._stage(signature.avals)
-        return self.compile_module(staged, lower(staged, platform), signature, signature.symbols())
+        staged = self._stage(self.make_stage(), signature.avals)
+        module = lower(staged, platform)
+        return self.compile_module(staged, module, signature, signature.symbols(), (), RetryHints())
 
     def compile_module(
         self,
@@ -116,7 +146,8 @@ class Function:
         module: Module,
         signature: Signature,
         nonzero: Iterable[str],
-        guards: Iterable[Guard] = (),
+        guards: Iterable[Guard],
+        hints: RetryHints,
     ) -> Compiled:
         """The program refuses a call that breaks a guard, or has 0 for a symbol in `nonzero`."""
         declarations = signature.declare(self.name)
@@ -125,7 +156,7 @@ class Function:
         declarations.can_run_again = not (
             has_outer_effects(staged.jaxpr) or staging.donates(staged)
         )
-        program = module.compile(declarations, self.options, self.name)
+        program = module.compile(declarations, self.options_for(hints), self.name)
         return program, self.interface(staged, module)
 
     def interface(self, staged: jax.stages.Traced, module: Module) -> Interface:
@@ -140,13 +171,13 @@ class Function:
         )
 
     def _trace(self, session: Session, signature: Signature) -> Trace | None:
-        avals = signature.avals_in(session.scope)
-        with leaks.watching(session, self.stage, self.tree):
-            staged = self._stage(avals)
+        stage, avals = self.make_stage(), signature.avals_in(session.scope)
+        with leaks.watching(session, stage, self.tree):
+            staged = self._stage(stage, avals)
         leaks.pin_sizes_in_structure(session, staged.out_tree)
         return None if session.is_void else Trace(staged, signature, session)
 
-    def _stage(self, avals: Sequence[Aval]) -> jax.stages.Traced:
+    def _stage(self, stage: Stage, avals: Sequence[Aval]) -> jax.stages.Traced:
         global _count
         if self.options.drop_donated_results:
             raise ValueError(
@@ -158,11 +189,12 @@ class Function:
         args, kwargs = self.tree.unflatten(avals)
         # JAX would drop the donations while it looks for NaNs, but the trace outlives that setting.
         with jax.disable_jit(False), jax.debug_nans(False):
-            staged = self.stage(*args, **kwargs)
+            staged = stage(*args, **kwargs)
         staging.check_closure(staged)
         return staged
 
     def _compile(self, trace: Trace, module: Module, session: Session) -> Compiled:
         signature, guards = trace.signature, session.guards.values()
         nonzero = () if session.scope.allows_zero else signature.symbols()
-        return self.compile_module(trace.staged, module, signature, nonzero, guards)
+        hints = trace.session.hints
+        return self.compile_module(trace.staged, module, signature, nonzero, guards, hints)

@@ -18,7 +18,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from pliant import _native
 from pliant._jax.arrays import Aval
 from pliant._jax.lowering.modules import lower
 from pliant._jax.tracing import Dim, Guard, Jaxpr, Session, jaxprs, leaks, symbol, text_of
@@ -76,7 +75,7 @@ class KeptJaxpr:
         return self._attempts(name, symbols, sizes, answers).run(job, self.is_strict)
 
     def compile(
-        self, sizes: Sizes, answers: Answers, options: _native.Options
+        self, sizes: Sizes, answers: Answers, original: Function
     ) -> tuple[tuple[Compiled, list[str]], Assumptions]:
         """Also returns the symbols that are not a size of any argument of the jaxpr.
 
@@ -95,10 +94,13 @@ class KeptJaxpr:
             if session.is_void:
                 return None
             names = tuple(f"args[{place}]" for place in range(len(avals)))
-            function = Function(self.name, jitted.trace, jax.tree.structure((names, {})), options)
+            tree = jax.tree.structure((names, {}))
+            function = dataclasses.replace(original, name=self.name, tree=tree)
             signature = Signature(names, avals, symbols.constraints)
-            guards = session.guards.values()
-            return function.compile_module(staged, module, signature, symbols.names, guards), extra
+            compiled = function.compile_module(
+                staged, module, signature, symbols.names, session.guards.values(), session.hints
+            )
+            return compiled, extra
 
         return self._attempts(self.name, self.symbols, sizes, answers).run(job, self.is_strict)
 

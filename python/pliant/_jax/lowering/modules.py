@@ -17,6 +17,7 @@ from pliant._jax.lowering.rules import LOWERING_RULES
 class Module:
     mlir: Any
     callbacks: tuple[object, ...]  # They must live as long as its program.
+    lowered: Any = None  # JAX's stage, if the module comes from one
 
     def compile(
         self, declarations: _native.Declarations, options: _native.Options, name: str
@@ -40,4 +41,4 @@ def lower(traced: jax.stages.Traced, platform: str = "cpu") -> Module:
     with using_small_contexts():
         lowered = traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
     callbacks = tuple(lowered._lowering.compile_args["host_callbacks"])
-    return Module(lowered.compiler_ir("stablehlo"), callbacks)
+    return Module(lowered.compiler_ir("stablehlo"), callbacks, lowered)

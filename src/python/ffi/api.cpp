@@ -1,4 +1,4 @@
-#include "python/ffi_api.h"
+#include "python/ffi/api.h"
 
 #include <fmt/format.h>
 

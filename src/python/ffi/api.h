@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "python/ffi_abi.h"
+#include "python/ffi/abi.h"
 #include "runtime/run.h"
 
 /// The functions that Pliant offers a handler, as XLA's runtime would.

@@ -1,4 +1,4 @@
-#include "python/ffi.h"
+#include "python/ffi/handlers.h"
 
 #include <algorithm>
 #include <deque>
@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "pjrt/element_types.h"
-#include "python/ffi_api.h"
+#include "python/ffi/api.h"
 #include "runtime/memory/memory.h"
 #include "support/error.h"
 
