@@ -1,5 +1,7 @@
 #include "python/donation.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -21,6 +23,11 @@ constexpr size_t kManyDonors = 4;
 /// To that end, a result of Pliant's with at most this many bytes is copied into XLA's memory,
 /// once.
 constexpr int64_t kMostMovedBytes = 64 << 10;
+
+/// XLA's threads do not survive a fork, so a child must not wait for them.
+bool is_forked = false;
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
 
 /// Returns the memory of an array that nothing else can reach, in a pointer that keeps it alive.
 Memory memory_of(nb::handle array) {
@@ -77,7 +84,7 @@ std::vector<Memory> Donation::claim() {
   for (Donor& donor : donors_) {
     donor.memory = HeldResult::memory_at(arguments_.tensors()[donor.index].data.get());
   }
-  if (device_ == DeviceKind::Cpu) trade(claimed);
+  if (device_ == DeviceKind::Cpu && !is_forked) trade(claimed);
   for (const Donor& donor : donors_) {
     if (donor.memory) arguments_.release(donor.index);
     if (!is_xlas_on_gpu(donor)) jax_hooks().delete_array(donor.array);

@@ -1,5 +1,7 @@
 #include "runtime/executable.h"
 
+#include <array>
+#include <bit>
 #include <utility>
 
 #include "program/validate.h"
@@ -8,6 +10,31 @@
 
 namespace pliant::runtime {
 namespace {
+
+/// Takes the arrays from the process's pool, and the first tables from its own memory. On the heap
+/// they would take a third of the runtime's part in a small call.
+class PooledSource : public MemorySource, private std::pmr::memory_resource {
+ public:
+  std::pmr::memory_resource* tables() override { return this; }
+
+ private:
+  void* do_allocate(size_t bytes, size_t alignment) override {
+    void* table = first_.data() + (first_.size() - left_);
+    // An empty table needs an address within `first_` too.
+    if (std::align(alignment, bytes + 1, table, left_) == nullptr)
+      return MemorySource::tables()->allocate(bytes, alignment);
+    left_ -= bytes;
+    return table;
+  }
+  void do_deallocate(void* table, size_t bytes, size_t alignment) override {
+    const auto offset = std::bit_cast<uintptr_t>(table) - std::bit_cast<uintptr_t>(first_.data());
+    if (offset >= first_.size()) MemorySource::tables()->deallocate(table, bytes, alignment);
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+
+  std::array<std::byte, 2048> first_;  // NOLINT(*-member-init)
+  size_t left_ = first_.size();
+};
 
 /// Gives each array an allocation of its own, of exactly its size.
 class ExactSource : public MemorySource {
@@ -51,9 +78,9 @@ bool Executable::has_data_dependent_sizes() const {
 std::vector<Tensor> Executable::run(std::span<const Tensor> arguments, const Allocator& allocator,
                                     const CallContext& context) const {
   std::vector<Tensor> results(program_.signature.results.size());
-  MemorySource pooled;
+  PooledSource pooled;
   ExactSource exact(allocator);
-  run_into(arguments, results, allocator ? exact : pooled, context);
+  run_into(arguments, results, allocator ? static_cast<MemorySource&>(exact) : pooled, context);
   return results;
 }
 

@@ -269,3 +269,18 @@ def test_many_donated_arrays_keep_the_types_of_their_results():
             state = f(*state)
     assert [part.weak_type for part in state] == [True] + 4 * [False]
     assert_same(state[1:], 4 * (np.float32([0, 8, 16]),))
+
+
+def test_a_forked_child_donates_many_arrays():
+    script = """
+        import os, warnings, jax.numpy as jnp, numpy as np, pliant
+        f = pliant.jit(lambda state: [part + 1 for part in state], donate_argnums=0)
+        state = f([jnp.zeros(2) for _ in range(5)])
+        with warnings.catch_warnings(action="ignore"):
+            if os.fork() == 0:
+                longer = f(f([np.zeros(3, np.float32)] * 5))
+                print(np.asarray(f(state)[4]), np.asarray(longer[0]), flush=True)
+                os._exit(0)
+        os.wait()
+    """
+    assert run_python(script) == "[2. 2.] [2. 2. 2.]\n"

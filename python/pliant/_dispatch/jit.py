@@ -109,7 +109,8 @@ class Jitted(Shortcut):
     def _traces(self) -> Traces:
         """They are looked up at the first use, which decides the device."""
         if self._found is None:
-            self._found = traces_of(self._fun, self._parameters, self._settings)
+            found = traces_of(self._fun, self._parameters, self._settings)
+            self._found = self._found or found  # Another thread may have been quicker.
         return self._found
 
     @property
@@ -243,7 +244,8 @@ class Jitted(Shortcut):
         call, traces = take_apart(self._parameters, args, kwargs), self._traces
         with traces.shared.lock:
             versions = traces.versions_for(call)
-            traces.router.add(call, versions.dispatcher, self._log, self._array_count(args, kwargs))
+            count = self._array_count(args, kwargs)
+            traces.router.add(call, versions.dispatcher, traces.shared.log, count)
         tried = [(log[label], origin) for label, origin in broken]
         return objects.finish(versions.call_first_time(call.arrays, tried), call.objects)
 

@@ -145,7 +145,7 @@ def traces_of(fun: Callable[..., Any], parameters: Parameters, settings: Setting
     key = (settings, device, method, os.environ.get("PLIANT_CACHE_DIR"))
     with _lock:
         if id(owner) not in _entries:
-            weakref.finalize(owner, _entries.pop, id(owner))
+            weakref.finalize(owner, _entries.pop, id(owner)).atexit = False
         entries = _entries.setdefault(id(owner), [])
         entry = next((x for x in entries if x.key == key), None)
         if entry is None or entry.contents != contents:
