@@ -112,18 +112,18 @@ def under_pliant_jit() -> list[float]:
     import pliant
 
     ours, theirs = pliant.jit(tiny), jax.jit(tiny)
-    arrays = [jax.device_put(np.ones(n, np.float32)) for n in range(2, 10005)]
+    arrays = [jax.device_put(np.ones(n, np.float32)) for n in range(2, 1005)]
     seconds_a_call(ours, arrays[:3])
     seconds_a_call(theirs, arrays[2:3])
-    same, unseen = [arrays[2]] * 200, iter(arrays[3:])
+    same, unseen = [arrays[2]] * 1000, iter(arrays[3:])
     measures = {
         "cached": lambda: seconds_a_call(ours, same),
-        "new size": lambda: seconds_a_call(ours, [next(unseen) for _ in same]),
+        "new size": lambda: seconds_a_call(ours, [next(unseen) for _ in range(50)]),
         "jax.jit": lambda: seconds_a_call(theirs, same),
         "many leaves": with_many_leaves(pliant.jit),
         "many leaves under jax.jit": with_many_leaves(jax.jit),
     }
-    return [statistics.median(times) for times in take_turns(measures, 50).values()]
+    return [statistics.median(times) for times in take_turns(measures, 20).values()]
 
 
 def under_jax_jit() -> float:
