@@ -207,6 +207,7 @@ void bind(nb::module_& module) {
 
   nb::class_<compiler::Options>(module, "Options")
       .def(nb::init<>())
+      .def(nb::init<const compiler::Options&>())
       .def("set", &compiler::Options::set)
       .def("device", [](const compiler::Options& self) { return name(self.target().device()); })
       .def_ro("drop_donated_results", &compiler::Options::drop_donated_results);

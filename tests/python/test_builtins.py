@@ -38,7 +38,12 @@ def agree(expression, sizes):
     "expression",
     [
         *(f"math.{name}(n)" for name in ("sqrt", "log", "log2", "log10", "log1p", "cbrt")),
-        *(f"math.{name}(n)" for name in ("sin", "tanh", "atan")),
+        *(f"math.{name}(n)" for name in ("sin", "tanh", "atan", "asinh", "acosh", "degrees")),
+        *(
+            f"math.{name}(1 / n)"
+            for name in ("asin", "acos", "atanh", "sinh", "cosh", "erf", "erfc")
+        ),
+        "math.hypot(n, 3) + math.atan2(2, n) + math.radians(n) + math.lgamma(n + 1)",
         "sqrt(2 / n) + math.exp(-n / 1000) + math.fabs(3 - n)",
         "math.log(n, 3) * math.pow(n, 0.25)",
         "math.comb(n, 2) + math.perm(n, 3) + math.prod([n, 2])",
@@ -58,6 +63,28 @@ def test_one_trace_serves_all_sizes(expression):
 )
 def test_a_comparison_of_floats_is_a_guard(expression):
     assert agree(expression, [*range(2, 130), 1000, 100_001]) <= 3
+
+
+@pytest.mark.parametrize(
+    "expression", ["math.ceil(math.log2(n))", "int(np.log2(n))", "round(math.log(n))"]
+)
+def test_a_rounded_logarithm_is_a_guard(expression):
+    assert agree(expression, range(2, 129)) <= 7
+
+
+@pytest.mark.parametrize("asks", ["g is math.exp", "g is exp", "kept[0] is math.exp", "h is len"])
+def test_is_sees_the_real_function(asks):
+    names = {"math": math, "exp": math.exp, "kept": [math.exp]}
+    f = eval(f"lambda x, g, h: exp(len(x)) * ({asks})", names)
+    assert_same(pliant.jit(f)(normal(2), math.exp, len), np.float32(math.exp(2)))
+
+
+def test_an_object_keeps_the_real_function():
+    kept = []
+    pliant.jit(lambda x: kept.append(math.sqrt) or x / math.sqrt(len(x)), "n", strict=True)(
+        normal(2)
+    )
+    assert kept[0] is math.sqrt
 
 
 def test_rounding_follows_pythons_floats_where_they_miss_the_ratio():

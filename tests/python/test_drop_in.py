@@ -58,6 +58,7 @@ def test_what_is_compiled_ahead_runs_on_pliant_at_every_size(tmp_path):
             assert_same(f(W, normal(n, 3), 3), affine(W, normal(n, 3), 3))
     assert compiled.as_text() == pliant.explain(compiled)
     assert compiled.out_info["y"].shape == (5, 4)
+    assert compiled.output_shardings["y"] == compiled(W, normal(5, 3))["y"].sharding
     compiled.save(tmp_path / "f.pliant")
     assert_same(pliant.load(tmp_path / "f.pliant")(W, normal(2, 3)), affine(W, normal(2, 3), 3))
 
@@ -85,6 +86,24 @@ def test_compile_takes_further_options():
     with pytest.raises(MemoryError, match="device_memory_size is 100"):
         lowered.compile({"device_memory_size": 100})
     assert_same(lowered.compile()(normal(1000)), np.sin(normal(1000)))
+
+
+@pytest.mark.parametrize("options", [None, {"optimization_level": "O0"}], ids=str)
+@pytest.mark.parametrize("shapes", [None, "n"])
+def test_what_is_compiled_is_what_was_lowered(shapes, options):
+    with jax.enable_x64(True):
+        wide = pliant.jit(lambda x: x / 3, shapes).lower(np.ones(2))
+    lowered = [pliant.jit(lambda x: k * x, shapes).lower(np.ones(2)) for k in (1, 2)]  # noqa: B023
+    with counting(traces=0):
+        assert [each.compile(options)(np.ones(2))[0] for each in lowered] == [1, 2]
+        assert wide.compile(options)(np.ones(2)).tolist() == [1 / 3] * 2
+
+
+def test_a_compiled_function_names_a_static_leaf_that_differs():
+    compiled = pliant.jit(lambda x, how: getattr(x, how)()).lower(normal(3), "max").compile()
+    assert compiled(normal(3), "max") == normal(3).max()
+    with pytest.raises(TypeError, match=r"args\[1\].* static leaf must be the example's"):
+        compiled(normal(3), "min")
 
 
 def test_a_stage_does_not_keep_its_arguments():
@@ -152,8 +171,46 @@ def test_wrapping_a_function_again_shares_its_traces():
         with counting(traces=2):
             for n in range(2, 6):
                 assert_same(pliant.jit(fun)(normal(n)), fun(normal(n)))
-    with counting(traces=1):
-        assert pliant.jit(frozen.__call__)(1) == pliant.jit(frozen.__call__)(1) == 2
+
+
+def test_each_mention_of_a_method_is_a_new_function_as_under_jax():
+    @dataclasses.dataclass(frozen=True)
+    class Layer:
+        def apply(self, x):
+            return factor * x
+
+    layer, factor = Layer(), 2
+    assert pliant.jit(layer.apply)(1) == 2
+    factor = 3
+    assert pliant.jit(layer.apply)(1) == 3
+
+
+def test_an_attribute_that_is_no_field_tells_two_objects_apart():
+    @dataclasses.dataclass(frozen=True)
+    class Scale:
+        given: dataclasses.InitVar[int]
+
+        def __post_init__(self, given):
+            object.__setattr__(self, "factor", given)
+
+        def __call__(self, x):
+            return self.factor * x
+
+    f = pliant.jit(lambda scale, x: scale(x))
+    assert [f(Scale(2), 1), f(Scale(3), 1)] == [2, 3]
+
+
+def test_a_callable_that_is_compared_by_value_is_freed():
+    class Slotted:
+        __slots__ = ("__weakref__",)
+        __hash__, __call__ = lambda self: 0, lambda self, x: x
+
+    fun = Slotted()
+    pliant.jit(fun)(1)
+    alive = weakref.ref(fun)
+    del fun
+    gc.collect()
+    assert alive() is None
 
 
 def test_other_settings_have_other_traces():

@@ -41,7 +41,7 @@ PINNED = {
     "range": lambda n: sum(range(n)),
     "key": lambda n: {7: 2, 20: 3}.get(n, 1),
     "text": lambda n: len(f"{n}"),
-    "math": lambda n: math.lgamma(n + 1),
+    "math": lambda n: math.isqrt(n + 1),
     "int_of_float": lambda n: int(n * 0.8),
     "numpy": lambda n: np.arange(n).sum(),
     "list": lambda n: len([0] * n),

@@ -155,7 +155,8 @@ def test_the_manual_has_every_option():
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 
-def test_options_that_only_tune_xla_are_ignored():
+def test_options_that_only_tune_xla_are_ignored(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     options = {
         "xla_cpu_enable_fast_math": True,
         "xla_backend_optimization_level": 0,

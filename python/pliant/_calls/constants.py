@@ -85,7 +85,10 @@ def contents_of(fun: Callable[..., Any]) -> Hashable:
 
     Raises a TypeError if it could change without its snapshot changing.
     """
-    return _state_of(getattr(fun, "__wrapped__", None) if _is_function(type(fun)) else fun)
+    state = _state_of(getattr(fun, "__wrapped__", None) if _is_function(type(fun)) else fun)
+    if isinstance(state, tuple) and any(part is fun for part in state):
+        raise TypeError(f"a {type(fun).__name__} is its own snapshot")
+    return state
 
 
 def _is_function(kind: type) -> bool:
@@ -117,14 +120,21 @@ def _state_of(value: Any) -> Hashable:
         return kind, *map(_state_of, value)
     is_compared_by_value = kind.__hash__ not in (None, object.__hash__)
     if dataclasses.is_dataclass(kind) and (is_compared_by_value or _is_frozen(kind)):
-        names = [field.name for field in dataclasses.fields(kind)]
-        return _state_of((kind, *(getattr(value, name, None) for name in names)))
+        return _state_of((kind, *(getattr(value, name, None) for name in _attributes_of(value))))
     if is_compared_by_value and not hasattr(value, "__dict__"):
         return kind, value, hash(value)
     raise TypeError(
         f"a {kind.__name__} can change between calls, so it cannot be a constant of a trace: make "
         "it a pytree or a frozen dataclass, or pass it as a static argument"
     )
+
+
+def _attributes_of(value: Any) -> list[str]:
+    """The fields of a dataclass, and the public attributes that its methods have added."""
+    names = [field.name for field in dataclasses.fields(value)]
+    added = (name for name in getattr(value, "__dict__", ()) if name[0] != "_")
+    # A `cached_property` follows from the others.
+    return names + [name for name in added if name not in names and not hasattr(type(value), name)]
 
 
 def _is_frozen(kind: Any) -> bool:

@@ -7,7 +7,6 @@ A call takes one of three ways:
 - A call under a transformation or inside another trace goes through `nesting`.
 """
 
-import dataclasses
 import functools
 import operator
 import sys
@@ -132,18 +131,7 @@ class Jitted(Shortcut):
         if _is_for_jax(call):
             return call.apply(self._staged.trace)  # type: ignore[no-any-return]
         versions = self._traces.versions_for(call)
-        given = versions.types_of(call.arrays)
-        # The stages must not keep the arrays alive.
-        abstract = call._replace(arguments=call.tree.unflatten(given), arrays=[], leaves=[])
-
-        def compiler(options: Mapping[str, object]) -> Executable:
-            merged = {**self._settings.compiler_options, **option_texts(options)}
-            settings = dataclasses.replace(self._settings, compiler_options=merged)
-            traces = traces_of(self._fun, self._parameters, settings) if options else self._traces
-            return traces.versions_for(abstract).executable_for(given)
-
-        request = stages.Request(compiler, given, self._placement)
-        return stages.Traced(versions.fixed_trace(given), request)
+        return stages.trace(versions, versions.types_of(call.arrays), self._placement)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> jax.stages.Lowered:
         """The same as `.trace(*args, **kwargs).lower()`."""

@@ -2,22 +2,24 @@
 
 The first two show the function at the sizes of `x`, since code that was written for JAX reads
 numbers from them. They are JAX's own stages, except for the way on to the next step. The last is
-Pliant's program, which also takes every other size that its symbols allow.
+Pliant's program. Only the first step runs the function, which may read other globals later.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 
+from pliant._dispatch.versions import Versions
+from pliant._executables.compiling import parse_options
 from pliant._executables.executable import Executable
-from pliant._jax.arrays import Aval, stored_shape
+from pliant._jax.arrays import Aval, device_for_results, stored_shape
+from pliant._jax.lowering.modules import Module
 from pliant._jax.placement import Placement
+from pliant._jax.staging import trace_context
 from pliant._jax.tracing import Session
 from pliant._tracing.function import Trace
-
-# Compiles the function with these options beside its own.
-Compiler = Callable[[Mapping[str, object]], Executable]
 
 
 class MemoryStats(NamedTuple):
@@ -31,53 +33,73 @@ class MemoryStats(NamedTuple):
     peak_memory_in_bytes: int | None
 
 
-class Request(NamedTuple):
-    """What the last step needs to know of the first."""
+class _Request(NamedTuple):
+    """What the later steps need to know of the first."""
 
-    compiler: Compiler
+    versions: Versions
     given: Sequence[Aval]
     placement: Placement | None
+    context: tuple[object, ...]  # JAX's settings
+    general: Trace  # which a plain call would use
+    sizes: Mapping[str, int]  # of its symbols
+    fixed: Trace
+
+
+def trace(versions: Versions, given: Sequence[Aval], placement: Placement | None) -> "Traced":
+    general, sizes = versions.find_trace(given, {})
+    fixed = versions.fixed_trace(given) if sizes else general
+    return Traced(_Request(versions, given, placement, trace_context(), general, sizes, fixed))
 
 
 class Traced(jax.stages.Traced):
-    def __init__(self, trace: Trace, request: Request) -> None:
-        self._trace, self._request = trace, request
+    def __init__(self, request: _Request) -> None:
+        self._request = request
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_trace").staged, name)
+        return getattr(object.__getattribute__(self, "_request").fixed.staged, name)
 
     def lower(self, **options: Any) -> Any:
         """A lowering for named platforms is JAX's own, which `jax.export` asks for."""
+        fixed = self._request.fixed
         if any(value is not None for value in options.values()):
-            return self._trace.staged.lower(**options)
-        session = Session(self._trace.signature.rules, {}, self._trace.session.hints)
-        return Lowered(self._trace.lower(session).lowered, self._request)
+            return fixed.staged.lower(**options)
+        session = Session(fixed.signature.rules, {}, fixed.session.hints)
+        return Lowered(self._request, fixed.lower(session), session)
 
 
 class Lowered(jax.stages.Lowered):
-    def __init__(self, lowered: jax.stages.Lowered, request: Request) -> None:
-        self._lowered, self._request = lowered, request
+    def __init__(self, request: _Request, module: Module, session: Session) -> None:
+        self._request, self._module, self._session = request, module, session
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_lowered"), name)
+        return getattr(object.__getattribute__(self, "_module").lowered, name)
 
     def compile(self, compiler_options: Mapping[str, object] | None = None) -> "Compiled":  # type: ignore[override]
-        return Compiled(
-            self._request.compiler(compiler_options or {}), self._lowered, self._request
-        )
+        """Gives the program of a plain call, or where that would differ, this module's."""
+        versions, given, _, context, general, sizes, fixed = request = self._request
+        is_as_traced = not compiler_options and trace_context() == context
+        if is_as_traced and (version := versions.compiled_from(general, sizes, given)):
+            return Compiled(version.executable, self._module.lowered, request)
+        options = parse_options(compiler_options, versions.function.options)
+        function = dataclasses.replace(versions.function, options=options, pinned_options=options)
+        compiled = function.compile_lowered(fixed, self._module, self._session)
+        return Compiled(Executable(*compiled), self._module.lowered, request)
 
 
 class Compiled(Executable):
     """An Executable with the reports of `jax.stages.Compiled`, for the sizes that were lowered."""
 
     def __init__(
-        self, executable: Executable, lowered: jax.stages.Lowered, request: Request
+        self, executable: Executable, lowered: jax.stages.Lowered, request: _Request
     ) -> None:
         vars(self).update(vars(executable))
         self._shapes = [stored_shape(aval) for aval in request.given]
         self._placement = request.placement
-        self.args_info, self.out_info = lowered.args_info, lowered.out_info
-        self.in_tree, self.out_tree = lowered.in_tree, lowered.out_tree
+        for name in ("args_info", "out_info", "in_tree", "out_tree", "in_avals", "donate_argnums"):
+            setattr(self, name, getattr(lowered, name))
+        place = jax.sharding.make_single_device_sharding(device_for_results())
+        self.input_shardings = jax.tree.map(lambda _: place, lowered.args_info)
+        self.output_shardings = jax.tree.map(lambda _: place, lowered.out_info)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._placement is None:

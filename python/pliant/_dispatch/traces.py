@@ -11,7 +11,6 @@ They last as long as the function does, so they refer to it only weakly.
 import dataclasses
 import os
 import threading
-import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -126,7 +125,7 @@ class _Entry:
     traces: Traces
 
 
-# By the id of a function, or of the object of a bound method, until that is freed.
+# By the id of a callable, until that is freed. As under `jax.jit`, each `model.apply` is a new one.
 _entries: dict[int, list[_Entry]] = {}
 _lock = threading.RLock()
 
@@ -135,18 +134,16 @@ def traces_of(fun: Callable[..., Any], parameters: Parameters, settings: Setting
     """A callable whose state has changed, or might have changed unseen, gets new traces."""
     # All programs are for one device, whatever becomes of `PLIANT_DEVICE` from now on.
     device = parse_options(settings.compiler_options).device()
-    is_method = type(fun) is types.MethodType
-    owner, method = (fun.__self__, fun.__func__) if is_method else (fun, None)  # type: ignore[attr-defined]
     try:
-        contents, source = contents_of(fun), (weakref.WeakMethod if is_method else weakref.ref)(fun)
+        contents, source = contents_of(fun), weakref.ref(fun)
     except (TypeError, RecursionError):
         return Traces(lambda: fun, parameters, settings, device)
     # Another cache has other tuning results.
-    key = (settings, device, method, os.environ.get("PLIANT_CACHE_DIR"))
+    key = (settings, device, os.environ.get("PLIANT_CACHE_DIR"))
     with _lock:
-        if id(owner) not in _entries:
-            weakref.finalize(owner, _entries.pop, id(owner)).atexit = False
-        entries = _entries.setdefault(id(owner), [])
+        if id(fun) not in _entries:
+            weakref.finalize(fun, _entries.pop, id(fun)).atexit = False
+        entries = _entries.setdefault(id(fun), [])
         entry = next((x for x in entries if x.key == key), None)
         if entry is None or entry.contents != contents:
             entry = _Entry(key, contents, Traces(source, parameters, settings, device))

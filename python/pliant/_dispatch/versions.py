@@ -196,12 +196,9 @@ class Versions:
             return trace, {name: request.values[name] for name in trace.signature.symbols()}
 
     def fixed_trace(self, given: Sequence[Aval]) -> Trace:
-        """Returns a trace that has numbers for all sizes of the arguments."""
+        """Returns a new trace that has numbers for all sizes of the arguments."""
         with self.shared.lock:
-            request = self._request(given, {})
-            if request.values:
-                return self._run_fixed(self.function.trace, request)[0]
-            return self.find_trace(given, {})[0]
+            return self._run_fixed(self.function.trace, self._request(given, {}))[0]
 
     def known_trace(
         self, given: Sequence[Aval], answers: Answers

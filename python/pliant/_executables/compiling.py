@@ -16,8 +16,10 @@ from pliant._tracing.function import Function
 from pliant._tracing.shapes import Signature
 
 
-def parse_options(compiler_options: Mapping[str, object] | None) -> _native.Options:
-    options = _native.Options()
+def parse_options(
+    compiler_options: Mapping[str, object] | None, defaults: _native.Options | None = None
+) -> _native.Options:
+    options = _native.Options() if defaults is None else _native.Options(defaults)
     for name, text in option_texts(compiler_options).items():
         options.set(name, text)
     return options

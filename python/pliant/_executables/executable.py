@@ -95,7 +95,8 @@ class Executable:
             unshared = objects.without_references(call.leaf_tree.unflatten(call.leaves))
             if leaf_paths(*unshared) == wanted and len(wanted) < len(leaves):
                 return jax.tree.leaves(unshared)
-            self._check_paths(wanted, leaf_paths(args, kwargs))
+            hint = ": a static leaf must be the example's" if call.constant_places else ""
+            self._check_paths(wanted, leaf_paths(args, kwargs), hint)
             self._accepted_tree = tree
         return list(leaves)
 
@@ -110,12 +111,12 @@ class Executable:
         interface = self._interface
         return results if interface is None else interface.restore_weak_types(leaves, results)
 
-    def _check_paths(self, wanted: tuple[str, ...], given: tuple[str, ...]) -> None:
+    def _check_paths(self, wanted: tuple[str, ...], given: tuple[str, ...], hint: str) -> None:
         for want, got in itertools.zip_longest(wanted, given, fillvalue="nothing"):
             if want != got:
                 raise TypeError(
                     f"{self._program.name} takes {len(wanted)} arrays and was given {len(given)}, "
-                    f"with {got} where it expects {want}"
+                    f"with {got} where it expects {want}{hint}"
                 )
 
 

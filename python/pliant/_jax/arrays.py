@@ -131,7 +131,7 @@ def _make_aval(shape: tuple[int, ...], *fields: object) -> Any:
     return Aval._create(shape, *fields)
 
 
-def _device_for_results() -> Any:
+def device_for_results() -> Any:
     """Returns the device of the results that are computed on the host, or are copied there."""
     has_cpu = not is_plugin(xla_bridge.get_backend()) and "cpu" in xla_bridge.backends()
     return jax.local_devices(backend="cpu" if has_cpu else None)[0]
@@ -143,7 +143,7 @@ def connect() -> None:
 
     This starts JAX's clients, so it waits for the first program and is not done on import.
     """
-    device = _device_for_results()
+    device = device_for_results()
     hooks = SimpleNamespace(
         array_type=_jax.ArrayImpl,
         dtypes=_DTYPES,

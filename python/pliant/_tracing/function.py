@@ -127,12 +127,12 @@ class Function:
             if (trace := self._trace(session, signature)) is None:
                 return None
             module = lower(trace.staged)  # Lowering too may add guards and pins.
-        return None if session.is_void else (trace, self._compile(trace, module, session))
+        return None if session.is_void else (trace, self.compile_lowered(trace, module, session))
 
     def compile_trace(self, session: Session, trace: Trace) -> Compiled | None:
         """Compiles an earlier trace, without running the function again."""
         module = trace.lower(session)
-        return None if session.is_void else self._compile(trace, module, session)
+        return None if session.is_void else self.compile_lowered(trace, module, session)
 
     def compile_plainly(self, signature: Signature, platform: str) -> Compiled:
         """Traces with JAX's own symbolic sizes, and so without a session."""
@@ -193,7 +193,7 @@ class Function:
         staging.check_closure(staged)
         return staged
 
-    def _compile(self, trace: Trace, module: Module, session: Session) -> Compiled:
+    def compile_lowered(self, trace: Trace, module: Module, session: Session) -> Compiled:
         signature, guards = trace.signature, session.guards.values()
         nonzero = () if session.scope.allows_zero else signature.symbols()
         hints = trace.session.hints

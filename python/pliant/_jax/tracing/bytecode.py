@@ -39,6 +39,37 @@ def is_calling_jit(frame: FrameType) -> bool:
     return type(_callee(frame, *_running(frame))) is _JITTED
 
 
+def may_only_call(frame: FrameType) -> bool:
+    """Whether `is` cannot meet what the frame is reading of a module, as in `math.exp(x)`."""
+    return frame.f_lasti in _reads_to_call(frame.f_code)
+
+
+@functools.lru_cache(4096)
+def _reads_to_call(code: CodeType) -> frozenset[int]:
+    steps = [*dis.get_instructions(code)]
+    calls = {_span(step)[0] for step in steps if step.opname.startswith("CALL")}
+    return frozenset(
+        step.offset
+        for step in steps
+        if (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and _span(step)[0] in calls)
+        or (step.opname == "IMPORT_FROM" and not _has_is(code))
+    )
+
+
+@functools.lru_cache(4096)
+def globals_beside_is(code: CodeType) -> frozenset[str]:
+    """The globals that a function with an `is` reads and does not call, in nested ones too."""
+    steps = dis.get_instructions(code) if _has_is(code) else ()
+    # The low bit of the argument says that a call begins here.
+    names = (x.argval for x in steps if x.opname == "LOAD_GLOBAL" and not (x.arg or 0) & 1)
+    nested = (globals_beside_is(x) for x in code.co_consts if type(x) is CodeType)
+    return frozenset(names).union(*nested)
+
+
+def _has_is(code: CodeType) -> bool:
+    return dis.opmap["IS_OP"] in code.co_code[::2]
+
+
 def is_passed_on(frame: FrameType) -> bool:
     """Whether the result of the frame's current operation may reach code that is not JAX's."""
     return _is_passed_on(frame, *_running(frame))

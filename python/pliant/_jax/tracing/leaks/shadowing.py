@@ -11,18 +11,18 @@ rest of the code finds them:
 
     type(n)                     the globals of each module, and of the functions that are found
     sqrt(n)                     the globals that a module has imported from `math`
-    kind_of(n)                  the variables, defaults, tables and attributes that are found
+    kind_of(n)                  for `type`, the variables, tables and attributes that are found
     math.sqrt(n)                the attributes of the modules `builtins` and `math`
     eval("type(n)", {"n": n})   the globals that `eval` and `exec` are given
 
 For any other argument a shadow does what the built-in does, so it is safe for all threads to see.
+Only `is` can tell it apart, so `len` and `math` are left as they are where the code may ask that.
 """
 
 import __future__
 
 import builtins
 import contextlib
-import dis
 import functools
 import gc
 import inspect
@@ -35,6 +35,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pliant._jax.tracing import hooks
+from pliant._jax.tracing.bytecode import globals_beside_is, may_only_call
 from pliant._jax.tracing.callers import (
     computes_on_arrays,
     is_watched,
@@ -43,7 +44,7 @@ from pliant._jax.tracing.callers import (
 )
 from pliant._jax.tracing.guards.session import is_tracing
 from pliant._jax.tracing.leaks.search import names_in, near
-from pliant._jax.tracing.numbers.functions import SHADOWS
+from pliant._jax.tracing.numbers.functions import SHADOWS, Shadow
 from pliant._jax.tracing.numbers.proxy import Proxy
 
 
@@ -84,7 +85,6 @@ _type = type.__new__(_LikeType, "type", (type,), {"__module__": "builtins"})
 _SHADOWS: dict[int, Any] = {id(type): _type, **SHADOWS}  # by the id of what each stands for
 _AS_GLOBALS = {"type": type, "len": len}
 _NAMES = {shadow.__name__ for shadow in _SHADOWS.values()}
-_READING = {dis.opmap.get(name) for name in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")}
 
 
 def _print(original: Any, /, *values: object, **options: Any) -> None:
@@ -105,10 +105,9 @@ class _Shadowed(types.ModuleType):
         frame = sys._getframe(1)
         if value is type:
             return _type if is_watched(module_of(frame)) else value
-        # The body of a module or a class would keep a shadow for good, which `pickle` refuses.
-        code = frame.f_code
-        is_read = code.co_flags & inspect.CO_OPTIMIZED and code.co_code[frame.f_lasti] in _READING
-        return _SHADOWS[id(value)] if is_read else value
+        # The body of a module or a class would keep a shadow that it imports for good.
+        is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
+        return _SHADOWS[id(value)] if is_function and may_only_call(frame) else value
 
 
 hooks.assign(builtins, "__class__", _Shadowed)
@@ -248,24 +247,24 @@ def _shadow_module(name: str) -> None:
         _shadow_aliases(namespace, _imported[name])
 
 
-def _has_shadow(values: Iterable[object]) -> bool:
-    return not _SHADOWS.keys().isdisjoint(map(id, values))
+def _has_type(values: Iterable[object]) -> bool:
+    return id(type) in map(id, values)
 
 
 def _shadow_held_by(holder: Any) -> None:
-    """Puts a shadow wherever this object holds a built-in, if that place can be changed."""
+    """Puts the shadow of `type` wherever this object holds that, if the place can be changed."""
     kind = type(holder)
     if kind is types.FunctionType:
         if is_watched(module_of_function(holder)):
             _shadow_for_function(holder)
     elif kind is dict:
-        _shadow_aliases(holder, _names_to_shadow(holder))
+        _shadow_aliases(holder, _names_of_type(holder))
     elif issubclass(kind, type):
         # A metaclass may refuse the change, as that of an enum does.
         if kind.__setattr__ is type.__setattr__ and is_watched(str(holder.__module__)):
-            for name in _names_to_shadow(vars(holder)):
-                _set_attribute(holder, name, _SHADOWS[id(vars(holder)[name])])
-    elif is_watched(str(kind.__module__)) and _has_shadow(gc.get_referents(holder)):
+            for name in _names_of_type(vars(holder)):
+                _set_attribute(holder, name, _type)
+    elif is_watched(str(kind.__module__)) and _has_type(gc.get_referents(holder)):
         _shadow_held_by(getattr(holder, "__dict__", None))
 
 
@@ -273,19 +272,24 @@ def _shadow_for_function(function: types.FunctionType) -> None:
     _shadow_in(function.__globals__)  # They are no module's, if `exec` has defined the function.
     _shadow_aliases(function.__globals__, names_in(function.__code__))
     _shadow_held_by(function.__kwdefaults__)
-    if _has_shadow(defaults := function.__defaults__ or ()):
-        _set_attribute(function, "__defaults__", tuple(_SHADOWS.get(id(x), x) for x in defaults))
+    if _has_type(defaults := function.__defaults__ or ()):
+        _set_attribute(function, "__defaults__", tuple(_type if x is type else x for x in defaults))
     for cell in function.__closure__ or ():
-        if _has_shadow(gc.get_referents(cell)):
-            _set_attribute(cell, "cell_contents", _SHADOWS[id(cell.cell_contents)])
+        if _has_type(gc.get_referents(cell)):
+            _set_attribute(cell, "cell_contents", _type)
 
 
-def _names_to_shadow(table: Mapping[Any, object]) -> list[str]:
+def _names_of_type(table: Mapping[Any, object]) -> list[str]:
     """Leaves out special names, such as the `__origin__` that `typing` compares with `type`."""
-    items = [*table.items()] if _has_shadow([*table.values()]) else []
-    return [
-        name for name, x in items if id(x) in _SHADOWS and type(name) is str and name[:2] != "__"
-    ]
+    items = [*table.items()] if _has_type([*table.values()]) else []
+    return [name for name, x in items if x is type and type(name) is str and name[:2] != "__"]
+
+
+def _unshadow_for_is(function: types.FunctionType) -> None:
+    """`measure is len` needs the real `len`, even though that pins the sizes of its module."""
+    for name in globals_beside_is(function.__code__):
+        if type(shadow := function.__globals__.get(name)) is Shadow:
+            _set_item(function.__globals__, name, shadow.original)
 
 
 @contextlib.contextmanager
@@ -303,6 +307,9 @@ def installed(*roots: object) -> Iterator[None]:
                 _shadow_module(name)
             for holder in holders:
                 _shadow_held_by(holder)
+            for holder in holders:
+                if type(holder) is types.FunctionType:
+                    _unshadow_for_is(holder)
         yield
     finally:
         with _lock:

@@ -33,7 +33,7 @@ from pliant._jax.tracing.guards.bounds import LARGEST, TOO_LARGE, fits, is_count
 from pliant._jax.tracing.guards.comparisons import compare, is_zero
 from pliant._jax.tracing.numbers import ratios
 from pliant._jax.tracing.numbers.proxy import AS_NUMBER, Proxy, concrete, is_proxy, value_of
-from pliant._jax.tracing.numbers.ranges import float_bounds, sign_of_gap
+from pliant._jax.tracing.numbers.ranges import float_bounds, rounded_logarithm, sign_of_gap
 from pliant._jax.tracing.primitives import formulas
 from pliant._jax.tracing.primitives.formulas import Constant, Formula
 from pliant._jax.tracing.primitives.statements import require_zero
@@ -71,7 +71,12 @@ OPERATORS: dict[str, tuple[Callable[..., Any], np.ufunc]] = {
 }
 _UFUNCS = dict(OPERATORS.values())
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+_ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "trunc": math.trunc,
+    "rint": round,
+}
 # How to compute each ufunc on sizes, by its name.
 _ON_SIZES: dict[str, Callable[..., Dim]] = {
     **{ufunc.__name__: function for function, ufunc in OPERATORS.values()},
@@ -196,7 +201,7 @@ def _check_integers(name: str, operands: Sequence[Any]) -> None:
 def _integer_result(name: str, example: Any, operands: Sequence[Any]) -> Any:
     """The result of an integer operation as a size, or None if that takes a pin."""
     if len(operands) == 1 and isinstance(operands[0], FormulaProxy):
-        return ratios.rounded(operands[0]._formula, name) if type(example) is int else None
+        return operands[0]._rounded(name) if type(example) is int else None
     if name not in _ON_SIZES or name in _NOT_ON_SIZES or len(operands) > 2:
         return None
     if any(isinstance(x, FormulaProxy) for x in operands):
@@ -267,7 +272,7 @@ def _number_result(name: str, example: Any, dtype: np.dtype[Any], operands: Sequ
     """The result of any other operation as a formula, or None if that takes a pin."""
     if name in _ROUNDINGS and len(operands) == 1:
         x = operands[0]
-        size = ratios.rounded(x._formula, name) if isinstance(x, FormulaProxy) else x.as_int()
+        size = x._rounded(name) if isinstance(x, FormulaProxy) else x.as_int()
         if size is None or not is_symbolic(size):
             return None if size is None else type(example)(size)
         name, operands = "positive", [size]
@@ -401,6 +406,11 @@ class FormulaProxy(Arithmetic):
             value = formulas.compute(self._formula, lambda size: value_of(size, reason))
         return value if np.ndim(value) else type(self._example)(value)
 
+    def _rounded(self, name: str) -> Dim | None:
+        """Applies one of `_ROUNDINGS`. Gives None if that takes a pin."""
+        size = ratios.rounded(self._formula, name)
+        return rounded_logarithm(self._formula, _ROUNDINGS[name]) if size is None else size
+
     def _astype(self, dtype: Any) -> Any:
         example = self._example.astype(dtype)
         if example.dtype.char in "efd" and self._formula.dtype.kind != "c":
@@ -424,7 +434,8 @@ class FormulaProxy(Arithmetic):
         return bool(self._value() if self._is_on_data() else operate(operator.ne, self, 0))
 
     def __int__(self) -> int:
-        return int(self._value())
+        number = rounded_logarithm(self._formula, math.trunc) if self._is_live() else None
+        return int(self._value()) if number is None else number
 
     def __float__(self) -> float:
         return float(self._value())

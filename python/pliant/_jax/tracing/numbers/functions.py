@@ -42,6 +42,9 @@ class Shadow:
             return result
         return forward(self.original, *args, **options)
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
+
     def __eq__(self, other: object) -> bool:
         return other is self or other is self.original
 
@@ -91,7 +94,12 @@ def _logarithm(*args: Any) -> Any:
     """With a base, Python divides two logarithms."""
     if len(args) != 2 or not any(map(is_proxy, args)):
         return _float("log", 1, *args)
-    return operate(operator.truediv, *map(math.log, args))  # This is the shadow.
+    return operate(operator.truediv, *map(SHADOWS[id(math.log)], args))
+
+
+def _scaled(factor: float, *args: Any) -> Any:
+    number = _float("positive", 1, *args)
+    return None if number is None else operate(operator.mul, number, factor)
 
 
 def _test_of_finite(answer: bool, *args: Any) -> bool | None:
@@ -117,6 +125,10 @@ _SYMBOLIC: dict[Callable[..., Any], Callable[..., Any]] = {
     **{f: functools.partial(_float, name, 1) for name, f in formulas.FUNCTIONS.items()},
     math.fabs: functools.partial(_float, "absolute", 1),
     math.pow: functools.partial(_float, "power", 2),
+    math.hypot: functools.partial(_float, "hypot", 2),
+    math.atan2: functools.partial(_float, "arctan2", 2),
+    math.degrees: functools.partial(_scaled, 180 / math.pi),
+    math.radians: functools.partial(_scaled, math.pi / 180),
     math.log: _logarithm,
     math.isfinite: functools.partial(_test_of_finite, True),
     math.isinf: functools.partial(_test_of_finite, False),

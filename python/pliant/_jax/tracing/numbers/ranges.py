@@ -2,12 +2,15 @@
 
     math.log(n - 3)     the guard `n - 3 >= 1`
     math.log(n) > 4     at n = 100, True with the guard `n >= 55`
+    int(math.log2(n))   at n = 100, the number 6 with the guards `n >= 64` and `n <= 127`
 
 Interval arithmetic bounds a formula over a range. Each size starts at its value in this call, and
 its range is widened by bisection for as long as those bounds suffice.
 """
 
 import bisect
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -89,4 +92,23 @@ def sign_of_gap(left: Any, right: Any) -> int | None:
         return 1 if bounds[0] > 0 else -1
     # The caller will pin the sizes, and this guard spares all others that pin.
     float_bounds(gap, lambda low, high: low >= -margin and high <= margin)
+    return None
+
+
+def rounded_logarithm(formula: Formula, rounding: Callable[[float], int]) -> int | None:
+    """A rounded logarithm seldom changes, so it is worth a guard. Other floats give None."""
+    if formula.operation not in ("log", "log2", "log10") or formula.dtype != np.float64:
+        return None
+    if formula.shape or depends_on_data(*formulas.sizes_in(formula)):
+        return None
+    # Every library has the exact `log2` of a power of two.
+    scale = 0 if formula.operation == "log2" else _CLEARLY_APART
+
+    def is_one_number(low: float, high: float) -> bool:
+        low, high = low - scale * abs(low), high + scale * abs(high)
+        return math.isfinite(high - low) and rounding(low) == rounding(high)
+
+    if bounds := float_bounds(formula, is_one_number):
+        return rounding(bounds[0])
+    float_bounds(formula, operator.eq)  # As above, this keeps the pin to these sizes.
     return None

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax._src import core
 from jax._src.lib.mlir import ir
-from jax._src.lib.mlir.dialects import hlo
+from jax._src.lib.mlir.dialects import chlo, hlo
 from jax.interpreters import mlir
 
 from pliant._jax.tracing.expressions import Dim
@@ -38,17 +38,35 @@ def _emit_logarithm(base: int, x: Any) -> Any:
     return hlo.select(hlo.compare(hlo.power(_filled(x, base), whole), x, equal), whole, rough)
 
 
-# The operations that a formula may have, by the name of NumPy's ufunc.
+def _emit_lgamma(x: Any) -> Any:
+    """The series is not exact at the two zeros, 1 and 2."""
+    distance = hlo.abs(hlo.subtract(x, _filled(x, 1.5)))
+    is_zero = hlo.compare(distance, _filled(x, 0.5), hlo.ComparisonDirectionAttr.get("EQ"))
+    return hlo.select(is_zero, _filled(x, 0), chlo.lgamma(x))
+
+
+# The operations that a formula may have, by NumPy's name for each, or else `math`'s.
 EMITTERS: dict[str, Callable[..., Any]] = {
     "absolute": hlo.abs,
     "add": hlo.add,
+    "arccos": chlo.acos,
+    "arccosh": chlo.acosh,
+    "arcsin": chlo.asin,
+    "arcsinh": chlo.asinh,
     "arctan": lambda x: hlo.atan2(x, _filled(x, 1)),
+    "arctan2": hlo.atan2,
+    "arctanh": chlo.atanh,
     "cbrt": hlo.cbrt,
     "cos": hlo.cosine,
+    "cosh": chlo.cosh,
     "divide": hlo.divide,
+    "erf": chlo.erf,
+    "erfc": chlo.erfc,
     "exp": hlo.exponential,
     "exp2": lambda x: hlo.power(_filled(x, 2), x),
     "expm1": hlo.exponential_minus_one,
+    "hypot": lambda x, y: hlo.abs(hlo.complex(x, y)),
+    "lgamma": _emit_lgamma,
     "log": hlo.log,
     "log10": functools.partial(_emit_logarithm, 10),
     "log1p": hlo.log_plus_one,
@@ -60,6 +78,7 @@ EMITTERS: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x,
     "power": hlo.power,
     "sin": hlo.sine,
+    "sinh": chlo.sinh,
     "sqrt": hlo.sqrt,
     "square": lambda x: hlo.multiply(x, x),
     "subtract": hlo.subtract,
@@ -68,10 +87,25 @@ EMITTERS: dict[str, Callable[..., Any]] = {
 }
 # Those of one float that `math` has too.
 FUNCTIONS: dict[str, Callable[..., float]] = {
-    "arctan": math.atan,
-    **{name: getattr(math, name) for name in EMITTERS if hasattr(math, name)},
+    name: getattr(math, short)
+    for name in EMITTERS
+    if hasattr(math, short := name.replace("arc", "a")) and name not in ("arctan2", "hypot")
 }
-_PERIODIC = {"cos": (-1.0, 1.0), "sin": (-1.0, 1.0), "tan": (-math.inf, math.inf)}
+_PERIODIC = {
+    "arctan2": (-math.pi, math.pi),
+    "cos": (-1.0, 1.0),
+    "sin": (-1.0, 1.0),
+    "tan": (-math.inf, math.inf),
+}
+# These depend only on the magnitudes of their operands, and grow with them.
+_EVEN: dict[str, Callable[..., float]] = {
+    "absolute": abs,
+    "cosh": math.cosh,
+    "hypot": math.hypot,
+    "square": lambda x: x**2,
+}
+# `lgamma` falls until about here, where it is least, and then rises.
+_LEAST_GAMMA_AT = 1.4616321449683623
 # Over the ranges that `python_bounds` allows, these take their extremes at the corners.
 _MONOTONIC: dict[str, Callable[..., float]] = {
     **{name: function for name, function in FUNCTIONS.items() if name not in _PERIODIC},
@@ -132,7 +166,7 @@ def compute(term: Any, value_of: Callable[[Dim], int]) -> Any:
     if type(term) is not Formula:
         return value_of(term) if _is_size(term) else term.array()
     operands = (np.asarray(compute(x, value_of)).astype(term.dtype) for x in term.operands)
-    return getattr(np, term.operation)(*operands)
+    return (getattr(np, term.operation, None) or FUNCTIONS[term.operation])(*operands)
 
 
 def python_bounds(term: Any, range_of: Callable[[Dim], tuple[int, int]]) -> tuple[float, float]:
@@ -152,10 +186,14 @@ def python_bounds(term: Any, range_of: Callable[[Dim], tuple[int, int]]) -> tupl
     ranges = [python_bounds(operand, range_of) for operand in term.operands]
     (low, high), (other_low, other_high) = ranges[0], ranges[-1]
     magnitude = max(-low, high)
-    if term.operation == "absolute":
-        return max(low, -high, 0), magnitude
-    if term.operation == "square":
-        return max(low, -high, 0) ** 2, magnitude**2
+    if term.operation in _EVEN:
+        near, far = zip(*((max(a, -b, 0), max(-a, b)) for a, b in ranges), strict=True)
+        return _EVEN[term.operation](*near), _EVEN[term.operation](*far)
+    if term.operation == "lgamma":
+        if low <= 0:
+            raise ArithmeticError
+        values = [*map(math.lgamma, (low, high, min(max(low, _LEAST_GAMMA_AT), high)))]
+        return min(values), max(values)
     if term.operation in _PERIODIC:
         if not math.isfinite(magnitude):
             raise ArithmeticError
