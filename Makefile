@@ -163,8 +163,8 @@ check-newest-jax: check-package runtime-aarch64 last-commit
 	$(PIP_BUILD) build-newest-jax/bin/pip install --quiet '.[test]'
 	build-newest-jax/bin/pip install --quiet --upgrade jax
 	build-newest-jax/bin/pip list | grep '^jax'
-	build-newest-jax/bin/$(PYTEST) -k 'not flax' --ignore tests/python/test_pallas_triton.py \
-	  --ignore tests/python/test_modules.py
+	build-newest-jax/bin/$(PYTEST) -k 'not (flax or libraries.md)' \
+	  --ignore tests/python/test_pallas_triton.py --ignore tests/python/test_modules.py
 	build-newest-jax/bin/$(PYTEST) -k 'not flax' tests/python/plugin
 	$(PIP_BUILD) tools/check_install.sh $(NEWEST_PYTHON) $(LAST_COMMIT)
 

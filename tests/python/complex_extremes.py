@@ -64,6 +64,10 @@ def check_special_values(jit, on_xla):
         return {name: getattr(jnp, name)(z) for name in names.split()}
 
     results, expected = jit(functions)(z), on_xla(functions, z)
+    # Here the `exp` of later versions of XLA gives C's results, where that of JAX 0.10.2 gives NaN.
+    is_disputed = np.isinf(z.real) & ~np.isfinite(z.imag)
+    for name in ("exp", "exp2", "sinh", "cosh"):
+        expected[name] = np.where(is_disputed, complex(np.nan, np.nan), expected[name])
     for name, result in results.items():
         for part in (np.real, np.imag):
             got, wanted = part(np.asarray(result)), part(np.asarray(expected[name]))

@@ -14,7 +14,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 from helpers import assert_same, counting, normal, run_python
 from jax.experimental import checkify
 
@@ -75,7 +74,7 @@ def test_costs_are_those_of_the_lowered_sizes():
 
 def test_the_stages_take_sizes_that_depend_on_data():
     f, x = pliant.jit(lambda x: (x[x > 0], x[x > 0].sum()), "n"), np.float32([1, -2, 3])
-    assert [result.shape for result in f.eval_shape(x)] == [(None,), ()]
+    assert [result.shape for result in f.eval_shape(x)] == [(-1,), ()]
     compiled = f.lower(x).compile()
     assert compiled(x)[0].tolist() == [1, 3]
     assert compiled.memory_analysis().output_size_in_bytes is None
@@ -124,7 +123,9 @@ def test_eval_shape_shares_the_trace_and_works_within_others():
         assert outer(lambda x: jnp.ones(f.eval_shape(x)[0].shape))(normal(5)).shape == (10,)
 
 
-def test_eval_shape_leaves_a_module_as_it_is():
+def test_eval_shape_leaves_a_flax_module_as_it_is():
+    from flax import nnx
+
     norm = nnx.BatchNorm(3, rngs=nnx.Rngs(0))
     assert pliant.jit(lambda norm, x: norm(x)).eval_shape(norm, normal(5, 3)).shape == (5, 3)
     assert norm.mean[...].tolist() == [0, 0, 0]

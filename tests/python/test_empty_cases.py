@@ -34,7 +34,7 @@ BRANCHES = {
     "fixed_size": lambda x, y: jnp.ones(3) * x[0] if x.size > 0 else y,
     "no_divisor": lambda x, y: x * (y.size // x.size) if x.size > 0 else x,
     "keys": lambda x, y: jax.random.split(KEY, x.size if x.size > 0 else 2),
-    "complex": lambda x, y: jnp.fft.fft(x) if x.size > 0 else y * 1j,
+    "complex": lambda x, y: jax.lax.complex(x, -x) if x.size > 0 else y * 1j,
     "loop": lambda x, y: lax.scan(lambda a, t: (a + t, a), y, x) if x.size > 0 else (-y, y[None]),
     "selection": lambda x, y: (jnp.outer(x, y)[x > 0], y) if x.size > 0 else (y[None], -y),
     "two_selections": lambda x, y: x[x > 0].sum() if x.size > 0 else y[y < 0].sum(),

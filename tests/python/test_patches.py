@@ -110,7 +110,9 @@ CASES = {
     "rotating": lambda x: (rotations(x) * rotations(x)[0]).apply(x[:, 1:]) / len(rotations(x)),
     "slerp": lambda x: Slerp.init(times(x), rotations(x))(0.9 * times(x)).as_quat(),
     "density": lambda x: density(gaussian_kde(x[:, 0], weights=1 + x[:, 1] ** 2), x[:, 2]),
-    "density in the plane": lambda x: density(gaussian_kde(x.reshape(2, -1)), x.T[:2]),
+    "density in the plane": lambda x: density(
+        gaussian_kde(jnp.c_[x.reshape(2, -1), jnp.eye(2)]), x.T[:2]
+    ),
     "integrals": integrals,
     "resample": lambda x: gaussian_kde(x[:, 0]).resample(jax.random.key(0), x.shape[:1]),
     "pendulum": pendulum,
@@ -142,7 +144,8 @@ CASES = {
         linalg.convolution_matrix(x[:, 0], x.size, mode) for mode in ("same", "valid")
     ],
     "inverse matrices": lambda x: [
-        f(x.shape[0] // 2)[:2, :2] for f in (linalg.invhilbert, linalg.invpascal)
+        linalg.invhilbert(x.shape[0] // 2)[:2, :2],
+        linalg.invpascal(x.shape[0] // 2)[:2, :2],
     ],
     "static argument": as_static_argument,
 }

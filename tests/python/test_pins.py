@@ -67,7 +67,7 @@ def test_a_librarys_own_function_is_named_from_the_line_that_calls_it(tmp_path, 
 def test_a_loop_over_rows_is_told_what_to_write_instead():
     f = pliant.jit(lambda x: sum(row for row in x), shapes="n")
     f(normal(3))
-    assert "where JAX needs the size as a number: keep the axis" in pliant.explain(f)
+    assert "over an array's rows: use `lax.scan`" in pliant.explain(f)
 
 
 def test_a_pin_within_jax_has_a_line_too():

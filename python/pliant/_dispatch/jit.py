@@ -139,7 +139,7 @@ class Jitted(Shortcut):
         return lowered
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Gives the results as `jax.ShapeDtypeStruct`s, with None for a size that data decides."""
+        """Gives the results as `jax.ShapeDtypeStruct`s, with -1 for a size that data decides."""
         call = take_apart(self._parameters, args, kwargs)
         if _is_for_jax(call):
             leaves, tree = flatten_tree(call.apply(self._staged.eval_shape))

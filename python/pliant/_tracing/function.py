@@ -73,10 +73,10 @@ class Trace:
 
 
 def result_types(jaxpr: Jaxpr, sizes: Mapping[str, int]) -> list[jax.ShapeDtypeStruct]:
-    """The types of the results at these sizes, with None for a size that depends on data."""
+    """The types of the results at these sizes, with -1 for a size that depends on data."""
     return [
         jax.ShapeDtypeStruct(
-            [None if depends_on_data(n) else evaluate(n, sizes) for n in aval.shape],
+            [-1 if depends_on_data(n) else evaluate(n, sizes) for n in aval.shape],
             aval.dtype,
             weak_type=aval.weak_type,
         )

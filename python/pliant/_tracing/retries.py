@@ -37,10 +37,6 @@ from pliant._jax.tracing import (
 from pliant._tracing.shapes import Signature
 
 _REPORT = "if the function ought to work at every size, please report this"
-_NEEDED_BY_JAX = (
-    "JAX needs the size as a number",
-    "keep the axis in one array, and loop over it with `lax.scan` or `jax.vmap`",
-)
 
 Result = TypeVar("Result")
 # One attempt, which runs the session. It returns None if the session's trace is void.
@@ -169,10 +165,8 @@ class Attempts:
         free = self._signature.symbols()
         symbols = frozenset(free & session.symbols_behind(error) or free)
         message = str(error).strip().split("\n")[0]
-        reason = f"a symbol led to {type(error).__name__} ({message[:200]})", _REPORT
-        if session.refused_for(error) is not None:
-            reason = _NEEDED_BY_JAX
-        return Pin(symbols, blamed_line(error), *reason, session.input_guards())
+        cause = f"a symbol led to {type(error).__name__} ({message[:200]})"
+        return Pin(symbols, blamed_line(error), cause, _REPORT, session.input_guards())
 
 
 class _PinnedError(TypeError):

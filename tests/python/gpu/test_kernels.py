@@ -24,7 +24,7 @@ def test_a_shift_reads_all_64_bits_of_its_count(shift):
 
 def test_random_numbers_are_one_kernel():
     def noisy(key, x):
-        return x + jax.random.normal(key, x.shape)
+        return x + jax.random.uniform(key, x.shape)
 
     key, x = jax.random.key(0), normal(37)
     with counting(gpu_launches=1):

@@ -224,19 +224,14 @@ class Session:
             self.pins.append(Pin(symbols, line, cause, advice, self.input_guards()))
         return self.value_of(size)
 
-    def refused_for(self, error: Exception) -> Dim | None:
-        """The size that JAX wanted as a number and did not get, on the line of this error."""
-        refusal = self.last_refusal
-        return refusal[0] if refusal and line_of(error) in (None, refusal[1]) else None
-
     def symbols_behind(self, error: Exception) -> set[str]:
         """The symbols that may have caused an error of this trace. It is empty if none is known.
 
         An error of Pliant's carries them. One of JAX's is traced to what happened on its line.
         """
-        if (size := self.refused_for(error)) is not None:
-            return symbols_of(size)
         line = line_of(error)
+        if self.last_refusal is not None and line in (None, self.last_refusal[1]):
+            return symbols_of(self.last_refusal[0])
         printed = self.printed.values() if line is None else [self.printed[line]]
         return set(vars(error).get("pliant_symbols") or set().union(*printed))
 

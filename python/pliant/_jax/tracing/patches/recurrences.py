@@ -4,16 +4,19 @@ A scan's state cannot change its shape, so where JAX's arrays grow or shrink fro
 these keep the largest. `jnp.poly([2, 3])` goes through `[1, 0, 0]`, `[1, -2, 0]` and `[1, -5, 6]`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import lax
+from jax._src import core
 from jax._src.lax import linalg
 from jax._src.numpy.util import promote_dtypes_inexact
 
 from pliant._jax.tracing import hooks
 from pliant._jax.tracing.guards.comparisons import is_zero
+from pliant._jax.tracing.numbers.proxy import value_of
 from pliant._jax.tracing.numbers.sizes import has_size
 
 
@@ -94,3 +97,15 @@ def _count_eigenvalues_below(
     first = diagonal[0] - limits
     start = jnp.where(diagonal[0] == limits, nudge, first), (first < 0).astype(jnp.int32)
     return lax.fori_loop(1, diagonal.size, eliminate, start)[1]
+
+
+@hooks.instead_of(core.Tracer.__iter__)
+def _rows_of_a_pinned_axis(original: Any, self: Any) -> Any:
+    """`for row in x` has to pin the size, and this says why, which JAX's error would not."""
+
+    def rows() -> Iterator[Any]:
+        reason = "Python loops over an array's rows", "use `lax.scan` or `jax.vmap`"
+        yield from (self[row] for row in range(value_of(self.shape[0], reason)))
+
+    is_open = isinstance(self.aval, core.ShapedArray) and has_size(self.shape[:1])
+    return rows() if is_open else original(self)
