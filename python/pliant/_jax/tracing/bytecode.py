@@ -47,7 +47,8 @@ def may_only_call(frame: FrameType) -> bool:
 @functools.lru_cache(4096)
 def _reads_to_call(code: CodeType) -> frozenset[int]:
     steps = [*dis.get_instructions(code)]
-    calls = {_span(step)[0] for step in steps if step.opname.startswith("CALL")}
+    # Python can be told to keep no columns, and then nothing is known to be called.
+    calls = {_span(x)[0] for x in steps if x.opname.startswith("CALL") and _span(x)[1][1]}
     return frozenset(
         step.offset
         for step in steps
