@@ -376,3 +376,24 @@ def test_jaxs_persistent_cache_hits_around_a_call(tmp_path):
         return float(printed), len([*tmp_path.glob("*cache")])
 
     assert [entries_after(name) for name in ("sin", "sin", "cos")] == [(1, 1), (1, 1), (2, 2)]
+
+
+def test_functions_that_are_wrapped_as_python_exits_keep_apart():
+    script = """
+        import atexit
+        atexit.register(lambda: print(*(pliant.jit(lambda x: k * x)(1) for k in range(6))))
+        import pliant
+        pliant.jit(lambda x: x)(1)
+    """
+    assert run_python(script) == "0 1 2 3 4 5\n"
+
+
+def test_a_callable_without_a_signature():
+    class Opaque:
+        __signature__ = "none that inspect takes"
+
+        def __call__(self, x):
+            return -x
+
+    f = pliant.jit(Opaque(), donate_argnums=0)
+    assert [f(jnp.ones(())), copy.copy(f)(jnp.ones(()))] == [-1, -1]

@@ -166,7 +166,8 @@ class Jitted(Shortcut):
         module, name = self.__module__, getattr(self, "__qualname__", "")
         if module != "__main__" and _attribute(sys.modules.get(module), name) is self:
             return name
-        keywords = dict(vars(self._settings))
+        keywords = {name: value for name, value in vars(self._settings).items() if value != ()}
+        keywords["shapes"] = self._settings.shapes
         if self._placement is not None:
             keywords |= self._placement.keywords
         attributes = {name: x for name, x in vars(self).items() if name[:2] != "__"}

@@ -31,6 +31,6 @@ class Settings:
             static_argnums=self.static_argnums,
             static_argnames=self.static_argnames,
             donate_argnums=self.donate_argnums,
-            donate_argnames=self.donate_argnames,
+            donate_argnames=self.donate_argnames or None,  # Names need a signature.
             keep_unused=True,
         )

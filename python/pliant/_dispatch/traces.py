@@ -9,6 +9,7 @@ They last as long as the function does, so they refer to it only weakly.
 """
 
 import dataclasses
+import functools
 import os
 import threading
 import weakref
@@ -135,14 +136,14 @@ def traces_of(fun: Callable[..., Any], parameters: Parameters, settings: Setting
     # All programs are for one device, whatever becomes of `PLIANT_DEVICE` from now on.
     device = parse_options(settings.compiler_options).device()
     try:
-        contents, source = contents_of(fun), weakref.ref(fun)
+        contents = contents_of(fun)
+        # `weakref.finalize` would stop as Python exits, and leave the id to another function.
+        source = weakref.ref(fun, functools.partial(_entries.pop, id(fun)))
     except (TypeError, RecursionError):
         return Traces(lambda: fun, parameters, settings, device)
     # Another cache has other tuning results.
     key = (settings, device, os.environ.get("PLIANT_CACHE_DIR"))
     with _lock:
-        if id(fun) not in _entries:
-            weakref.finalize(fun, _entries.pop, id(fun)).atexit = False
         entries = _entries.setdefault(id(fun), [])
         entry = next((x for x in entries if x.key == key), None)
         if entry is None or entry.contents != contents:
@@ -154,5 +155,4 @@ def traces_of(fun: Callable[..., Any], parameters: Parameters, settings: Setting
 def stop_sharing() -> None:
     """Has later wrappers compile again, as they must to use new tuning results."""
     with _lock:
-        for entries in [*_entries.values()]:
-            entries.clear()
+        _entries.clear()

@@ -249,7 +249,8 @@ def test_a_partitioned_callback_runs_on_each_device(annotations):
 def test_inspecting_a_sharding_needs_shardy(annotations):
     seen, x = [], put(normal(4), mesh_of(2), P("x"))
     inspect = jax.jit(lambda x: jax.debug.inspect_array_sharding(x, callback=seen.append))
-    if jax.config.jax_use_shardy_partitioner:
+    # The newest JAX uses Shardy whatever the setting says.
+    if jax.extend.backend.get_compile_options(1, 1).executable_build_options.use_shardy_partitioner:
         inspect(x)
         assert seen == [x.sharding]
     else:
