@@ -65,6 +65,11 @@ Value* load_variable(llvm::IRBuilder<>& builder, llvm::AllocaInst* variable) {
   return builder.CreateLoad(variable->getAllocatedType(), variable);
 }
 
+void mark_invariant(llvm::Instruction* load) {
+  load->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                    llvm::MDNode::get(load->getContext(), {}));
+}
+
 void emit_if(llvm::IRBuilder<>& builder, Value* condition, EmitBody then) {
   emit_branch(builder, condition, then, nullptr);
 }

@@ -21,6 +21,9 @@ llvm::AllocaInst* new_variable(llvm::IRBuilder<>& builder, llvm::Type* type);
 llvm::AllocaInst* new_variable(llvm::IRBuilder<>& builder, llvm::Value* initial);
 llvm::Value* load_variable(llvm::IRBuilder<>& builder, llvm::AllocaInst* variable);
 
+/// Tells LLVM that nothing writes the memory while the kernel runs, so that it may hoist the load.
+void mark_invariant(llvm::Instruction* load);
+
 void emit_if(llvm::IRBuilder<>& builder, llvm::Value* condition, EmitBody then);
 /// As `emit_if`, but LLVM moves `then` out of the hot path.
 void emit_if_unlikely(llvm::IRBuilder<>& builder, llvm::Value* condition, EmitBody then);

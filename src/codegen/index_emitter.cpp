@@ -61,6 +61,25 @@ std::optional<int64_t> IndexEmitter::lane_stride(const Size& size) const {
   return stride ? stride->constant() : std::nullopt;
 }
 
+std::optional<IndexEmitter::Pattern> IndexEmitter::lane_pattern(const Size& size,
+                                                                unsigned lanes) const {
+  if (!lane_symbol_ || bindings_.at(*lane_symbol_).value != builder_.getInt64(0))
+    return std::nullopt;
+  for (const std::string& symbol : size.symbols()) {
+    if (bindings_.at(symbol).value->getType()->isVectorTy()) return std::nullopt;
+  }
+  Pattern pattern{.first = size.substitute({{*lane_symbol_, 0}}), .steps = {0}};
+  for (int lane = 1, sharers = 1; lane < lanes; ++lane) {
+    const std::optional<int64_t> step =
+        (size.substitute({{*lane_symbol_, lane}}) - pattern.first).constant();
+    if (step != pattern.steps.back() && step != pattern.steps.back() + 1) return std::nullopt;
+    sharers = step == pattern.steps.back() ? sharers + 1 : 1;
+    pattern.most_sharers = std::max(pattern.most_sharers, sharers);
+    pattern.steps.push_back(static_cast<int>(*step));
+  }
+  return pattern;
+}
+
 llvm::Value* IndexEmitter::scalar(const Size& size) {
   if (size.is_constant()) return builder_.getInt64(size.offset());
   const size_t level = level_of(size);

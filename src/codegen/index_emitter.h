@@ -29,6 +29,14 @@ class IndexEmitter {
 
   /// Gives the difference between neighbouring lanes, if it is a constant. Scalar code has 0.
   std::optional<int64_t> lane_stride(const shape::Size& size) const;
+  /// Values that rise by 0 or 1 from one lane to the next, as those of `i // 2` do.
+  struct Pattern {
+    shape::Size first;
+    std::vector<int> steps;  ///< from the first lane to each
+    int most_sharers = 1;    ///< the most lanes that have one value
+  };
+  /// Gives nothing for any other size, or unless the symbol that counts the lanes is bound to 0.
+  std::optional<Pattern> lane_pattern(const shape::Size& size, unsigned lanes) const;
   /// Gives the value in the first lane. The size may use no symbol that is bound to a vector.
   llvm::Value* scalar(const shape::Size& size);
   /// Gives the first lane's address of the element `size`. What the innermost loop does not change

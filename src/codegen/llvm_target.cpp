@@ -14,7 +14,7 @@
 #include <set>
 
 #include "support/error.h"
-#include "support/isa_features.h"
+#include "support/target/isa_features.h"
 
 namespace pliant::codegen {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace llvm::legacy {
 class PassManager;

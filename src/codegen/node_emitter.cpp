@@ -219,7 +219,9 @@ Value* NodeEmitter::read(llvm::Type* type, Value* pointer, Value* mask) {
     elsewhere->setAlignment(alignment(type));
     pointer = builder_.CreateSelect(mask, pointer, elsewhere);
   }
-  return builder_.CreateAlignedLoad(type, pointer, alignment(type));
+  llvm::LoadInst* load = builder_.CreateAlignedLoad(type, pointer, alignment(type));
+  if (only_reads) mark_invariant(load);
+  return load;
 }
 
 void NodeEmitter::write(Value* value, Value* pointer, Value* mask) {
@@ -264,10 +266,34 @@ Value* NodeEmitter::load(const Node& node) {
     }
     return result;
   }
+  if (const auto pattern = indices_.lane_pattern(node.size, lanes.count))
+    return load_shared(node, *pattern, mask);
   Value* pointers = addresses_of_lanes(node);
   return builder_.CreateMaskedGather(type, pointers, alignment(type),
                                      mask != nullptr ? splat(mask) : nullptr,
                                      llvm::Constant::getNullValue(type));
+}
+
+Value* NodeEmitter::load_shared(const Node& node, const IndexEmitter::Pattern& pattern,
+                                Value* mask) {
+  const int count = pattern.steps.back() + 1;
+  if (is_vector(mask)) {
+    // An element is read if any of its lanes is live. Its lanes are neighbours.
+    Value* needed = nullptr;
+    for (int sharer = 0; sharer < pattern.most_sharers; ++sharer) {
+      Value* live = builder_.CreateShuffleVector(
+          mask, generate(count, [&](int element) {
+            const auto own = std::ranges::equal_range(pattern.steps, element);
+            return static_cast<int>(std::min(own.begin() - pattern.steps.begin() + sharer,
+                                             own.end() - pattern.steps.begin() - 1));
+          }));
+      needed = needed != nullptr ? builder_.CreateOr(needed, live) : live;
+    }
+    mask = needed;
+  }
+  auto* type = llvm::FixedVectorType::get(memory_type(builder_.getContext(), node.dtype), count);
+  return builder_.CreateShuffleVector(read(type, address(node, pattern.first), mask),
+                                      pattern.steps);
 }
 
 void NodeEmitter::update_atomically(const Node& node) {

@@ -17,6 +17,7 @@ namespace pliant::codegen {
 ///     x[i]            stride 1        one vector load
 ///     x[n - i]        stride -1       one vector load, reversed
 ///     x[3 * i]        stride 2 to 4   that many vector loads, shuffled
+///     x[i // 2]       none            in a patch, one shorter vector load, shuffled
 ///     x[m * i]        any other       a gather
 class NodeEmitter {
  public:
@@ -40,6 +41,7 @@ class NodeEmitter {
   llvm::Value* lanes_below(llvm::Value* count) const;
 
   VectorBody lanes;
+  bool only_reads = false;           ///< whether nothing writes the buffers while the kernel runs
   std::vector<llvm::Value*> values;  ///< by NodeId
 
  private:
@@ -52,6 +54,9 @@ class NodeEmitter {
   /// Gives the conjunction of `mask` and the node's guards. Null stands for true.
   llvm::Value* guarded(const kernel::Node& node, llvm::Value* mask = nullptr) const;
   llvm::Value* load(const kernel::Node& node);
+  /// Loads the few elements that the lanes have among them, and gives each lane its own.
+  llvm::Value* load_shared(const kernel::Node& node, const IndexEmitter::Pattern& pattern,
+                           llvm::Value* mask);
   void store(const kernel::Node& node);
   void update_atomically(const kernel::Node& node);
   llvm::Value* buffer(const kernel::Node& node) const;

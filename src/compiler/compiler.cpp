@@ -19,6 +19,7 @@
 #include "library/targets.h"
 #include "passes/batch_symbol.h"
 #include "support/error.h"
+#include "support/target/dot_instructions.h"
 
 namespace pliant::compiler {
 namespace {
@@ -70,11 +71,24 @@ void check_call_targets(const ir::Function& function) {
   });
 }
 
-Options retargeted(Options options, Isa isa) {
+Options retargeted(Options options, Isa isa, Extensions extensions) {
   options.isa = isa;
+  options.extensions = extensions;
   options.device.reset();
-  options.searches = options.searches && host_supports(isa);
+  options.keeps_packed_arguments = false;
+  options.searches = options.searches && host_supports(options.target());
   return options;
+}
+
+/// Whether the function has a value that is narrower than a word. No other gets a dot instruction.
+bool has_narrow_values(const ir::Function& function) {
+  const auto is_narrow_number = [](const auto& value) {
+    return value->dtype() != DType::Bool && byte_width(value->dtype()) < kWordBytes;
+  };
+  bool found = std::ranges::any_of(function.body.arguments, is_narrow_number);
+  ir::walk(function.body,
+           [&](const ir::Op& op) { found |= std::ranges::any_of(op.results, is_narrow_number); });
+  return found;
 }
 
 /// Stores constants that have the same bytes only once.
@@ -132,16 +146,17 @@ void Compilation::run_passes() {
   dump_.write("after_optimizations", text);
 }
 
-Compilation::Compilation(const Compilation& other, Isa isa)
-    : options_(retargeted(other.options_, isa)),
+Compilation::Compilation(const Compilation& other, Isa isa, Extensions extensions)
+    : options_(retargeted(other.options_, isa, extensions)),
       target_(options_.target()),
       batch_symbol_(other.batch_symbol_),
       dump_(options_.dump, other.function_.name) {
   const std::scoped_lock lock(other.mutex_);
-  const bool is_same_device = target_.device() == other.target_.device();
   source_ = ir::clone(other.source_);
-  function_ = ir::clone(is_same_device ? other.function_ : source_);
-  if (!is_same_device) run_passes();
+  const bool has_same_passes =
+      target_.device() == other.target_.device() && !has_narrow_values(source_);
+  function_ = ir::clone(has_same_passes ? other.function_ : source_);
+  if (!has_same_passes) run_passes();
 }
 
 ResultKey Compilation::key_of(const TunableStep& tunable) const {

@@ -25,9 +25,9 @@ class Compilation {
  public:
   Compilation(ir::Function function, Options options);
 
-  /// The same function for another instruction set. The passes run again only if that is for
-  /// another kind of device, since they would otherwise give the same.
-  Compilation(const Compilation& other, Isa isa);
+  /// The same function for another target. The passes run again only if they could give another
+  /// result, which takes another kind of device or a matmul of narrow types.
+  Compilation(const Compilation& other, Isa isa, Extensions extensions);
 
   const Options& options() const { return options_; }
   shape::Signature signature() const { return function_.signature(); }

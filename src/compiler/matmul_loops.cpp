@@ -6,7 +6,9 @@
 #include <ranges>
 
 #include "ir/indexing.h"
+#include "ir/matmuls/dot_fusion.h"
 #include "support/error.h"
+#include "support/target/dot_instructions.h"
 
 namespace pliant::compiler {
 namespace {
@@ -16,49 +18,63 @@ using Axis = MatmulLoops::Axis;
 using shape::Size;
 
 /// One axis for each label that may have several values, in the order of the labels.
-std::map<int64_t, Axis> axes_by_label(const ir::Op& dot, std::span<const ir::Border> borders,
+std::map<int64_t, Axis> axes_by_label(const ir::Op& matmul, std::span<const ir::Border> borders,
                                       const shape::Facts& facts) {
+  const ir::Op& dot = ir::dot_of(matmul);
   std::map<int64_t, Axis> axes;
   const auto add = [&](const ir::Value& operand, const ir::Axes& labels, Size Axis::* stride) {
     const std::optional<ir::StridedView> view = ir::strided_view(&operand, facts);
     if (!view) internal_error("the operand of a Dot has no strides");
-    for (size_t i = 0; i < labels.size(); ++i) {
-      Axis& axis = axes[labels[i]];
-      axis.extent = facts.simplify(operand.shape()[i]);
-      axis.*stride += facts.simplify(view->strides[i]);
-    }
+    for (size_t i = 0; i < labels.size(); ++i)
+      axes[labels[i]].*stride = facts.simplify(view->strides[i]);
   };
-  add(*dot.operands[0], dot.axes("lhs_labels"), &Axis::a);
-  add(*dot.operands[1], dot.axes("rhs_labels"), &Axis::b);
+  add(*matmul.operands[0], dot.axes("lhs_labels"), &Axis::a);
+  if (&dot == &matmul) {
+    add(*dot.operands[1], dot.axes("rhs_labels"), &Axis::b);
+  } else {
+    for (const int64_t label : dot.axes("rhs_labels")) axes[label].b = 1;
+  }
+  for (const int side : {0, 1}) {
+    const ir::Axes& labels = dot.axes(side == 0 ? "lhs_labels" : "rhs_labels");
+    for (size_t i = 0; i < labels.size(); ++i) {
+      axes[labels[i]].extent = facts.simplify(dot.operands[side]->shape()[i]);
+      axes[labels[i]].labels = {labels[i]};
+    }
+  }
   for (size_t border = 0; border < borders.size(); ++border) {
     for (size_t i = 0; i < borders[border].strides.size(); ++i)
       axes[dot.axes("lhs_labels")[i]].across[border] += facts.simplify(borders[border].strides[i]);
   }
-  const ir::Sizes result_strides = shape::dense_strides(dot.result()->shape());
+  ir::Shape result = dot.result()->shape();
+  if (const ir::Op* fold = ir::fold_of(matmul)) result[ir::group_label(dot, *fold)] = 1;
+  const ir::Sizes result_strides = shape::dense_strides(result);
   for (int label = 0; label < dot.result()->rank(); ++label) {
-    axes[label].c = facts.simplify(result_strides[label]);
+    if (result[label] != 1) axes[label].c = facts.simplify(result_strides[label]);
   }
+  if (dot.integer("words") != 0) axes.erase(dot.axes("lhs_labels").back());
   std::erase_if(axes, [](const auto& entry) { return entry.second.extent == 1; });
   return axes;
 }
 
 /// Makes `inner` run over `outer` too, if every array continues there where `inner` ends.
-bool absorb(Axis& inner, const Axis& outer, const shape::Facts& facts) {
+bool absorb(Axis& inner, const Axis& outer, bool is_fused, const shape::Facts& facts) {
   for (Size Axis::* stride : {&Axis::a, &Axis::b, &Axis::c}) {
-    if (!facts.prove_equal(outer.*stride, inner.*stride * inner.extent)) return false;
+    const Size step = is_fused && stride == &Axis::b ? 1 : inner.extent;
+    if (!facts.prove_equal(outer.*stride, inner.*stride * step)) return false;
   }
   for (size_t border = 0; border < ir::kMostBorders; ++border) {
     if (!facts.prove_equal(outer.across[border], inner.across[border] * inner.extent)) return false;
   }
   inner.extent *= outer.extent;
+  inner.labels = ir::join(outer.labels, inner.labels);
   return true;
 }
 
 /// Merges one pair of axes, if there is one.
-bool merge_once(Axes& axes, const shape::Facts& facts) {
+bool merge_once(Axes& axes, bool is_fused, const shape::Facts& facts) {
   for (Axis& inner : axes) {
     for (auto outer = axes.begin(); outer != axes.end(); ++outer) {
-      if (&*outer != &inner && absorb(inner, *outer, facts)) {
+      if (&*outer != &inner && absorb(inner, *outer, is_fused, facts)) {
         axes.erase(outer);
         return true;
       }
@@ -67,37 +83,40 @@ bool merge_once(Axes& axes, const shape::Facts& facts) {
   return false;
 }
 
-std::vector<ir::Border> find_borders(const ir::Op& dot, const shape::Facts& facts) {
+std::vector<ir::Border> find_borders(const ir::Op& matmul, const shape::Facts& facts) {
   std::optional<std::vector<ir::Border>> borders = std::vector<ir::Border>();
-  if (const ir::Op* margin = ir::margin_below(dot.operands[0]))
-    borders = ir::borders_of(dot, *margin, facts);
-  if (!borders || ir::margin_below(dot.operands[1]) != nullptr)
+  if (const ir::Op* margin = ir::margin_below(matmul.operands[0]))
+    borders = ir::borders_of(matmul, *margin, facts);
+  if (!borders || std::any_of(matmul.operands.begin() + 1, matmul.operands.end(), ir::margin_below))
     fail("margin: this dot cannot read it");
   return *std::move(borders);
 }
 
 }  // namespace
 
-MatmulLoops::MatmulLoops(const ir::Op& dot, const shape::Facts& facts)
-    : borders(find_borders(dot, facts)), dtype(dot.result()->dtype()) {
+MatmulLoops::MatmulLoops(const ir::Op& matmul, const shape::Facts& facts)
+    : borders(find_borders(matmul, facts)),
+      is_fused(matmul.code == ir::OpCode::DotFusion),
+      dtype(matmul.result()->dtype()) {
+  const ir::Op& dot = ir::dot_of(matmul);
+  const ir::Op* fold = ir::fold_of(matmul);
   Axes kept;
-  for (const auto& [label, axis] : axes_by_label(dot, borders, facts)) {
-    (label < dot.result()->rank() ? kept : k).push_back(axis);
+  for (const auto& [label, axis] : axes_by_label(matmul, borders, facts)) {
+    const bool is_group = fold != nullptr && label == ir::group_label(dot, *fold);
+    (label < dot.result()->rank() && !is_group ? kept : k).push_back(axis);
   }
   for (Axes* list : {&kept, &k}) {
-    while (merge_once(*list, facts)) continue;
+    while (merge_once(*list, is_fused, facts)) continue;
   }
+  if (fold != nullptr && (k.size() != 1 || k[0].labels[0] != ir::group_label(dot, *fold)))
+    fail("dot_fusion: the groups do not follow each other in the left operand");
 
   // The columns are the result's last axis, which only B may vary along. If both operands do, each
   // element is a dot product of its own.
-  swapped = !kept.empty() && kept.back().a != 0 && kept.back().b == 0;
+  swapped = !is_fused && !kept.empty() && kept.back().a != 0 && kept.back().b == 0;
   a_dtype = dot.operands[swapped ? 1 : 0]->dtype();
   b_dtype = dot.operands[swapped ? 0 : 1]->dtype();
-  // If one operand is narrower than the other, it must be B.
-  if (ir::widens_in_dot(a_dtype, b_dtype)) {
-    swapped = !swapped;
-    std::swap(a_dtype, b_dtype);
-  }
+  if (dot.integer("words") != 0) word = word_length(a_dtype);
   if (swapped) {
     for (Axes* list : {&kept, &k}) {
       for (Axis& axis : *list) std::swap(axis.a, axis.b);
@@ -112,15 +131,15 @@ MatmulLoops::MatmulLoops(const ir::Op& dot, const shape::Facts& facts)
   // The loops of K go through B in the order of its memory. But the innermost is the one along
   // which B is contiguous, or else A. With borders it must be A's, as a row at a border is copied
   // along it.
-  for (auto next = k.begin(); next != k.end(); ++next) {
+  for (auto next = k.begin(); !is_fused && next != k.end(); ++next) {
     const auto inner = std::find_if(k.begin(), next, [&](const Axis& axis) {
       return axis.b != 0 && divide_exactly(next->b, axis.b);
     });
     std::rotate(inner, next, next + 1);
   }
   for (Size Axis::* stride : {&Axis::a, &Axis::b}) {
-    if (stride == &Axis::b && !borders.empty()) break;
-    const auto unit = std::ranges::find(k, Size(1), stride);
+    if (stride == &Axis::b && (is_fused || !borders.empty())) break;
+    const auto unit = std::ranges::find(k, Size(word), stride);
     if (unit != k.end()) std::rotate(unit, unit + 1, k.end());
   }
 }
@@ -162,23 +181,32 @@ bool MatmulLoops::are_rows_in_order(Stride stride, const Size& width,
 
 program::Matmul MatmulLoops::as_step(const Task& dot, ProgramTables& tables) const {
   static_assert(ir::kMostBorders <= program::kMaxBorders);
-  const auto lower = [&](const Axis& axis) {
-    return program::MatmulAxis{tables.size(axis.extent), tables.size(axis.a), tables.size(axis.b),
-                               tables.size(axis.c)};
+  // A B that is not in memory is numbered as a dense array, from its innermost loop outwards.
+  Size numbered = 1;
+  const auto lower = [&](const Axes& axes) {
+    std::vector<program::MatmulAxis> lowered(axes.size());
+    for (size_t i = axes.size(); i-- > 0;) {
+      const Axis& axis = axes[i];
+      lowered[i] = {tables.size(axis.extent), tables.size(axis.a),
+                    tables.size(is_fused ? numbered : axis.b), tables.size(axis.c)};
+      numbered *= axis.extent;
+    }
+    return lowered;
   };
 
   program::Matmul matmul;
   matmul.dtype = dtype;
   matmul.b_dtype = b_dtype;
-  if (a_dtype != dtype) matmul.a_dtype = a_dtype;
+  if (byte_width(a_dtype) != byte_width(dtype)) matmul.a_dtype = a_dtype;
   matmul.a = tables.address(dot.operands[0]);
-  matmul.b = tables.address(dot.operands[1]);
+  matmul.b = tables.address(dot.operands[is_fused ? 0 : 1]);
   matmul.c = tables.address(dot.results[0]);
   if (swapped) std::swap(matmul.a, matmul.b);
-  for (const Axis& axis : batch) matmul.batch.push_back(lower(axis));
-  for (const Axis& axis : rows) matmul.rows.push_back(lower(axis));
-  for (const Axis& axis : k) matmul.k.push_back(lower(axis));
-  matmul.columns = lower(columns);
+  matmul.columns = lower({columns})[0];
+  matmul.k = lower(k);
+  matmul.batch = lower(batch);
+  numbered = 0;
+  matmul.rows = lower(rows);
   for (size_t i = 0; i < borders.size(); ++i) {
     program::MatmulBorder& border = matmul.borders.emplace_back();
     border.offset = tables.size(borders[i].offset);

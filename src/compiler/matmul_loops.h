@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/program_tables.h"
-#include "ir/margins.h"
+#include "ir/matmuls/margins.h"
 
 namespace pliant::compiler {
 
@@ -24,6 +24,7 @@ struct MatmulLoops {
     ir::Size extent = 1;
     ir::Size a, b, c;
     std::array<ir::Size, ir::kMostBorders> across;  ///< its stride in each of the `borders`
+    ir::Axes labels;  ///< the Dot's that it runs over, outermost first
   };
   using Axes = std::vector<Axis>;
   using Stride = ir::Size Axis::*;
@@ -31,8 +32,10 @@ struct MatmulLoops {
   /// The product of the extents.
   static ir::Size count(const Axes& axes);
 
-  /// The Dot's operands must have strides.
-  MatmulLoops(const ir::Op& dot, const shape::Facts& facts);
+  /// For a Dot or a DotFusion, whose operands must have strides. The B of a DotFusion is not in
+  /// memory, so its stride is 1 along each loop that it varies in, and K counts words if it has
+  /// any.
+  MatmulLoops(const ir::Op& matmul, const shape::Facts& facts);
 
   /// The rows of all matrices of the batch together.
   ir::Size row_count() const;
@@ -48,7 +51,9 @@ struct MatmulLoops {
   Axis columns;
   std::vector<ir::Border> borders;  ///< where A is padded with zeros that are not in memory
   bool swapped = false;             ///< whether A is the right operand
+  bool is_fused = false;            ///< whether the op is a DotFusion
   DType dtype, a_dtype, b_dtype;
+  int word = 1;  ///< the elements of A and B in each term
   /// Whether a call with one column may run it as one row, which rounds differently.
   bool may_be_transposed = true;
 };

@@ -33,6 +33,14 @@ Isa parse_isa(Text name, Text text) {
   refuse(name, "sse2, avx2, avx512, neon or sm_80", text);
 }
 
+Extensions parse_extension_names(Text name, Text text) {
+  try {
+    return parse_extensions(text);
+  } catch (const UserError& error) {
+    fail("the option {}: {}", name, error.what());
+  }
+}
+
 int parse_vector_bits(Text name, Text text) {
   for (const int bits : {128, 256, 512}) {
     if (text == std::to_string(bits)) return bits;
@@ -132,6 +140,8 @@ std::optional<Isa> parse_best_x86_isa(Text name, Text text) {
 constexpr auto kTable = std::to_array<OptionInfo>({
     {"device", "cpu or cuda", assign<&Options::device, parse_device>},
     {"isa", "sse2, avx2, avx512, neon or sm_80", assign<&Options::isa, parse_isa>},
+    {"extensions", "none, or those that matmuls may use, such as avx512_vnni,avx512_bf16",
+     assign<&Options::extensions, parse_extension_names>},
     {"vector_bits", "128, 256 or 512", assign<&Options::vector_bits, parse_vector_bits>},
     {"adaptive_kernels", "turn fixed sizes that change between compiles into parameters",
      assign<&Options::adaptive_kernels, parse_truth>},
@@ -229,6 +239,7 @@ Target Options::target() const {
   if (target.device() == DeviceKind::Cpu)
     target.vector_bits = vector_bits.value_or(target.vector_bits);
   target.optimization_level = optimization_level;
+  target.extensions = extensions.value_or(host_extensions()) & extension_levels(chosen).front();
   return target;
 }
 

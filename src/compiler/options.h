@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::compiler {
 
@@ -24,10 +24,17 @@ struct Options {
   std::optional<DeviceKind> device;  ///< that of `isa` by default, or else `default_device()`
   std::optional<Isa> isa;            ///< the device's best by default
   std::optional<int> vector_bits;    ///< the instruction set's own by default
+  /// The most that may be used. By default a program gets this CPU's, and a saved file all.
+  std::optional<Extensions> extensions;
 
   /// For callers that compile each shape apart. Once a kernel has been seen with another value for
   /// a fixed size, that size becomes a parameter, so that later shapes generate no code.
   bool adaptive_kernels = false;
+
+  /// For callers that keep a packed copy of each 4-bit argument; see
+  /// `runtime::CallContext::packed`. It is no option of the user's, and programs that are saved are
+  /// compiled without it.
+  bool keeps_packed_arguments = false;
 
   int optimization_level = 2;      ///< 0 to 3
   int memory_fitting_level = 2;    ///< 0 to 3

@@ -12,7 +12,7 @@
 #include "passes/shrink_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "passes/types/expand_types.h"
-#include "support/device_traits.h"
+#include "support/target/device_traits.h"
 
 namespace pliant::compiler {
 namespace {

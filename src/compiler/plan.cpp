@@ -11,8 +11,8 @@
 #include "ir/data_sizes.h"
 #include "passes/common/scalar_sizes.h"
 #include "passes/loops/trip_count.h"
-#include "support/device_traits.h"
 #include "support/error.h"
+#include "support/target/device_traits.h"
 
 namespace pliant::compiler {
 namespace {
@@ -40,7 +40,7 @@ class StepWriter {
     Steps steps;
     for (const Task& task : tasks) {
       const std::string lines = task.source_lines();
-      if (task.is(OpCode::Fusion) || task.is(OpCode::Dot) || task.is(OpCode::Chain) ||
+      if (task.is(OpCode::Fusion) || task.is_matmul() || task.is(OpCode::Chain) ||
           task.is(OpCode::ArgSort) || task.is(OpCode::Compact)) {
         for (program::Step& step : lowering_->lower(task))
           steps.push_back({std::move(step.action), lines});
@@ -204,8 +204,10 @@ program::Program plan(const ir::Function& function, const Target& target, const 
   ProgramTables tables(assignment.storages, sink);
   const Planning planning{target, function.facts, assignment.storages, scheduling, tables};
   Steps steps = StepWriter(assignment, planning).write(assignment.tasks);
+  Target used = target;
+  used.extensions = tables.all_extensions();
   return {.name = function.name,
-          .target = target,
+          .target = used,
           .signature = function.signature(),
           .sizes = tables.all_sizes(),
           .buffers = without_unused_slots(tables.all_buffers()),

@@ -6,7 +6,7 @@
 #include "compiler/tuning/tunable_step.h"
 #include "ir/ir.h"
 #include "program/program.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::compiler {
 

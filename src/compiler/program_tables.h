@@ -38,13 +38,17 @@ class ProgramTables {
   program::Address address(StorageId storage) { return address(Place{storage, 0}); }
   std::vector<program::Address> addresses(std::span<const Place> places);
   program::KernelId kernel(const KernelRequest& request);
+  /// Notes that one of the kernels needs these.
+  void require(Extensions extensions) { extensions_ |= extensions; }
 
   const std::vector<shape::Size>& all_sizes() const { return sizes_; }
   const std::vector<program::Buffer>& all_buffers() const { return buffers_; }
+  Extensions all_extensions() const { return extensions_; }
 
  private:
   std::span<const Storage> storages_;
   const KernelSink& sink_;
+  Extensions extensions_;
   std::vector<shape::Size> sizes_;
   std::vector<program::Buffer> buffers_;
   std::unordered_map<shape::Size, program::SizeId> size_ids_;

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 /// XLA's own compiler options, which programs that were written for JAX pass. Most of them tune
 /// XLA or permit it something, as `xla_cpu_enable_fast_math` does, and Pliant ignores those. A few

@@ -43,11 +43,6 @@ bool keeps_order(const Op& op);
 /// Whether the op is a Reshape or Broadcast that only adds or drops axes of the constant size 1.
 bool changes_only_unit_axes(const Op& op);
 
-/// Whether a Dot takes an operand of the type `narrow` as one of the type `wide`.
-inline bool widens_in_dot(DType narrow, DType wide) {
-  return wide == DType::F32 && (is_half(narrow) || narrow == DType::I8 || narrow == DType::U8);
-}
-
 /// How many elements a Reduce combines into each result, if that is a constant.
 std::optional<int64_t> fixed_reduction_length(const Op& reduce);
 /// A last axis or a reduction of at most this fixed length is written out instead of looped over.

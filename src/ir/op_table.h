@@ -104,7 +104,10 @@ bool is_commutative(OpCode code);
 bool has_scalar_regions(OpCode code);
 inline bool is_control_flow(OpCode code) { return code == OpCode::While || code == OpCode::Case; }
 /// Whether the op's region takes all that it uses as arguments, and runs once.
-inline bool is_group(OpCode code) { return code == OpCode::Fusion || code == OpCode::Chain; }
+inline bool is_group(OpCode code) {
+  return code == OpCode::Fusion || code == OpCode::DotFusion || code == OpCode::Chain;
+}
+inline bool is_matmul(OpCode code) { return code == OpCode::Dot || code == OpCode::DotFusion; }
 /// Whether the op defines or checks a size, so that no later op may move before it.
 bool settles_sizes(OpCode code);
 /// Whether the op, or one in its regions, settles sizes, uses a cell, or is an Assert or a

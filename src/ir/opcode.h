@@ -6,8 +6,8 @@ namespace pliant::ir {
 
 /// Every op. Each comment gives `(operands) {attributes} [regions]`; the meaning is StableHLO's
 /// unless it says otherwise. A region marked "scalar" is closed and holds only scalar constants,
-/// sizes and elementwise ops. The others may use values from around them, except a Fusion's or a
-/// Chain's.
+/// sizes and elementwise ops. The others may use values from around them, except a Fusion's, a
+/// DotFusion's or a Chain's.
 enum class OpCode : uint8_t {
   // Sources.
   Constant,   ///< () {value: Tensor}
@@ -101,11 +101,14 @@ enum class OpCode : uint8_t {
   Scatter,
 
   // Matmuls and reductions.
-  /// (lhs, rhs) {lhs_labels, rhs_labels, rank, precision: text, widen}: an einsum. Each operand
+  /// (lhs, rhs) {lhs_labels, rhs_labels, rank, precision: text, widen, words}: an einsum. Each
+  /// operand
   /// axis has a label. A label
   /// below `rank` is that axis of the result; any other is on both operands, and is summed over.
-  /// Operands and result have one element type, but for an operand that `widens_in_dot`.
-  /// With `widen=1`, 16-bit floats give an f32. precision.h has the precisions.
+  /// Operands and result have one element type. But with `widen=1`, 16-bit floats give an f32, and
+  /// narrow integers of one width give an i32. With `words=1`, the last axis of `lhs` is what one
+  /// lane of
+  /// a dot instruction multiplies. matmuls/precision.h has the precisions.
   Dot,
   /// (x, filter) {strides: Sizes, low: Sizes, high: Sizes, input_dilations: Sizes,
   /// filter_dilations: Sizes, feature_groups, batch_groups, precision: text}, in one element type.
@@ -178,7 +181,17 @@ enum class OpCode : uint8_t {
   Fusion,
   Stage,  ///< (x): `x` itself, computed once and kept rather than recomputed by each reader
 
-  /// Made by the `chain` pass. (inputs...) {rows: Size} [body taking the inputs]: Dots and Fusions,
+  /// Made by the `fuse_products` pass. (lhs, inputs...) {dense} [body taking the operands]: one Dot
+  /// of `lhs` itself, with the ops that compute its right operand and any that sum its result over
+  /// groups; see matmuls/dot_fusion.h. The last `dense` axes of `lhs` must be contiguous in memory.
+  DotFusion,
+
+  /// Made by the `pack_nibbles` pass. (x): the low halves of the bytes of a parameter, two in each
+  /// byte of the result as support/nibbles.h says. The last axis has whole blocks.
+  PackNibbles,
+
+  /// Made by the `chain` pass. (inputs...) {rows: Size} [body taking the inputs]: matmuls and
+  /// Fusions,
   /// with their views, each of which makes `rows` rows and reads the others only at its own row.
   Chain,
 };

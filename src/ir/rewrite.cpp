@@ -49,7 +49,7 @@ bool rewrite_block(Block& block, const shape::Facts& facts, const Rule& rule, Va
   Builder builder(facts, block);
   for (std::unique_ptr<Op>& op : std::exchange(block.ops, {})) {
     remap(op->operands, replaced);
-    if (!op->regions.empty()) {
+    if (!op->regions.empty() && !is_group(op->code)) {
       for (Block& region : op->regions) {
         changed |= rewrite_block(region, facts, rule, replaced, retired);
       }

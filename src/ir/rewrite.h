@@ -64,7 +64,8 @@ Values apply_to_arrays(Builder& builder, const Block& region, const Values& arra
 using Rule = std::function<std::optional<Values>(Builder& builder, Op& op)>;
 
 /// Offers each op to the rule once, in order, an op's regions before the op, and then removes dead
-/// ops. The ops that the rule emits are not offered. Returns whether any op was replaced.
+/// ops. The ops that the rule emits are not offered, nor are those within a group. Returns whether
+/// any op was replaced.
 ///
 /// This turns `-(-x)` into `x`:
 ///

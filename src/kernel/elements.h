@@ -46,6 +46,8 @@ class ElementBuilder {
   NodeId apply(ir::OpCode op, DType dtype, Nodes operands);
   NodeId convert(NodeId x, DType dtype);
   NodeId size_value(DType dtype, const Size& size);
+  /// Gives `inside` where all guards hold, and else `outside`.
+  NodeId choose(const Nodes& guards, NodeId inside, NodeId outside);
   /// Gives the type in which a monoid combines `count` elements, one after another. A long product
   /// uses f64, since many factors near 1 would each be rounded in the same direction.
   DType accumulator_type(ir::OpCode monoid, DType dtype, const Size& count) const;
@@ -81,7 +83,6 @@ class ElementBuilder {
   NodeId compute(const ir::Value* value, const ir::Sizes& index, const Nodes& guards);
   NodeId source(const ir::Op& op);
   NodeId constant(const Tensor& scalar);
-  NodeId choose(const Nodes& guards, NodeId inside, NodeId outside);
   NodeId pad(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   NodeId concatenate(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);
   NodeId dynamic_slice(const ir::Op& op, const ir::Sizes& index, const Nodes& guards);

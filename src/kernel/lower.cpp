@@ -5,8 +5,8 @@
 #include "ir/indexing.h"
 #include "ir/op_table.h"
 #include "kernel/builder.h"
-#include "kernel/generalize.h"
 #include "kernel/join.h"
+#include "kernel/parameters.h"
 #include "kernel/place.h"
 
 namespace pliant::kernel {
@@ -26,39 +26,6 @@ std::string describe(const ir::Block& body) {
     if (std::ranges::count(names, ir::name(op->code)) == 0) names.push_back(ir::name(op->code));
   }
   return names.empty() ? "copy" : fmt::format("{}", fmt::join(names, " "));
-}
-
-/// Whether the caller can evaluate the atom: it uses no loop index and no data, and it cannot
-/// divide by zero.
-bool is_known_at_launch(const shape::Atom& atom) {
-  using enum shape::Atom::Kind;
-  if (atom.kind == Symbol) return !loop_of_symbol(atom.name) && !node_of_symbol(atom.name);
-  const auto is_known = [](const Size& size) {
-    return std::ranges::all_of(size.terms(), [](const shape::Term& term) {
-      return std::ranges::all_of(term.factors, [](auto& x) { return is_known_at_launch(*x); });
-    });
-  };
-  return is_known(atom.lhs) &&
-         (atom.kind == Min || atom.kind == Max ? is_known(atom.rhs) : atom.rhs.is_constant());
-}
-
-/// Replaces the function's symbols with parameters, and gives their values. A size such as
-/// `floordiv(n, 32)` becomes one parameter, so that all levels of a tree reduction share a kernel.
-ir::Sizes extract_parameters(Kernel& kernel) {
-  std::vector<Size*> sizes;
-  for (Size& extent : kernel.graph.extents) sizes.push_back(&extent);
-  for (Node& node : kernel.graph.nodes) sizes.push_back(&node.size);
-  ir::Sizes parameters;
-  const auto as_parameter = [&](const shape::AtomRef& atom) -> std::optional<Size> {
-    if (!is_known_at_launch(*atom)) return std::nullopt;
-    const Size value(shape::Term{1, {atom}});
-    const size_t position = std::ranges::find(parameters, value) - parameters.begin();
-    if (position == parameters.size()) parameters.push_back(value);
-    return Size::symbol(parameter_symbol(position));
-  };
-  for (Size* size : sizes) *size = size->replace(as_parameter);
-  kernel.parameters = parameters.size();
-  return parameters;
 }
 
 /// Drops the loops that `merge_loops` has left with one iteration and no accumulators.
@@ -104,11 +71,8 @@ class Lowering {
     join_reductions(kernel.skeleton, kernel.graph);
     Call call{.name = fusion_ != nullptr ? describe(fusion_->regions[0]) : "comparator",
               .buffers = builder->buffers,
-              .sizes = extract_parameters(kernel),
+              .sizes = extract_parameters(kernel, generalizer_),
               .scratch_bytes = builder->scratch_bytes};
-    if (generalizer_ != nullptr) {
-      for (const int64_t value : generalizer_->generalize(kernel)) call.sizes.emplace_back(value);
-    }
     kernel.dependence = Dependence(kernel.graph);
     kernel.body = place_nodes(kernel.skeleton, kernel.graph, kernel.dependence);
     call.kernel = std::move(kernel);

@@ -13,7 +13,7 @@
 #include "pjrt/api.h"
 #include "runtime/device.h"
 #include "support/hash.h"
-#include "support/target.h"
+#include "support/target/target.h"
 #include "support/version.h"
 
 namespace pliant::pjrt {
@@ -155,9 +155,9 @@ void define_memory_functions(FunctionTable& table) {
 
 std::string platform_version(DeviceKind kind) {
   // A GPU's client compiles for the host too, if a program's options ask for that.
-  const std::string targets = kind == DeviceKind::Cpu
-                                  ? std::string(name(host_isa()))
-                                  : names_of(std::array{default_isa(kind), host_isa()});
+  const std::string host = Target{.isa = host_isa(), .extensions = host_extensions()}.name();
+  const std::string targets =
+      kind == DeviceKind::Cpu ? host : fmt::format("{}, {}", name(default_isa(kind)), host);
   return fmt::format("Pliant {} (build {:016x}) for {}", version(),
                      hash_bytes(compiler::build_id()), targets);
 }

@@ -7,7 +7,7 @@
 
 #include "cluster/cluster.h"
 #include "pjrt/abi.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::pjrt {
 

@@ -9,7 +9,7 @@
 #include "compiler/report/explain.h"
 #include "import/import.h"
 #include "import/mlir/bytecode/reader.h"
-#include "ir/precision.h"
+#include "ir/matmuls/precision.h"
 #include "ir/rewrite.h"
 #include "library/targets.h"
 #include "pjrt/element_types.h"
@@ -187,7 +187,7 @@ std::shared_ptr<const Compiled> Compiled::compile(std::string_view module, std::
       .results = read_placements(interface.results, results),
       .options = std::string(options),
       .fingerprint = digest(fmt::format("{}{}{} {}", digest(module), options,
-                                        name(settled.target().isa), settled.device_memory_size)),
+                                        settled.target().name(), settled.device_memory_size)),
       .distribution = distribution,
       .shardings = std::move(shardings),
       .is_portable = parsed.is_portable,

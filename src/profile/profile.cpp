@@ -76,20 +76,19 @@ std::vector<Tensor> placed_on(const runtime::Device& device, const shape::Signat
 }  // namespace
 
 Profile measure(const runtime::Executable& executable, std::span<const Tensor> arguments,
-                double seconds, void (*check_interrupt)()) {
+                double seconds, runtime::CallContext context) {
   const program::Program& program = executable.program();
   const shape::Bindings symbols = runtime::symbols_of_call(program.signature, arguments);
   const runtime::Device& device = runtime::device_for(program.target.device());
   const std::vector<Tensor> placed = placed_on(device, program.signature, arguments);
   Recorder recorder(program, symbols);
+  context.keeps_results_on_device = true;
   Clock::time_point start;
   const auto call = [&](runtime::Observer* observer) {
-    if (check_interrupt != nullptr) check_interrupt();
+    if (context.check_interrupt != nullptr) context.check_interrupt();
+    context.observer = observer;
     start = Clock::now();
-    executable.run(placed, {},
-                   {.check_interrupt = check_interrupt,
-                    .observer = observer,
-                    .keeps_results_on_device = true});
+    executable.run(placed, {}, context);
     if (const auto end = device.record()) end->wait();
     return seconds_between(start, Clock::now());
   };

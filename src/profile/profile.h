@@ -41,6 +41,6 @@ inline constexpr size_t kMostEvents = 200'000;
 /// Nothing is donated. On a GPU, a call starts with its arguments there, and ends when its results
 /// are complete there.
 Profile measure(const runtime::Executable& executable, std::span<const Tensor> arguments,
-                double seconds, void (*check_interrupt)() = nullptr);
+                double seconds, runtime::CallContext context = {});
 
 }  // namespace pliant::profile

@@ -42,6 +42,24 @@ struct MatmulBorder {
 };
 
 inline constexpr size_t kMaxBorders = 3;
+inline constexpr int64_t kMaxKUnit = 1 << 14;
+
+/// What a Matmul's kernels compute beside the sums. Its B is then not in memory: they work out each
+/// element from other arrays as they need it, such as weights from 4-bit codes and their scales.
+/// B's strides only number those elements, as if B were a dense array `[batch, K, columns]`.
+struct MatmulFusion {
+  /// The kernels' arguments, as for a Launch.
+  std::vector<Address> buffers;
+  std::vector<SizeId> sizes;
+  /// The kernels take the innermost axis of K in whole multiples of this, but for its end.
+  uint32_t k_unit = 1;
+  bool reads_along_k = false;  ///< whether the arrays behind B are contiguous along K
+  /// Whether the tiles sum K in groups, and scale the sums of each before they add them to C.
+  bool sums_groups = false;
+  /// Tiles for a few rows that compute B in registers and need no packing, the tallest first.
+  std::vector<Tile> streams;
+  SizeId bytes_read = 0;  ///< of the arrays behind B
+};
 
 /// A batched gemm over strided arrays:
 ///
@@ -51,7 +69,7 @@ inline constexpr size_t kMaxBorders = 3;
 /// convolution is an implicit im2col: its rows are the images and their pixels, and K is the
 /// filter's taps and the channels. `c` is contiguous along the columns.
 struct Matmul {
-  DType dtype = DType::F32;
+  DType dtype = DType::F32;    ///< of the sums
   DType b_dtype = DType::F32;  ///< It may be narrower than `dtype`.
   Address a, b, c;
   std::vector<MatmulAxis> batch, rows, k;
@@ -61,8 +79,11 @@ struct Matmul {
   MatmulKernels kernels;                ///< on a CPU
   Schedules<MatmulSchedule> schedules;  ///< on a CPU
   std::vector<KernelId> modules;        ///< on a GPU: the prebuilt kernels that carry it out
-  std::optional<DType> a_dtype;         ///< on a GPU, if it is narrower than `dtype`
+  /// If it is narrower than `dtype`. On a CPU, each position along K is then a word of A's and B's
+  /// elements; see support/target/dot_instructions.h.
+  std::optional<DType> a_dtype;
   bool may_use_tf32 = false;  ///< whether a GPU may round f32 operands to 10 bits of fraction
+  std::optional<MatmulFusion> fusion;  ///< on a CPU
 };
 
 /// For each of `rows` dense rows of `length` keys, writes the first `count` i32 indices of their

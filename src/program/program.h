@@ -8,7 +8,7 @@
 #include "program/control.h"
 #include "program/dispatches.h"
 #include "shape/signature.h"
-#include "support/target.h"
+#include "support/target/target.h"
 #include "support/tensor.h"
 
 /// A compiled program as plain data: what the compiler makes, a file stores and the runtime runs.
@@ -33,7 +33,14 @@ struct Kernel {
 };
 
 struct Buffer {
-  enum class Kind : uint8_t { Argument, Result, Constant, Arena, Cell };
+  enum class Kind : uint8_t {
+    Argument,
+    Result,
+    Constant,
+    Arena,
+    Cell,
+    Packed,  ///< a 4-bit argument in half a byte for each element; see support/nibbles.h
+  };
 
   Kind kind = Kind::Arena;
   /// Which argument, result, constant, slot of the arena or cell. Temporary buffers whose lifetimes
@@ -83,6 +90,15 @@ struct Program {
   /// If not empty, this symbol is the size of a batch whose items are independent of each other, so
   /// that a call may run a few at a time.
   std::string batch_symbol;
+
+  /// The arguments that it reads packed.
+  std::vector<uint32_t> packed_arguments() const {
+    std::vector<uint32_t> arguments;
+    for (const Buffer& buffer : buffers) {
+      if (buffer.kind == Buffer::Kind::Packed) arguments.push_back(buffer.index);
+    }
+    return arguments;
+  }
 };
 
 }  // namespace pliant::program

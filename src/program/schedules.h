@@ -43,7 +43,8 @@ struct LaunchSchedule {
 /// The generated code that a Matmul uses under all of its schedules.
 struct MatmulKernels {
   uint32_t lanes = 0;  ///< the elements in one of their vectors
-  KernelId pack = 0;   ///< copies a panel of B into the order in which a tile reads it
+  /// Copies a panel of B into the order in which a tile reads it, unless the schedule has its own.
+  KernelId pack = 0;
   /// Dot products, for few rows or one column. They need K to be one axis, along which both A and B
   /// are contiguous.
   std::optional<KernelId> dots;
@@ -81,6 +82,8 @@ struct MatmulSchedule {
   /// follow, and last one that is as tall as the first and one vector wide.
   std::vector<Tile> tiles;
   Blocking blocking;
+  /// With a MatmulFusion, the kernel that packs B, which is made for the width of these tiles.
+  std::optional<KernelId> pack;
 };
 
 struct ChainSchedule {

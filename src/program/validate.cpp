@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "shape/epochs.h"
+#include "support/nibbles.h"
 
 namespace pliant::program {
 namespace {
@@ -26,6 +27,9 @@ class Validator {
     for (const Buffer& buffer : program_.buffers) {
       require(buffer.index < count(buffer.kind), "a buffer whose memory is out of range");
       check_sizes({buffer.bytes});
+      if (buffer.kind != Buffer::Kind::Packed || fault_) continue;
+      const auto bytes = program_.signature.parameters[buffer.index].type.byte_count().constant();
+      require(bytes && *bytes % kNibbleBlock == 0, "a packed argument of no whole blocks");
     }
     require(
         program_.batch_symbol.empty() || program_.signature.is_divided_by(program_.batch_symbol),
@@ -42,6 +46,7 @@ class Validator {
   size_t count(Buffer::Kind kind) const {
     switch (kind) {
       case Buffer::Kind::Argument:
+      case Buffer::Kind::Packed:
         return program_.signature.parameters.size();
       case Buffer::Kind::Result:
         return program_.signature.results.size();
@@ -100,13 +105,24 @@ class Validator {
     if (schedule.teams) check_sizes({schedule.teams->length});
   }
 
+  void check(const Tile& tile) {
+    require(tile.rows > 0 && tile.rows <= kMaxTileRows && tile.vectors > 0,
+            "a tile of an impossible size");
+    check_kernel(tile.kernel);
+  }
+
+  void check(const MatmulFusion& fusion) {
+    check(fusion.buffers);
+    for (const SizeId size : fusion.sizes) check_sizes({size});
+    check_sizes({fusion.bytes_read});
+    require(fusion.k_unit > 0 && fusion.k_unit <= kMaxKUnit, "an impossible unit along K");
+    check(fusion.streams);
+  }
+
   void check(const MatmulSchedule& schedule) {
     require(!schedule.tiles.empty(), "a matmul without tiles");
-    for (const Tile& tile : schedule.tiles) {
-      require(tile.rows > 0 && tile.rows <= kMaxTileRows && tile.vectors > 0,
-              "a tile of an impossible size");
-      check_kernel(tile.kernel);
-    }
+    check(schedule.tiles);
+    if (schedule.pack) check_kernel(*schedule.pack);
     const Blocking& given = schedule.blocking;
     require(
         std::min({given.block_k, given.block_bytes, given.block_rows, given.thread_cycles}) >= 0,
@@ -153,6 +169,7 @@ class Validator {
     check_kernel(matmul.kernels.pack);
     require(matmul.kernels.lanes > 0, "a matmul without lanes");
     check(matmul.schedules);
+    if (matmul.fusion) check(*matmul.fusion);
   }
 
   void check(const ArgSort& sort) {

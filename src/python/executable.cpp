@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "python/gil.h"
+#include "python/packed_copies.h"
 #include "runtime/call_error.h"
 #include "support/error.h"
+#include "support/nibbles.h"
 #include "tune/generate.h"
 
 namespace pliant::python {
@@ -52,11 +54,15 @@ Executable::Executable(program::SavedFile file, std::optional<DeviceKind> device
 std::vector<program::Program> Executable::programs_for(std::vector<Isa> targets) const {
   const program::Program& own = program();
   const Unlocked unlocked;
-  if (!file_) return targets.empty() ? std::vector{own} : tune::generate(*source_, targets, &own);
+  if (!file_) {
+    if (targets.empty()) targets = {own.target.isa};
+    return tune::generate(*source_, targets, &own);
+  }
   file_->check_weights();  // A new checksum would hide the damage.
   if (targets.empty()) targets.assign(file_->targets().begin(), file_->targets().end());
   std::vector<program::Program> programs;
-  for (const Isa isa : targets) programs.push_back(file_->program(isa));
+  for (const Isa isa : targets)
+    std::ranges::move(file_->programs(isa), std::back_inserter(programs));
   return programs;
 }
 
@@ -107,13 +113,29 @@ profile::Profile Executable::measure(const nb::list& leaves, bool x64, double se
   Arguments arguments(leaves.size(), x64, device());
   read_leaves(leaves, arguments);
   const runtime::Executable& executable = *executable_;
+  const runtime::CallContext context{.packed = packed_copies(arguments, leaves),
+                                     .check_interrupt = check_signals};
   return unlocked_and_in_turn(arguments, [&] {
-    return profile::measure(executable, arguments.tensors(), seconds, check_signals);
+    return profile::measure(executable, arguments.tensors(), seconds, context);
   });
 }
 
-std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments,
+std::vector<std::shared_ptr<std::byte>> Executable::packed_copies(const Arguments& arguments,
+                                                                  const nb::list& leaves) const {
+  std::vector<std::shared_ptr<std::byte>> copies;
+  for (const uint32_t i : executable_->packed_arguments()) {
+    // The runtime has yet to check the arguments.
+    const Tensor& tensor = arguments.tensors()[i];
+    if (bit_width(tensor.dtype) != 4 || tensor.byte_count() % kNibbleBlock != 0) continue;
+    copies.resize(leaves.size());
+    copies[i] = packed_copy(leaves[i], tensor);
+  }
+  return copies;
+}
+
+std::vector<Tensor> Executable::run_unlocked(const Arguments& arguments, const nb::list& leaves,
                                              runtime::CallContext context) {
+  context.packed = packed_copies(arguments, leaves);
   context.check_interrupt = check_signals;
   context.keeps_results_on_device = arguments.bridge() != nullptr;
   release_dropped_results();
@@ -147,7 +169,7 @@ nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leav
     return donation.claim();
   };
   std::vector<Tensor> results =
-      run_unlocked(arguments, {.donated = donation.writable_leaves(), .claim = claim});
+      run_unlocked(arguments, leaves, {.donated = donation.writable_leaves(), .claim = claim});
   std::vector<nb::object> traded(results.size());
   donation.finish(results, traded);
   nb::list arrays;
@@ -160,7 +182,7 @@ nb::list Executable::run_with_aliases(Arguments& arguments, const nb::list& leav
 
 nb::list Executable::run(Arguments& arguments, const nb::list& leaves) {
   if (has_aliases_) return run_with_aliases(arguments, leaves);
-  std::vector<Tensor> results = run_unlocked(arguments, {});
+  std::vector<Tensor> results = run_unlocked(arguments, leaves, {});
   nb::list arrays;
   for (size_t i = 0; i < results.size(); ++i) {
     arrays.append(wrappers_[i].wrap(std::move(results[i]), arguments.bridge()));

@@ -47,8 +47,11 @@ class Executable {
 
  private:
   void read_leaves(const nb::list& leaves, Arguments& arguments) const;
+  std::vector<std::shared_ptr<std::byte>> packed_copies(const Arguments& arguments,
+                                                        const nb::list& leaves) const;
   nb::list run_with_aliases(Arguments& arguments, const nb::list& leaves);
-  std::vector<Tensor> run_unlocked(const Arguments& arguments, runtime::CallContext context);
+  std::vector<Tensor> run_unlocked(const Arguments& arguments, const nb::list& leaves,
+                                   runtime::CallContext context);
 
   std::shared_ptr<const runtime::Executable> executable_;
   /// What `adopt` has replaced. Calls on other threads may still be running these.

@@ -89,7 +89,7 @@ void translate(const std::exception_ptr& thrown, void* broken_guard_type) {
 
 std::shared_ptr<Executable> compile(const nb::bytes& source,
                                     const importer::Declarations& declarations,
-                                    const compiler::Options& options,
+                                    compiler::Options options,
                                     const std::optional<std::string>& name) {
   const std::string_view module(source.c_str(), source.size());
   if (program::is_serialized_program(module)) {
@@ -98,8 +98,9 @@ std::shared_ptr<Executable> compile(const nb::bytes& source,
   const Unlocked unlocked;
   ir::Function function = importer::import_module(module, declarations);
   if (name) function.name = importer::printable(*name);
+  options.keeps_packed_arguments = true;
   const auto compilation =
-      std::make_shared<const compiler::Compilation>(std::move(function), options);
+      std::make_shared<const compiler::Compilation>(std::move(function), std::move(options));
   return std::make_shared<Executable>(tune::generate(*compilation), compilation);
 }
 

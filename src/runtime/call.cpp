@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "support/nibbles.h"
 
 namespace pliant::runtime {
 namespace {
@@ -25,9 +26,11 @@ PreparedProgram::PreparedProgram(const Program& program)
       solver(program.signature, epochs.initial_sizes()),
       sequence(program, epochs),
       argument_of_result(program.signature.results.size()),
+      packed_arguments(program.packed_arguments()),
       uses_argument(program.signature.parameters.size()) {
   for (const Buffer& buffer : program.buffers) {
-    if (buffer.kind == Buffer::Kind::Argument) uses_argument[buffer.index] = true;
+    if (buffer.kind == Buffer::Kind::Argument || buffer.kind == Buffer::Kind::Packed)
+      uses_argument[buffer.index] = true;
     if (buffer.kind == Buffer::Kind::Arena)
       slot_count = std::max<size_t>(slot_count, buffer.index + 1);
   }
@@ -122,6 +125,7 @@ Frame Call::allocate(std::span<int64_t> part_bytes) {
       std::span(addresses_).first(prepared.program.buffers.size());
   parts_ = std::span(addresses_).last(part_bytes.size());
   memory_.divide(arena_, part_bytes, parts_);
+  if (!prepared.packed_arguments.empty()) pack_arguments();
 
   // This comes last, so that a call that is refused has not consumed its donated arguments.
   if (prepared.has_aliased_arguments) {
@@ -138,6 +142,16 @@ Frame Call::allocate(std::span<int64_t> part_bytes) {
   return {sizes_, buffers, context.observer};
 }
 
+void Call::pack_arguments() {
+  packed_ = context.packed;
+  packed_.resize(arguments.size());
+  for (const uint32_t i : prepared.packed_arguments) {
+    if (packed_[i]) continue;
+    packed_[i] = memory_.temporary(arguments[i].byte_count() / 2);
+    pack_nibbles(packed_[i].get(), arguments[i].data.get(), arguments[i].byte_count());
+  }
+}
+
 inline std::byte* Call::address_of(const Buffer& buffer) const {
   switch (buffer.kind) {
     case Buffer::Kind::Argument:
@@ -147,6 +161,8 @@ inline std::byte* Call::address_of(const Buffer& buffer) const {
       return results[buffer.index].data.get();
     case Buffer::Kind::Constant:
       return constants_[buffer.index].data.get();
+    case Buffer::Kind::Packed:
+      return packed_[buffer.index].get();
     case Buffer::Kind::Cell:
       return nullptr;
     default:

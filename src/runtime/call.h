@@ -38,6 +38,7 @@ struct PreparedProgram {
   /// For each result, the argument whose memory it is in, if any.
   std::vector<std::optional<size_t>> argument_of_result;
   bool has_aliased_arguments = false;
+  std::vector<uint32_t> packed_arguments;
   /// For each argument, whether a step or a result needs its memory. One that only gives a size
   /// does not.
   std::vector<bool> uses_argument;
@@ -82,6 +83,7 @@ class Call {
   template <class Visit>
   void for_each_new_result(const Visit& visit) const;
   double bytes_at_start() const;
+  void pack_arguments();
   std::byte* address_of(const Buffer& buffer) const;
 
   CallMemory memory_;
@@ -91,7 +93,8 @@ class Call {
   Arena arena_{.is_workspace = true};
   Table<std::byte*> addresses_;  ///< of the buffers, and then of the arena's parts
   std::span<std::byte*> parts_;
-  Table<std::shared_ptr<std::byte>> taken_;  ///< see `CallMemory::take_arguments`
+  Table<std::shared_ptr<std::byte>> taken_;         ///< see `CallMemory::take_arguments`
+  std::vector<std::shared_ptr<std::byte>> packed_;  ///< as `CallContext::packed`, with none missing
   std::optional<EpochMemory> epoch_memory_;
 };
 

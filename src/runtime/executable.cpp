@@ -67,6 +67,10 @@ const LoadedProgram& Executable::loaded() const {
   return *loaded_;
 }
 
+std::span<const uint32_t> Executable::packed_arguments() const {
+  return prepared_->packed_arguments;
+}
+
 bool Executable::accepts(std::span<const Tensor> arguments) const {
   return prepared_->solver.accepts(arguments);
 }

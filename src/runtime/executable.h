@@ -30,6 +30,9 @@ struct CallContext {
   /// called only once the call is accepted and has its memory. For each argument it gives null, or
   /// memory with the same elements that nothing else can reach.
   std::function<std::vector<std::shared_ptr<std::byte>>()> claim;
+  /// By argument: for each of `Program::packed_arguments`, its packed copy if the caller has one.
+  /// The call makes those that are null or missing.
+  std::vector<std::shared_ptr<std::byte>> packed;
   /// Called now and then between steps. It stops the call by throwing.
   void (*check_interrupt)() = nullptr;
   Observer* observer = nullptr;
@@ -53,6 +56,9 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   const Program& program() const { return program_; }
+
+  /// See `CallContext::packed`.
+  std::span<const uint32_t> packed_arguments() const;
 
   /// Whether the signature takes these sizes. The arguments' types must be the right ones.
   bool accepts(std::span<const Tensor> arguments) const;

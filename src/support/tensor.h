@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "support/dtype.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant {
 

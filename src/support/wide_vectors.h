@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant {
 

@@ -94,9 +94,22 @@ program::Program generate(const Compilation& compilation) {
 std::vector<program::Program> generate(const Compilation& compilation, std::span<const Isa> targets,
                                        const program::Program* ready) {
   std::vector<program::Program> programs;
+  if (ready != nullptr && !ready->packed_arguments().empty()) ready = nullptr;
+  const Target own = compilation.options().target();
   for (const Isa isa : targets) {
-    const bool is_ready = ready != nullptr && ready->target.isa == isa;
-    programs.push_back(is_ready ? *ready : generate(Compilation(compilation, isa)));
+    const size_t first = programs.size();
+    for (const Extensions level : extension_levels(isa)) {
+      const Extensions allowed = level & compilation.options().extensions.value_or(level);
+      // A program that uses no more than this level has would come out the same again.
+      if (programs.size() > first && allowed.includes(programs.back().target.extensions)) continue;
+      const bool is_ready = ready != nullptr && own.isa == isa && own.extensions == allowed;
+      program::Program program =
+          is_ready ? *ready : generate(Compilation(compilation, isa, allowed));
+      // The tuning results in `ready` may never have been stored.
+      const bool is_own = ready != nullptr && own.isa == isa &&
+                          ready->target.extensions == program.target.extensions;
+      programs.push_back(is_own ? *ready : std::move(program));
+    }
   }
   return programs;
 }

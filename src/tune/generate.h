@@ -11,7 +11,9 @@ namespace pliant::tune {
 /// the recorded calls take. Throws a UserError for a profile that is damaged or of another program.
 /// A GPU's program has nothing to tune, so none of this applies to it.
 program::Program generate(const compiler::Compilation& compilation);
-/// Generates a program for each of the `targets`, but reuses `ready` for the target that it has.
+/// Generates the programs of a file: for each of the `targets`, one for each level of extensions
+/// that changes the code, from the fullest down. `ready` is what `generate` gave for `compilation`,
+/// and is reused where it serves.
 std::vector<program::Program> generate(const compiler::Compilation& compilation,
                                        std::span<const Isa> targets,
                                        const program::Program* ready = nullptr);

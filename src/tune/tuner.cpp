@@ -443,9 +443,9 @@ Outcome tune(const compiler::Compilation& compilation, const Workload& workload,
          "only programs for the device cpu can be tuned, and this is for {}",
          name(target.device()));
   }
-  if (!host_supports(target.isa)) {
+  if (!host_supports(target)) {
     fail(ErrorKind::Unsupported, "tuning runs the program, and this CPU cannot run {}",
-         name(target.isa));
+         target.name());
   }
   return Tuner(compilation, workload, budget).run();
 }

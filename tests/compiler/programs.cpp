@@ -93,10 +93,13 @@ testing::AssertionResult matches_on_every_target(std::string_view text,
                                                  const std::vector<shape::Bindings>& calls) {
   const ir::Function function = ir::parse(text);
   std::deque<runtime::Executable> executables;
-  for (const Options& options : runnable_options()) {
+  for (Options options : runnable_options()) {
     executables.emplace_back(compile(ir::parse(text), options));
     executables.emplace_back(compile_with_random_schedules(ir::parse(text), options,
                                                            hash_bytes(text) + executables.size()));
+    if (executables.back().program().target.extensions.empty()) continue;
+    options.extensions = Extensions();
+    executables.emplace_back(compile(ir::parse(text), options));
   }
   for (const shape::Bindings& sizes : calls) {
     const std::vector<Tensor> arguments = random_arguments(function, sizes);

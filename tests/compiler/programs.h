@@ -31,7 +31,8 @@ testing::AssertionResult matches_interpreter(std::string_view text,
                                              const std::vector<int64_t>& sizes = {0, 1, 2, 5, 18});
 
 /// Whether the code of every runnable target gives the interpreter's results at these sizes, with
-/// guard pages at either end of its arrays. Each target has its usual schedules and random ones.
+/// guard pages at either end of its arrays. Each target has its usual schedules and random ones,
+/// and code that uses extensions is also compiled without them.
 testing::AssertionResult matches_on_every_target(std::string_view text,
                                                  const std::vector<shape::Bindings>& calls);
 

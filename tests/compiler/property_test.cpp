@@ -301,6 +301,7 @@ TEST(RandomPrograms, WithLongAxesAreCloseToTheirResultsInF64) {
 TEST(RandomPrograms, AreValidAndUseEveryOp) {
   std::set<ir::OpCode> seen = {ir::OpCode::ArgSort, ir::OpCode::Fusion, ir::OpCode::Stage,
                                ir::OpCode::Chain, ir::OpCode::Margin};  // Passes make these.
+  seen.insert({ir::OpCode::DotFusion, ir::OpCode::PackNibbles});        // And these.
   seen.insert(ir::OpCode::CustomCall);                   // The interpreter cannot run one.
   seen.insert({ir::OpCode::Empty, ir::OpCode::Assert});  // shared_loops_test.cpp has these.
   // partition_test.cpp has these.

@@ -147,7 +147,8 @@ TEST(Matmul, MultipliesIntegersAndMixedTypes) {
   EXPECT_TRUE(matches_on_gpu(einsum("nk,km->nm", {"i32", "i32"}), {nkm(9, 20, 11)}));
   EXPECT_TRUE(matches_on_gpu_at(R"(
     func @f(%a: f32[n, 20], %b: i8[20, 12]) {
-      %c = dot %a, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      %wide = convert %b f32
+      %c = dot %a, %wide lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
       return %c
     })",
                                 {1, 12}));

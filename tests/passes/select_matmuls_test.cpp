@@ -77,8 +77,43 @@ TEST(SelectMatmuls, MultipliesHalvesInF32) {
   constexpr std::string_view after = R"(
     func @f(%a: bf16[n, k], %b: bf16[k, m]) {
       %x = convert %a f32
-      %wide = dot %x, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      %y = convert %b f32
+      %wide = dot %x, %y lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
       %c = convert %wide bf16
+      return %c
+    })";
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
+}
+
+TEST(SelectMatmuls, SumsNarrowIntegersInI32) {
+  constexpr std::string_view before = R"(
+    func @f(%a: i16[n, k], %b: i16[k, m]) {
+      %c = dot %a, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      return %c
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%a: i16[n, k], %b: i16[k, m]) {
+      %x = convert %a i32
+      %y = convert %b i32
+      %wide = dot %x, %y lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      %c = convert %wide i16
+      return %c
+    })";
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
+}
+
+TEST(SelectMatmuls, GivesTheColumnsToCompressedWeightsOnTheLeft) {
+  constexpr std::string_view before = R"(
+    func @f(%q: i8[40, 24], %x: f32[24, n]) {
+      %w = convert %q f32
+      %c = dot %w, %x lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      return %c
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%q: i8[40, 24], %x: f32[24, n]) {
+      %w = convert %q f32
+      %d = dot %w, %x lhs_labels=[1, 2] rhs_labels=[2, 0] rank=2
+      %c = transpose %d [1, 0]
       return %c
     })";
   EXPECT_THAT(before, RewritesTo(for_cpu, after));
@@ -101,18 +136,18 @@ TEST(SelectMatmuls, SumsAMatrixTimesAVectorAlongItsRows) {
   EXPECT_THAT(before, RewritesTo(for_cpu, after));
 }
 
-TEST(SelectMatmuls, SumsIntegerMatmulsAcrossTheRowsOfTheLargerOperand) {
+TEST(SelectMatmuls, SumsMatmulsOfI64AcrossTheRowsOfTheLargerOperand) {
   constexpr std::string_view before = R"(
-    func @f(%a: i32[2, k], %b: i32[k, m]) {
+    func @f(%a: i64[2, k], %b: i64[k, m]) {
       %c = dot %a, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
       return %c
     })";
   constexpr std::string_view after = R"(
-    func @f(%a: i32[2, k], %b: i32[k, m]) {
+    func @f(%a: i64[2, k], %b: i64[k, m]) {
       %x = broadcast %a [2, k, m] axes=[0, 1]
       %y = broadcast %b [2, k, m] axes=[1, 2]
       %terms = mul %x, %y
-      %zero = constant i32 0
+      %zero = constant i64 0
       %c = reduce %terms, %zero axes=[1] add
       return %c
     })";
@@ -144,7 +179,7 @@ TEST(SelectMatmuls, TakesOutWhatSuitsNoMatrixKernel) {
            {"bool[n, k]", "bool[k, m]", matrices},
            {"f32[8, 8]", "f32[8, 8]", matrices},
            {"f32[n, 3]", "f32[3, 3]", matrices},
-           {"f16[n, k]", "f16[k, 1]", matrices},
+           {"f32[n, k]", "f32[k, 1]", matrices},
            {"f32[n, k]", "f32[n, k]", "lhs_labels=[0, 1] rhs_labels=[0, 1] rank=1"},
            // The scores of a single query, and a depthwise convolution.
            {"f32[1, 2, k]", "f32[n, 2, k]", "lhs_labels=[1, 0, 3] rhs_labels=[2, 0, 3] rank=3"},

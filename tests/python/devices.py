@@ -58,9 +58,10 @@ class Device:
         subprocess.run([*line, "-lstdc++", "-lm", "-o", self._command[-1]], check=True)
 
     def emulated(self, cpu):
-        """The same program on one of QEMU's x86-64 CPUs."""
+        """The same program on another of QEMU's CPUs. Of two `-cpu` flags, the later counts."""
         device = copy.copy(self)
-        device._command = ["qemu-x86_64", "-cpu", cpu, self._command[-1]]
+        *emulator, program = self._command
+        device._command = [*(emulator or ["qemu-x86_64"]), "-cpu", cpu, program]
         return device
 
     def run(self, path, calls, like=()):

@@ -197,7 +197,7 @@ def every_kind_of_step(x, programs=PROGRAMS):
     return [program(x) for program in programs], branch, jnp.abs(jnp.fft.fft(x)), x
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_file_of_each_format_still_loads(devices, device, version):
     path, x = ROOT / "tests" / "formats" / f"{version}.pliant", normal(21, 40)

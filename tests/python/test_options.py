@@ -92,7 +92,7 @@ def test_dumps(tmp_path, capfd):
     assert dump(xla_dump_to=folder, xla_dump_hlo_module_re="^other") == []
     assert dump(xla_dump_hlo_as_text=True) == []
     assert "before_optimizations.txt\nfunc @" in capfd.readouterr().out
-    names = dump(xla_dump_to=folder, xla_dump_hlo_module_re="b c$", xla_dump_hlo_pass_re="fus|zz")
+    names = dump(xla_dump_to=folder, xla_dump_hlo_module_re="b c$", xla_dump_hlo_pass_re="fuse$|zz")
     assert [re.sub(r"\d+\.", "", name) for name in names] == [
         f"___a_b_c.{title}.txt"
         for title in ("after_fuse", "after_optimizations", "before_optimizations", "plan")

@@ -6,7 +6,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
-#include "support/target.h"
+#include "support/target/target.h"
 #include "support/tensor.h"
 
 namespace pliant {

@@ -1,5 +1,7 @@
 #include "codegen/cpu/entry.h"
 
+#include "codegen/control_flow.h"
+
 namespace pliant::codegen::cpu {
 namespace {
 
@@ -14,8 +16,7 @@ llvm::Value* argument(const Entry& entry, llvm::Type* type, size_t position) {
   llvm::IRBuilder<>& builder = entry.emission.builder;
   llvm::LoadInst* load = builder.CreateLoad(
       type, builder.CreateConstGEP1_64(builder.getInt64Ty(), entry.function.getArg(0), position));
-  load->setMetadata(llvm::LLVMContext::MD_invariant_load,
-                    llvm::MDNode::get(builder.getContext(), {}));
+  mark_invariant(load);
   return load;
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "kernel/cpu/fused_loop.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::codegen::cpu {
 

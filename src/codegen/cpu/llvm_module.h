@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::codegen::cpu {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernel/kernel.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace llvm {
 class Value;

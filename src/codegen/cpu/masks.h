@@ -2,7 +2,7 @@
 
 #include <llvm/IR/Function.h>
 
-#include "support/isa_features.h"
+#include "support/target/isa_features.h"
 
 namespace pliant::codegen::cpu {
 

@@ -6,7 +6,7 @@
 
 #include "kernel/kernel.h"
 #include "support/dtype.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 /// Puts a sort's comparator into a prebuilt kernel, which only declares
 ///

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "kernel/cuda/schedule.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace llvm {
 class Value;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "kernel/cuda/routine.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::codegen::cuda {
 

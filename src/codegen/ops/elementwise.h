@@ -6,8 +6,8 @@
 
 #include "ir/opcode.h"
 #include "support/dtype.h"
-#include "support/isa_features.h"
-#include "support/target.h"
+#include "support/target/isa_features.h"
+#include "support/target/target.h"
 
 /// Elementwise ops on LLVM scalars, and on vectors of any width.
 ///

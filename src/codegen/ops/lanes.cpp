@@ -1,5 +1,10 @@
 #include "codegen/ops/lanes.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <algorithm>
+#include <bit>
+
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
 
@@ -9,6 +14,16 @@
 
 namespace pliant::codegen {
 namespace {
+
+/// Gives `count` lanes of `vector` from `first` on, with poison for any beyond its end.
+llvm::Value* window(llvm::IRBuilder<>& builder, llvm::Value* vector, int first, int count) {
+  const int length =
+      static_cast<int>(cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+  if (first == 0 && count == length) return vector;
+  const int present = std::min(count, length - first);
+  return builder.CreateShuffleVector(vector,
+                                     llvm::createSequentialMask(first, present, count - present));
+}
 
 using llvm::CmpInst;
 using llvm::Instruction;
@@ -130,6 +145,31 @@ Lanes at_most(Lanes a, double bound) {
   if (a.features().has_ieee_min_max) return intrinsic(llvm::Intrinsic::minimum, a, bound);
   const Lanes limit = Operand(bound).like(a);
   return select(limit < a, limit, a);
+}
+
+Lanes per_register(std::initializer_list<Lanes> operands,
+                   llvm::function_ref<llvm::Value*(llvm::ArrayRef<llvm::Value*> pieces)> emit) {
+  const Lanes model = *operands.begin();
+  llvm::IRBuilder<>& builder = model.builder();
+  const bool scalar = !model.type()->isVectorTy();
+  const int all_bits = static_cast<int>(std::bit_ceil<unsigned>(model.count() * model.bits()));
+  const int step = std::clamp(all_bits, 128, model.features().vector_bits) / model.bits();
+
+  llvm::SmallVector<llvm::Value*> results;
+  for (int first = 0; first < model.count(); first += step) {
+    llvm::SmallVector<llvm::Value*> pieces;
+    for (const Lanes& operand : operands) {
+      pieces.push_back(
+          scalar ? builder.CreateInsertElement(llvm::FixedVectorType::get(operand.type(), step),
+                                               operand.value(), uint64_t{0})
+                 : window(builder, operand.value(), first, step));
+    }
+    results.push_back(emit(pieces));
+  }
+  if (scalar) return model.with(builder.CreateExtractElement(results[0], uint64_t{0}));
+  llvm::Value* joined =
+      results.size() == 1 ? results[0] : llvm::concatenateVectors(builder, results);
+  return model.with(window(builder, joined, 0, model.count()));
 }
 
 }  // namespace pliant::codegen

@@ -100,6 +100,11 @@ constexpr int64_t sign_bit(int bits) { return std::numeric_limits<int64_t>::min(
 /// Gives whether the condition holds in any lane, as one `i1` that is safe to branch on.
 llvm::Value* any(Lanes condition);
 
+/// Applies `emit`, which stands for one instruction, to each register's worth of the operands. Its
+/// pieces are vectors of 128, 256 or 512 bits, and it gives one of the same type.
+Lanes per_register(std::initializer_list<Lanes> operands,
+                   llvm::function_ref<llvm::Value*(llvm::ArrayRef<llvm::Value*> pieces)> emit);
+
 /// For floats.
 Lanes operator/(Lanes a, Operand b);
 Lanes reciprocal(Lanes a);

@@ -1,10 +1,7 @@
 #include "codegen/ops/x86.h"
 
 #include <fmt/format.h>
-#include <llvm/Analysis/VectorUtils.h>
 
-#include <algorithm>
-#include <bit>
 #include <string_view>
 
 namespace pliant::codegen::x86 {
@@ -15,43 +12,6 @@ constexpr int kCurrentRounding = 4;
 
 uint64_t total_bits(const llvm::Value* vector) {
   return vector->getType()->getPrimitiveSizeInBits();
-}
-
-/// Gives `count` lanes of `vector` from `first` on, with poison for any beyond its end.
-llvm::Value* window(llvm::IRBuilder<>& builder, llvm::Value* vector, int first, int count) {
-  const int length =
-      static_cast<int>(cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
-  if (first == 0 && count == length) return vector;
-  const int present = std::min(count, length - first);
-  return builder.CreateShuffleVector(vector,
-                                     llvm::createSequentialMask(first, present, count - present));
-}
-
-/// Applies `emit`, which stands for one instruction, to each register's worth of the operands. Its
-/// pieces are vectors of 128, 256 or 512 bits, and it gives one of the same type.
-Lanes per_register(std::initializer_list<Lanes> operands,
-                   llvm::function_ref<llvm::Value*(llvm::ArrayRef<llvm::Value*> pieces)> emit) {
-  const Lanes model = *operands.begin();
-  llvm::IRBuilder<>& builder = model.builder();
-  const bool scalar = !model.type()->isVectorTy();
-  const int all_bits = static_cast<int>(std::bit_ceil<unsigned>(model.count() * model.bits()));
-  const int step = std::clamp(all_bits, 128, model.features().vector_bits) / model.bits();
-
-  llvm::SmallVector<llvm::Value*> results;
-  for (int first = 0; first < model.count(); first += step) {
-    llvm::SmallVector<llvm::Value*> pieces;
-    for (const Lanes& operand : operands) {
-      pieces.push_back(
-          scalar ? builder.CreateInsertElement(llvm::FixedVectorType::get(operand.type(), step),
-                                               operand.value(), uint64_t{0})
-                 : window(builder, operand.value(), first, step));
-    }
-    results.push_back(emit(pieces));
-  }
-  if (scalar) return model.with(builder.CreateExtractElement(results[0], uint64_t{0}));
-  llvm::Value* joined =
-      results.size() == 1 ? results[0] : llvm::concatenateVectors(builder, results);
-  return model.with(window(builder, joined, 0, model.count()));
 }
 
 /// Calls `llvm.x86.avx512.<name>.<ps or pd>.<bits>`, all of which take their operands, an
@@ -96,6 +56,13 @@ Lanes ternary_logic(Lanes a, Lanes b, Lanes c, uint8_t table) {
         id, {pieces[0], pieces[1], pieces[2], a.builder().getInt32(table)});
   };
   return per_register({a.as_integer(), b.as_integer(), c.as_integer()}, emit).as_float();
+}
+
+Lanes look_up(Lanes table, Lanes indices) {
+  const char* name =
+      table.is_float() ? "llvm.x86.avx512.permvar.sf.512" : "llvm.x86.avx512.permvar.si.512";
+  return table.with(table.builder().CreateIntrinsic(llvm::Intrinsic::lookupIntrinsicID(name),
+                                                    {table.value(), indices.value()}));
 }
 
 Lanes estimate_rsqrt(Lanes x) {

@@ -18,6 +18,10 @@ Lanes mantissa(Lanes x);
 /// Each bit of the result is bit `4a + 2b + c` of `table`. Needs AVX-512.
 Lanes ternary_logic(Lanes a, Lanes b, Lanes c, uint8_t table);
 
+/// For 16 lanes of 32 bits: the lanes of `table` that the low 4 bits of `indices` name. Needs
+/// AVX-512.
+Lanes look_up(Lanes table, Lanes indices);
+
 /// For f32 only: 14 bits of `1 / sqrt(x)` with AVX-512, and 11 with AVX2.
 Lanes estimate_rsqrt(Lanes x);
 

@@ -16,7 +16,7 @@
 #include "compiler/compiler.h"
 #include "compiler/program_tables.h"
 #include "program/program.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::compiler {
 

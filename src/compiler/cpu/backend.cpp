@@ -2,11 +2,14 @@
 
 #include <array>
 
-#include "codegen/cpu/micro_kernels.h"
+#include "codegen/cpu/matmul/micro_kernels.h"
 #include "compiler/cpu/chaining.h"
 #include "compiler/cpu/lowering.h"
 #include "passes/fusion/fuse.h"
+#include "passes/matmuls/fuse_matmuls.h"
 #include "passes/matmuls/imply_padding.h"
+#include "passes/matmuls/pack_nibbles.h"
+#include "passes/matmuls/pack_words.h"
 #include "passes/matmuls/select_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "passes/split_reductions.h"
@@ -18,11 +21,22 @@
 namespace pliant::compiler::cpu {
 namespace {
 
+void pack_words(ir::Function& function, const Options& options) {
+  passes::pack_words(function, options.target());
+}
+
+void pack_nibbles(ir::Function& function, const Options& options) {
+  passes::pack_nibbles(function, options.keeps_packed_arguments);
+}
+
 constexpr std::array kPasses = {
     Pass{"select_products", for_device<passes::select_matmuls>},
+    Pass{"pack_words", pack_words, kOptional},
     Pass{"simplify", plain<passes::simplify>, kOptional},
-    Pass{"split_reductions", for_device<passes::split_reductions>},
     Pass{"imply_padding", plain<passes::imply_padding>, kOptional},
+    Pass{"fuse_products", plain<passes::fuse_matmuls>, kOptional},
+    Pass{"pack_nibbles", pack_nibbles, kOptional},
+    Pass{"split_reductions", for_device<passes::split_reductions>},
     Pass{"fuse", for_device<passes::fuse>},
     Pass{"chain", plain<chain>, kOptional},
 };

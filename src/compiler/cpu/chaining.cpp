@@ -73,7 +73,7 @@ class Grouper {
   void visit(Op& op) {
     if (ir::is_view(op.code)) return;
     Group* joined = nullptr;
-    if (op.code == OpCode::Dot) {
+    if (ir::is_matmul(op.code)) {
       joined = group_for_matmul(op);
     } else if (op.code == OpCode::Fusion) {
       for (const Value* operand : op.operands) {
@@ -107,11 +107,15 @@ class Grouper {
     const Size rows = loops.row_count();
     if (rows.constant().value_or(INT64_MAX) <= kFewRows) return nullptr;
     const Value* left = left_of(dot, loops);
-    const Value* right = base_of(dot.operands[loops.swapped ? 0 : 1]);
+    // Each strip reads all of the other operands.
+    ir::Values others = dot.operands;
+    others.erase(others.begin() + (loops.swapped ? 1 : 0));
+    const std::vector<const Value*> right = distinct_bases(others);
     Group* group = open_group_of(left);
-    const bool is_own_input = movable_.contains(left->op) && left != right &&
+    const bool is_own_input = movable_.contains(left->op) && std::ranges::count(right, left) == 0 &&
                               left->op->results.size() == 1 && readers.at(left) == 1;
-    const bool may_join = group != nullptr && group != open_group_of(right) &&
+    const auto is_in_group = [&](const Value* value) { return open_group_of(value) == group; };
+    const bool may_join = group != nullptr && std::ranges::none_of(right, is_in_group) &&
                           group->rows == rows && !out_of_order_.contains(left);
     if (may_join || (is_own_input && works_by_rows(*left->op, rows))) {
       if (follow_left(loops, dot, facts_)) {

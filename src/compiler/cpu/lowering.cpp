@@ -27,7 +27,7 @@ void CpuLowering::append(const Task& task, ChainScope* chain, program::Steps& st
   if (task.is(OpCode::Fusion)) {
     for (const auto& call : calls_of(task, chain)) steps.push_back({launch(call, task, chain)});
     calls_.erase(task.op);
-  } else if (task.is(OpCode::Dot)) {
+  } else if (task.is_matmul()) {
     steps.push_back({matmul(task, chain)});
   } else if (task.is(OpCode::Chain)) {
     steps.push_back({this->chain(task)});
@@ -88,16 +88,16 @@ program::Launch CpuLowering::launch(const Calls::value_type& call, const Task& f
 }
 
 program::Matmul CpuLowering::matmul(const Task& task, ChainScope* chain) {
-  const MatmulLoops loops = chain != nullptr ? loops_in_chain(*task.op, planning_.facts)
-                                             : MatmulLoops(*task.op, planning_.facts);
-  program::Matmul matmul = loops.as_step(task, tables_);
-  add_shared_kernels(matmul, loops, planning_);
-  const auto describe = [&] { return describe_step(loops, chain); };
+  MatmulLowering matmul(task,
+                        chain != nullptr ? loops_in_chain(*task.op, planning_.facts)
+                                         : MatmulLoops(*task.op, planning_.facts),
+                        planning_, patches_);
+  const auto describe = [&] { return describe_step(matmul.loops(), chain); };
   const auto make = [&](const Settings& settings) {
-    return schedule_matmul(loops, matmul_choices(settings), planning_);
+    return matmul.schedule(matmul_choices(settings));
   };
-  matmul.schedules = choose_schedules(planning_, StepKind::Matmul, describe, make);
-  return matmul;
+  matmul.step.schedules = choose_schedules(planning_, StepKind::Matmul, describe, make);
+  return std::move(matmul.step);
 }
 
 program::Chain CpuLowering::chain(const Task& task) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/backend.h"
+#include "compiler/cpu/patch_cache.h"
 #include "kernel/cpu/schedule.h"
 
 namespace pliant::compiler::cpu {
@@ -15,6 +16,7 @@ using Calls = std::vector<std::shared_ptr<const kernel::cpu::ScheduledCall>>;
 ///
 ///     Fusion     a Launch for each of its loop nests
 ///     Dot        a Matmul, with the gemm micro-kernels that its sizes can need
+///     DotFusion  the same, with kernels of its own
 ///     Chain      a Chain of those two
 ///     ArgSort    an ArgSort, with a kernel for its comparator if it has one
 ///     Compact    a Compact
@@ -49,6 +51,7 @@ class CpuLowering : public Lowering {
   ProgramTables& tables_;
   /// A Fusion is lowered once, though `fuse_loop` may look at it and then leave it to `lower`.
   std::unordered_map<const ir::Op*, Calls> calls_;
+  PatchCache patches_;
 };
 
 }  // namespace pliant::compiler::cpu

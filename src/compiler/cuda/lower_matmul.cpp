@@ -5,7 +5,7 @@
 #include "compiler/cuda/prebuilt/matmul/modules.h"
 #include "compiler/cuda/prebuilt/request.h"
 #include "compiler/matmul_loops.h"
-#include "ir/precision.h"
+#include "ir/matmuls/precision.h"
 #include "runtime/cuda/matmul/plan.h"
 #include "support/error.h"
 

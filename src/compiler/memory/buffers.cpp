@@ -195,11 +195,15 @@ class BlockPlanner {
       case OpCode::Constant:
         memory_.put_constant(op);
         return;
+      case OpCode::PackNibbles:
+        memory_.put_packed(op);
+        return;
       case OpCode::Empty:
         memory_.put(op.result(), fresh(op.result()));
         owned_[memory_.storage(op.result())].last_use = last_use(op.result());
         return;
       case OpCode::Dot:
+      case OpCode::DotFusion:
       case OpCode::ArgSort:
       case OpCode::Compact:
         task.results = {fresh(op.result())};

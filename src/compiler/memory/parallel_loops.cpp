@@ -20,7 +20,7 @@ class Writes {
     for (const Task& task : tasks) {
       const bool is_flow = task.op != nullptr && ir::is_control_flow(task.op->code);
       const bool is_fusion = task.is(OpCode::Fusion);
-      can_share &= task.op == nullptr || is_flow || is_fusion || task.is(OpCode::Dot) ||
+      can_share &= task.op == nullptr || is_flow || is_fusion || task.is_matmul() ||
                    task.is(OpCode::Chain) || task.is(OpCode::Assert);
       for (size_t i = 0; i < task.results.size(); ++i)
         write(task.results[i], is_flow || (is_fusion && kernel::updated_operand(*task.op, i)));

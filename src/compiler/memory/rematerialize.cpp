@@ -262,7 +262,7 @@ class Recomputation {
   static bool extend(std::set<size_t>& steps, const Liveness::Array& array, Liveness& liveness,
                      size_t peak, size_t longest) {
     const OpCode code = array.value->op->code;
-    const bool is_repeatable = code == OpCode::Dot || code == OpCode::ArgSort ||
+    const bool is_repeatable = ir::is_matmul(code) || code == OpCode::ArgSort ||
                                code == OpCode::Chain ||
                                (code == OpCode::Fusion && starts_as(array.value) == nullptr);
     if (!is_repeatable) return false;

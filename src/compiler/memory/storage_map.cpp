@@ -29,6 +29,11 @@ void StorageMap::put_constant(const ir::Op& op) {
   assignment_.constants.push_back(op.tensor("value"));
 }
 
+void StorageMap::put_packed(const ir::Op& op) {
+  const uint32_t argument = assignment_.storages[storage(op.operands[0])].index;
+  put(op.result(), add(op.result()->type, Kind::Packed, argument));
+}
+
 Place StorageMap::place(const Value* value) const {
   if (!is_view(value)) return {storage(value), 0};
   const std::optional<ir::StridedView> view = ir::strided_view(value, facts_);

@@ -22,6 +22,7 @@ class StorageMap {
   StorageId add(const ir::Type& type, Kind kind = Kind::Arena, size_t index = 0);
   void put(const ir::Value* value, StorageId storage) { storages_[value] = storage; }
   void put_constant(const ir::Op& op);
+  void put_packed(const ir::Op& op);
 
   bool holds(const ir::Value* value) const { return storages_.contains(base_of(value)); }
   StorageId storage(const ir::Value* value) const { return storages_.at(base_of(value)); }

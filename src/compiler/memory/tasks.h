@@ -55,6 +55,7 @@ struct Task {
   ir::Location location;
 
   bool is(ir::OpCode code) const { return op != nullptr && op->code == code; }
+  bool is_matmul() const { return is(ir::OpCode::Dot) || is(ir::OpCode::DotFusion); }
   /// Where an operand or a result of the op is.
   Place place_of(const ir::Value* value) const;
   /// The lines of the user's program that it comes from, as "model.py:7, model.py:9".

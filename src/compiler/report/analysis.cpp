@@ -8,6 +8,8 @@
 #include "support/error.h"
 #include "support/overloaded.h"
 
+#include "support/target/dot_instructions.h"
+
 namespace pliant::compiler {
 namespace {
 
@@ -34,9 +36,13 @@ Cost matmul_cost(const program::Matmul& matmul, std::span<const Size> sizes) {
     std::ranges::for_each(*axes, add);
   }
   add(matmul.columns);
-  return {.flops = steps * 2,
-          .bytes_accessed = a * byte_width(matmul.a_dtype.value_or(matmul.dtype)) +
-                            b * byte_width(matmul.b_dtype) + c * byte_width(matmul.dtype)};
+  const DType a_dtype = matmul.a_dtype.value_or(matmul.dtype);
+  const int word = matmul.fusion && matmul.a_dtype ? word_length(a_dtype) : 1;
+  const Size b_bytes =
+      matmul.fusion ? sizes[matmul.fusion->bytes_read] : b * byte_width(matmul.b_dtype);
+  return {
+      .flops = steps * word * 2,
+      .bytes_accessed = a * word * byte_width(a_dtype) + b_bytes + c * byte_width(matmul.dtype)};
 }
 
 Size sort_bytes(const program::ArgSort& sort, std::span<const Size> sizes) {

@@ -16,6 +16,7 @@
 #include "support/error.h"
 #include "support/exchange_call.h"
 #include "support/overloaded.h"
+#include "support/target/dot_instructions.h"
 
 namespace pliant::compiler {
 namespace {
@@ -65,9 +66,11 @@ std::string matmul_shapes(const program::Matmul& matmul, const SizeOf& size) {
     return product;
   };
   const Size batch = extent(matmul.batch);
-  const Size k = extent(matmul.k);
+  const bool has_words = matmul.fusion && matmul.a_dtype;
+  const Size k = extent(matmul.k) * (has_words ? word_length(*matmul.a_dtype) : 1);
   return fmt::format("{}{}[{}, {}] by [{}, {}]", batch == 1 ? "" : fmt::format("{} times ", batch),
-                     name(matmul.dtype), extent(matmul.rows), k, k, size(matmul.columns.extent));
+                     name(has_words ? *matmul.a_dtype : matmul.dtype), extent(matmul.rows), k, k,
+                     size(matmul.columns.extent));
 }
 
 /// Such as "mod(n, 4) == 0, 1 <= m <= 30".
@@ -86,8 +89,9 @@ class Report {
     if (is_for_gpu()) {
       line("{}, for cuda, as PTX for {} and later", program.name, name(program.target.isa));
     } else {
-      line("{}, for {} with {}-bit vectors", program.name, name(program.target.isa),
-           program.target.vector_bits);
+      const Extensions extensions = program.target.extensions;
+      line("{}, for {} with {}-bit vectors{}", program.name, name(program.target.isa),
+           program.target.vector_bits, extensions.empty() ? "" : " and " + names_of(extensions));
     }
     write_signature();
     heading("Steps");
@@ -129,6 +133,7 @@ class Report {
     const Buffer& buffer = program_.buffers[id];
     switch (buffer.kind) {
       case Buffer::Kind::Argument:
+      case Buffer::Kind::Packed:
         return program_.signature.parameters[buffer.index].name;
       case Buffer::Kind::Result:
         return fmt::format("result{}", buffer.index);
@@ -231,8 +236,11 @@ class Report {
   }
 
   void write(const program::Matmul& matmul, const std::string& where) {
+    const auto address_of = [&](const program::Address& at) { return address(at); };
     line("product of {} and {} to {}; {}{}{}{}{}",
-         address(matmul.a) + (matmul.borders.empty() ? "" : " within zeros"), address(matmul.b),
+         address(matmul.a) + (matmul.borders.empty() ? "" : " within zeros"),
+         matmul.fusion ? fmt::format("({})", listed(matmul.fusion->buffers, address_of))
+                       : address(matmul.b),
          address(matmul.c), matmul_shapes(matmul, [&](program::SizeId id) { return size(id); }),
          matmul.may_use_tf32 ? ", which may round to tf32" : "", by_modules(matmul.modules),
          is_for_gpu() && matmul.borders.empty() ? ", or with cuBLASLt where that suits" : "",

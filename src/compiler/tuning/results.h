@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "compiler/tuning/rule.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 /// What tuning has found, and where it is kept. docs/tuning.md describes the file.
 namespace pliant::compiler {

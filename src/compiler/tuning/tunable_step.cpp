@@ -30,10 +30,10 @@ std::vector<Choice::Condition> merged(std::span<const Choice::Condition> conditi
 }  // namespace
 
 TunableStep tunable_step(const MatmulLoops& loops, bool is_in_chain) {
-  const bool a_follows_k = loops.k.empty() || loops.k.back().a == 1;
+  const bool a_follows_k = loops.k.empty() || loops.k.back().a == loops.word;
   TunableStep tunable{
       .kind = StepKind::Matmul,
-      .structure = fmt::format("{} by {}{}{}{}{}", name(loops.dtype), name(loops.b_dtype),
+      .structure = fmt::format("{} by {}{}{}{}{}", name(loops.a_dtype), name(loops.b_dtype),
                                a_follows_k ? "" : " a_transposed",
                                loops.columns.b == 1 ? "" : " b_transposed",
                                loops.k.size() > 1 ? " windows" : "", place(is_in_chain)),

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "import/ops/rules.h"
-#include "ir/precision.h"
+#include "ir/matmuls/precision.h"
 #include "support/error.h"
 
 namespace pliant::importer {
@@ -42,7 +42,8 @@ std::string_view rounded_type(const OpContext& context, std::string_view attribu
   return (*type)->kind == mlir::Type::Kind::Element ? name((*type)->dtype) : (*type)->name;
 }
 
-/// The op's precision, as in ir/precision.h. An algorithm is met by computing at least as exactly.
+/// The op's precision, as in ir/matmuls/precision.h. An algorithm is met by computing at least as
+/// exactly.
 std::string precision(const OpContext& context, DType working) {
   if (part_type(working) != DType::F32) return "";
   const std::array types = {rounded_type(context, "lhs_precision_type"),

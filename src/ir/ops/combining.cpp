@@ -5,8 +5,9 @@
 #include <map>
 
 #include "ir/indexing.h"
+#include "ir/matmuls/precision.h"
 #include "ir/ops/rows.h"
-#include "ir/precision.h"
+#include "support/target/dot_instructions.h"
 
 namespace pliant::ir::ops {
 namespace {
@@ -19,10 +20,11 @@ void check_precision(Checker& check) {
 
 Types infer_dot(Checker& check) {
   check_precision(check);
-  const bool widens_lhs = widens_in_dot(check.operand(0).dtype, check.operand(1).dtype);
-  if (!widens_lhs && !widens_in_dot(check.operand(1).dtype, check.operand(0).dtype)) {
-    check.same_dtype(check.operand(0), check.operand(1));
-  }
+  const DType dtype = check.operand(0).dtype, other = check.operand(1).dtype;
+  const bool widens = check.op().integer("widen") != 0;
+  const bool are_narrow_integers = is_integer(dtype) && is_integer(other) &&
+                                   bit_width(dtype) == bit_width(other) && bit_width(dtype) < 32;
+  if (!widens || !are_narrow_integers) check.same_dtype(check.operand(0), check.operand(1));
   std::map<int64_t, Sizes> sizes_by_label;
   for (const int side : {0, 1}) {
     const Axes& labels = check.op().axes(side == 0 ? "lhs_labels" : "rhs_labels");
@@ -43,10 +45,16 @@ Types infer_dot(Checker& check) {
     if (label < rank) shape.push_back(sizes.front());
   }
   check.expect(std::ssize(shape) == rank, "the labels do not give the result {} axes", rank);
-  const DType dtype = check.operand(widens_lhs ? 1 : 0).dtype;
-  if (check.op().integer("widen") == 0) return {{dtype, shape}};
-  check.expect(is_half(dtype), "only a product of 16-bit floats can be widened");
-  return {{DType::F32, shape}};
+  if (check.op().integer("words") != 0) {
+    const Type& lhs = check.operand(0);
+    check.expect(widens && lhs.rank() > 0 && check.op().axes("lhs_labels").back() >= rank &&
+                     lhs.shape.back() == word_length(dtype),
+                 "the left operand's last axis must be summed and fill 32 bits");
+  }
+  if (!widens) return {{dtype, shape}};
+  check.expect(is_half(dtype) || are_narrow_integers,
+               "only a product of 16-bit floats or of narrow integers can be widened");
+  return {{is_half(dtype) ? DType::F32 : DType::I32, shape}};
 }
 
 AxisMap map_dot(const Op& op, const Facts& /*facts*/) {
@@ -218,8 +226,8 @@ std::vector<OpInfo> combining_rows() {
   const AttributeInfo precision = {"precision", AttributeKind::Text, 0};
   return {
       row(Dot, "dot", Other, 2, infer_dot, map_dot,
-          {axes("lhs_labels"), axes("rhs_labels"), integer("rank"), precision,
-           integer("widen", 0)}),
+          {axes("lhs_labels"), axes("rhs_labels"), integer("rank"), precision, integer("widen", 0),
+           integer("words", 0)}),
       row(Convolution, "convolution", Other, 2, infer_convolution, map_convolution,
           {sizes("strides"), sizes("low", 0), sizes("high", 0), sizes("input_dilations", 1),
            sizes("filter_dilations", 1), integer("feature_groups", 1), integer("batch_groups", 1),

@@ -3,6 +3,7 @@
 #include "ir/data_sizes.h"
 #include "ir/ops/rows.h"
 #include "ir/spmd/sharding.h"
+#include "support/nibbles.h"
 
 namespace pliant::ir::ops {
 namespace {
@@ -143,10 +144,37 @@ Types infer_fusion(Checker& check) {
   return types_of(check.op().regions.front().results);
 }
 
+Types infer_dot_fusion(Checker& check) {
+  const Block& body = check.op().regions.front();
+  const int64_t dense = check.op().integer("dense");
+  check.expect(dense >= 0 && dense <= check.operand(0).rank(), "dense={} is out of range", dense);
+  int dots = 0;
+  for (const auto& op : body.ops) {
+    if (op->code == OpCode::Dot) {
+      ++dots;
+      check.expect(op->operands[0] == body.arguments[0].get(),
+                   "the dot's left operand must be the first argument");
+    } else {
+      check.expect(can_be_in_kernel(op->code), "cannot hold {}", name(op->code));
+    }
+  }
+  check.expect(dots == 1 && body.results.size() == 1, "needs one dot and one result");
+  return types_of(body.results);
+}
+
+Types infer_pack_nibbles(Checker& check) {
+  Type type = check.operand(0);
+  check.expect(type.dtype == DType::U8 && type.rank() > 0 && check.op().operands[0]->op == nullptr,
+               "takes a parameter that is an array of bytes");
+  check.equal(mod(type.shape.back(), kNibbleBlock), 0, "the last size modulo a block");
+  type.shape.back() = floordiv(type.shape.back(), 2);
+  return {type};
+}
+
 Types infer_chain(Checker& check) {
   const Block& body = check.op().regions.front();
   for (const auto& op : body.ops) {
-    check.expect(op->code == OpCode::Dot || op->code == OpCode::Fusion || is_view(op->code),
+    check.expect(is_matmul(op->code) || op->code == OpCode::Fusion || is_view(op->code),
                  "cannot hold {}", name(op->code));
   }
   return types_of(body.results);
@@ -184,6 +212,9 @@ std::vector<OpInfo> control_rows() {
       row(Fusion, "fusion", Other, at_least(0), infer_fusion, nullptr, {integer("rows")},
           Regions::Kernel),
       row(Stage, "stage", Other, 1, infer_same_type, map_elementwise),
+      row(DotFusion, "dot_fusion", Other, at_least(1), infer_dot_fusion, nullptr,
+          {integer("dense", 0)}, Regions::Kernel),
+      row(PackNibbles, "pack_nibbles", Other, 1, infer_pack_nibbles, nullptr),
       row(Chain, "chain", Other, at_least(0), infer_chain, nullptr, {size("rows")},
           Regions::Kernel),
   };

@@ -11,11 +11,18 @@
 #include "ir/rewrite.h"
 #include "support/denormals.h"
 #include "support/error.h"
+#include "support/nibbles.h"
 
 namespace pliant::ir {
 namespace {
 
 using namespace reference;
+
+Tensor packed_nibbles(const Call& call) {
+  const Tensor packed = Tensor::zeros(DType::U8, call.result_dims());
+  pack_nibbles(packed.data.get(), call.in[0].data.get(), call.in[0].byte_count());
+  return packed;
+}
 
 Tensors dispatch(const Call& call) {
   using enum OpCode;
@@ -50,6 +57,7 @@ Tensors dispatch(const Call& call) {
     case TopK:               return top_k(call);
     case ArgSort:            return {arg_sort(call)};
     case Compact:            return {compact(call)};
+    case PackNibbles:        return {packed_nibbles(call)};
     case Stage:              return {call.in[0]};
     default:                 internal_error("the op runs its regions on whole arrays");
   }
@@ -66,9 +74,11 @@ bool accumulates_floats(const Op& op) {
 }
 
 Tensors compute(const Op& op, std::span<const Tensor> operands, const shape::Bindings& sizes) {
-  if (!accumulates_floats(op)) return dispatch({op, operands, sizes});
+  const bool widens = op.code == OpCode::Dot && op.integer("widen") != 0;
+  if (!accumulates_floats(op) && !widens) return dispatch({op, operands, sizes});
+  const DType working = accumulates_floats(op) ? DType::F64 : op.result()->dtype();
   Tensors wide;
-  for (const Tensor& operand : operands) wide.push_back(converted(operand, DType::F64));
+  for (const Tensor& operand : operands) wide.push_back(converted(operand, working));
   return {converted(dispatch({op, wide, sizes}).front(), op.result()->dtype())};
 }
 
@@ -104,6 +114,7 @@ class Interpreter {
       case OpCode::CustomCall:
         fail(ErrorKind::Unsupported, "the interpreter cannot call `{}`", op.text("target"));
       case OpCode::Fusion:
+      case OpCode::DotFusion:
       case OpCode::Chain:
         return run(op.regions[0], operands);
       case OpCode::Assert:

@@ -73,6 +73,11 @@ class Printer {
     return std::move(text_) + '\n';
   }
 
+  std::string print(const Op& group, const Block& region) && {
+    print_region(group, region, 0);
+    return std::move(text_);
+  }
+
  private:
   template <class... Args>
   void write(fmt::format_string<Args...> format, Args&&... args) {
@@ -180,5 +185,7 @@ class Printer {
 }  // namespace
 
 std::string print(const Function& function) { return Printer().print(function); }
+
+std::string print(const Op& group, const Block& region) { return Printer().print(group, region); }
 
 }  // namespace pliant::ir

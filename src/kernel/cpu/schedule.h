@@ -4,7 +4,7 @@
 
 #include "kernel/cpu/choices.h"
 #include "kernel/lower.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::kernel::cpu {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernel/cpu/cost_model.h"
-#include "support/isa_features.h"
+#include "support/target/isa_features.h"
 
 namespace pliant::kernel::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "kernel/cpu/choices.h"
 #include "kernel/kernel.h"
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::kernel::cpu {
 

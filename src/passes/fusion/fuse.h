@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "support/device_traits.h"
+#include "support/target/device_traits.h"
 
 namespace pliant::passes {
 

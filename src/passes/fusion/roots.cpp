@@ -88,11 +88,14 @@ class RootChooser {
   }
 
   void store_what_others_need() {
-    Values strided;
+    std::vector<std::pair<const Value*, int64_t>> strided;  // with the axes that must be dense
     for (size_t position = 0; position < block_.ops.size(); ++position) {
       const Op& op = *block_.ops[position];
       if (op.code == OpCode::Dot) {
-        strided.insert(strided.end(), op.operands.begin(), op.operands.end());
+        for (const Value* operand : op.operands) strided.emplace_back(operand, 0);
+      } else if (op.code == OpCode::DotFusion) {
+        strided.emplace_back(op.operands[0], op.integer("dense"));
+        for (const Value* input : std::span(op.operands).subspan(1)) store(behind_reshapes(input));
       } else if (!is_fusible(op)) {
         for (const Value* input : ir::inputs_of(op)) store(behind_reshapes(input));
       }
@@ -106,7 +109,7 @@ class RootChooser {
     // A new stage in the middle of one operand's views may leave no strides for another's.
     for (bool changed = true; changed;) {
       changed = false;
-      for (const Value* operand : strided) changed |= store(strided_base(operand));
+      for (const auto& [operand, dense] : strided) changed |= store(strided_base(operand, dense));
     }
   }
 
@@ -121,14 +124,25 @@ class RootChooser {
     for (const Block& region : flow.regions) ir::walk(region, note);
   }
 
-  /// The farthest value that `value` is a strided view of.
-  const Value* strided_base(const Value* value) {
+  /// The farthest value that `value` is a strided view of, in which its last `dense` axes are
+  /// contiguous.
+  const Value* strided_base(const Value* value, int64_t dense) {
     std::vector<const Value*> bases = {value};
     while (roots_.is_inlined(bases.back()) && ir::is_view(bases.back()->op->code)) {
       bases.push_back(bases.back()->op->operands[0]);
     }
     const auto is_base = [&](const Value* candidate) { return candidate == bases.back(); };
-    while (!ir::strided_view(value, facts_, is_base)) bases.pop_back();
+    const auto suits = [&] {
+      const std::optional<ir::StridedView> view = ir::strided_view(value, facts_, is_base);
+      Size stride = 1;
+      for (int axis = value->rank() - 1; view && axis >= value->rank() - dense; --axis) {
+        const Size& length = value->shape()[axis];
+        if (length != 1 && !facts_.prove_equal(view->strides[axis], stride)) return false;
+        stride *= length;
+      }
+      return view.has_value();
+    };
+    while (bases.size() > 1 && !suits()) bases.pop_back();
     strided_views_.insert(bases.begin(), bases.end() - 1);
     return bases.back();
   }

@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "ir/ir.h"
-#include "support/device_traits.h"
+#include "support/target/device_traits.h"
 
 /// The first step of `fuse`: decides which values are computed once and kept (staged), and which
 /// are recomputed by each reader (inlined). Halide's schedules make the same choice between

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/margins.h"
+#include "ir/matmuls/margins.h"
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
 #include "passes/common/axes.h"
@@ -39,11 +39,12 @@ bool has_short_taps(const Op& dot, const ir::Border& border, const Op& pad) {
   constexpr int64_t kLongestFilter = 7;
   const Value& windows = *dot.operands[0];
   const bool has_channels = is_zero(pad.sizes("low").back()) && is_zero(pad.sizes("high").back());
+  const Size term = dot.integer("words") != 0 ? windows.shape().back() : 1;
   for (int axis = 0; axis < windows.rank(); ++axis) {
     const Size& length = windows.shape()[axis];
     const bool is_summed = dot.axes("lhs_labels")[axis] >= dot.result()->rank();
-    const bool is_channel =
-        has_channels && border.strides[axis] == 1 && length == pad.result()->shape().back();
+    const bool is_channel = has_channels && border.strides[axis] == term &&
+                            length * term == pad.result()->shape().back();
     if (is_summed && !is_channel && border.strides[axis] != 0 &&
         length.constant().value_or(INT64_MAX) > kLongestFilter)
       return false;

@@ -8,6 +8,7 @@
 #include "ir/rewrite.h"
 #include "passes/common/axes.h"
 #include "passes/matmuls/narrow_operands.h"
+#include "passes/matmuls/producers.h"
 
 namespace pliant::passes {
 
@@ -17,13 +18,8 @@ namespace {
 constexpr double kTinyOperand = 16;
 /// Fewer columns than this leave most lanes of a vector idle.
 constexpr double kNarrow = 8;
-/// Stands for a size that is not fixed: neither tiny nor narrow.
-constexpr double kUnknownSize = 1024;
-
-struct Operand {
-  Value* value = nullptr;
-  Axes labels;
-};
+/// With at most this many columns, a matmul takes as long as reading its other operand.
+constexpr double kFewColumns = 16;
 
 /// A Dot, with the Transposes of its operands folded into their labels.
 struct Matmul {
@@ -44,14 +40,6 @@ struct Matmul {
     }
   }
 
-  static Operand untransposed(Value* value, Axes labels) {
-    while (const Op* transpose = ir::made_by(value, OpCode::Transpose)) {
-      value = transpose->operands[0];
-      labels = pick(labels, inverse(transpose->axes("permutation")));
-    }
-    return {value, std::move(labels)};
-  }
-
   bool is_batch(int64_t label) const {
     return label < rank && contains(lhs.labels, label) && contains(rhs.labels, label);
   }
@@ -62,13 +50,7 @@ struct Matmul {
     std::erase_if(labels, [&](int64_t l) { return l >= rank || is_batch(l) || is_unit(sizes[l]); });
     return labels;
   }
-  double volume(const Axes& labels) const {
-    double volume = 1;
-    for (const int64_t label : labels) {
-      volume *= sizes[label].is_constant() ? sizes[label].offset() : kUnknownSize;
-    }
-    return volume;
-  }
+  double volume(const Axes& labels) const { return volume_of(pick(sizes, labels)); }
   /// The last long axis of the result, were its axes in that order.
   std::optional<int64_t> column(const Axes& order) const {
     const Axes axes = long_axes(pick(sizes, order));
@@ -92,6 +74,39 @@ Axes contiguous_labels(const Operand& operand, const shape::Facts& facts) {
   return pick(operand.labels, axes);
 }
 
+/// The type in which the kernels sum products of this one, if they take it.
+std::optional<DType> sum_type(DType dtype, const DeviceTraits& device) {
+  if (is_float(dtype)) return is_half(dtype) ? DType::F32 : dtype;
+  // Narrower integers wrap around, so their sums are the low bits of an i32's.
+  const bool fits = device.has_dot_fusions && is_integer(dtype) && bit_width(dtype) <= 32;
+  return fits ? std::optional(DType::I32) : std::nullopt;
+}
+
+/// Whether `weights` should be the operand with the columns even though `other` has the result's
+/// last axis, as in `dequantize(w) @ x`. The kernels can decompress only that operand.
+bool should_have_columns(const Matmul& matmul, const Operand& weights, const Operand& other,
+                         DType sums) {
+  const auto is_fixed = [&](const Axes& labels) {
+    return std::ranges::all_of(pick(matmul.sizes, labels), &Size::is_constant);
+  };
+  // A narrow array of varying size that is computed from a wide one, such as a mask of attention's
+  // scores, is better made a few rows at a time.
+  const auto is_compressed = [&](const Operand& operand) {
+    return is_decompressed(operand.value, sums, Producer::Reach::Whole) ||
+           (is_fixed(operand.labels) &&
+            is_decompressed(operand.value, sums, Producer::Reach::Decoding));
+  };
+  if (matmul.own(weights).empty() || ir::made_by(weights.value, OpCode::Windows) != nullptr ||
+      !is_compressed(weights)) {
+    return false;
+  }
+  const Axes others = matmul.own(other);
+  if (matmul.volume(others) <= kFewColumns) return matmul.volume(matmul.own(weights)) > kFewColumns;
+  return is_fixed(weights.labels) &&
+         (!is_fixed(others) ||
+          (matmul.volume(matmul.own(weights)) >= matmul.volume(others) && !is_compressed(other)));
+}
+
 /// The result axis that a matrix kernel would run its vectors along, if the matmul suits one.
 std::optional<int64_t> choose_column(const Matmul& matmul, const DeviceTraits& device,
                                      const shape::Facts& facts) {
@@ -100,10 +115,20 @@ std::optional<int64_t> choose_column(const Matmul& matmul, const DeviceTraits& d
   const double k = matmul.volume(matmul.summed());
   const double rows = matmul.volume(lhs_own);
   const double columns = matmul.volume(rhs_own);
-  if (!is_float(matmul.lhs.value->dtype()) || k <= 1 || rows * columns * k <= device.tiny_matmul ||
+  const std::optional<DType> sums = sum_type(matmul.lhs.value->dtype(), device);
+  if (!sums || k <= 1 || rows * columns * k <= device.tiny_matmul ||
       std::min(rows, columns) * k <= kTinyOperand ||
       std::ssize(long_axes(matmul.sizes)) > device.most_matmul_axes) {
     return std::nullopt;
+  }
+
+  if (device.has_dot_fusions) {
+    const bool lhs_is_last =
+        contains(lhs_own, matmul.column(axis_range(0, matmul.rank)).value_or(-1));
+    const bool tries_lhs = rhs_own.empty() || (!lhs_own.empty() && !lhs_is_last);
+    const Operand& weights = tries_lhs ? matmul.lhs : matmul.rhs;
+    if (should_have_columns(matmul, weights, tries_lhs ? matmul.rhs : matmul.lhs, *sums))
+      return std::ranges::max(matmul.own(weights));
   }
 
   if (lhs_own.empty() || rhs_own.empty()) {
@@ -160,20 +185,11 @@ Value* emit_loops(Builder& builder, const Matmul& matmul, const Axes& order) {
 }
 
 /// Gives both operands the type in which the products are summed.
-void widen_operands(Builder& builder, Matmul& matmul, DType result) {
+void widen_operands(Builder& builder, Matmul& matmul, DType sums) {
   for (Operand* operand : {&matmul.lhs, &matmul.rhs}) {
-    operand->value = builder.convert(operand->value, is_half(result) ? DType::F32 : result);
+    operand->value = builder.convert(operand->value, sums);
   }
   matmul.widens = false;
-}
-
-/// The operand with the columns is packed, and can be widened on the way.
-void widen_while_packing(Matmul& matmul, int64_t column) {
-  Operand& packed = contains(matmul.rhs.labels, column) ? matmul.rhs : matmul.lhs;
-  if (const Op* convert = ir::made_by(packed.value, OpCode::Convert);
-      convert && ir::widens_in_dot(convert->operands[0]->dtype(), packed.value->dtype())) {
-    packed = Matmul::untransposed(convert->operands[0], packed.labels);
-  }
 }
 
 /// Lets tensor cores read the operands as 16-bit floats, if both were widened from one such type.
@@ -181,7 +197,7 @@ void narrow_operands(Builder& builder, Matmul& matmul) {
   const std::optional<DType> half = widened_from(matmul.lhs.value);
   if (!half || half != widened_from(matmul.rhs.value)) return;
   for (Operand* operand : {&matmul.lhs, &matmul.rhs}) {
-    *operand = Matmul::untransposed(without_widening(builder, operand->value), operand->labels);
+    *operand = untransposed(narrowed(builder, operand->value, *half), operand->labels);
   }
   matmul.precision.clear();
   matmul.widens = true;
@@ -193,12 +209,11 @@ Value* select_matmul(Builder& builder, const Op& dot, const DeviceTraits& device
   Axes order = column ? axis_range(0, matmul.rank) : loop_order(matmul, builder.facts());
 
   const DType dtype = dot.result()->dtype();
-  widen_operands(builder, matmul, dtype);
+  widen_operands(builder, matmul, column || is_half(dtype) ? *sum_type(dtype, device) : dtype);
   if (!column) return builder.convert(emit_loops(builder, matmul, order), dtype);
   if (device.has_tensor_cores) {
     narrow_operands(builder, matmul);
   } else {
-    widen_while_packing(matmul, *column);
     matmul.precision.clear();
   }
   if (column != matmul.column(order)) order = join(other_axes({*column}, matmul.rank), {*column});

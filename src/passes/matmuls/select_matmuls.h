@@ -1,13 +1,13 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "support/device_traits.h"
+#include "support/target/device_traits.h"
 
 namespace pliant::passes {
 
 /// Decides how each Dot is computed. A gemm kernel pays only where it can reuse what it loads, so
-/// only the float matmuls that suit one stay Dots, and 16-bit floats are then summed in f32. The
-/// kernels follow any strides, so transposes are folded into the labels:
+/// only the matmuls that suit one stay Dots. They sum 16-bit floats in f32, and integers in i32.
+/// The kernels follow any strides, so transposes are folded into the labels:
 ///
 ///     %t = transpose %a [1, 0]
 ///     %c = dot %t, %b lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
@@ -17,8 +17,8 @@ namespace pliant::passes {
 ///
 ///     %r = dot %a, %b lhs_labels=[2, 1] rhs_labels=[2, 0] rank=2
 ///
-/// The others, such as tiny matmuls, those of integers and a matrix times a vector, become a Mul
-/// and a Reduce, which fuse with their neighbours. With `%a: f32[n, k]` and `%v: f32[k]`,
+/// The others, such as tiny matmuls, those of 64-bit integers and a matrix times a vector, become a
+/// Mul and a Reduce, which fuse with their neighbours. With `%a: f32[n, k]` and `%v: f32[k]`,
 ///
 ///     %c = dot %a, %v lhs_labels=[0, 1] rhs_labels=[1] rank=1
 ///

@@ -35,7 +35,9 @@ class Reader {
     buffers_ = all(program->buffers());
     Steps steps = all(program->steps());
     return {.name = program->name()->str(),
-            .target = {isa, program->vector_bits()},
+            .target = {.isa = isa,
+                       .vector_bits = program->vector_bits(),
+                       .extensions = read_extensions(*program)},
             .signature = {all(program->parameters()), all(program->requirements()),
                           all(program->results())},
             .sizes = all(program->sizes()),
@@ -133,7 +135,19 @@ class Reader {
         all(schedule->tiles()),
         {When{schedule->packing()}, When{schedule->few_rows()}, Blocking::Fetch{schedule->fetch()},
          Blocking::Axis{schedule->split()}, Blocking::Axis{schedule->outer()}, schedule->block_k(),
-         schedule->block_bytes(), schedule->block_rows(), schedule->thread_cycles()}};
+         schedule->block_bytes(), schedule->block_rows(), schedule->thread_cycles()},
+        schedule->pack()};
+  }
+
+  std::optional<MatmulFusion> read(const fb::MatmulFusion* fusion) {
+    if (fusion == nullptr) return std::nullopt;
+    return MatmulFusion{.buffers = all(fusion->buffers()),
+                        .sizes = numbers(fusion->sizes()),
+                        .k_unit = fusion->k_unit(),
+                        .reads_along_k = fusion->reads_along_k(),
+                        .sums_groups = fusion->sums_groups(),
+                        .streams = all(fusion->streams()),
+                        .bytes_read = fusion->bytes_read()};
   }
 
   static ChainSchedule read(const fb::ChainSchedule* schedule) {
@@ -226,7 +240,8 @@ class Reader {
                     .a_dtype = matmul->a_dtype() != nullptr
                                    ? std::optional(read_dtype(matmul->a_dtype()))
                                    : std::nullopt,
-                    .may_use_tf32 = matmul->may_use_tf32()};
+                    .may_use_tf32 = matmul->may_use_tf32(),
+                    .fusion = read(matmul->fusion())};
     }
     if (const fb::ArgSort* sort = step->action_as_ArgSort()) {
       return ArgSort{all(sort->keys()),
@@ -299,6 +314,11 @@ Program read_program(const fb::Program& stored, Isa isa, SharedBytes weights) {
   Program program = Reader(std::move(weights)).finish(&stored, isa);
   if (const std::optional<std::string> fault = find_fault(program)) fail_damaged(*fault);
   return program;
+}
+
+Extensions read_extensions(const fb::Program& stored) {
+  return stored.extensions() != nullptr ? parse_extensions(stored.extensions()->string_view())
+                                        : Extensions();
 }
 
 void fail_damaged(std::string_view fault) {

@@ -14,6 +14,8 @@ struct Program;
 /// `find_fault`. Its constants point into `weights`.
 Program read_program(const fb::Program& stored, Isa isa, SharedBytes weights);
 
+Extensions read_extensions(const fb::Program& stored);
+
 /// Throws the UserError for a file that has this fault: "a wrong checksum".
 [[noreturn]] void fail_damaged(std::string_view fault);
 

@@ -26,6 +26,9 @@ bool is_serialized_program(std::string_view bytes);
 std::string_view find_serialized_program(std::string_view bytes);
 
 class Weights;
+namespace fb {
+struct Program;
+}
 
 /// An open `.pliant` file, from which the program for any of its targets can be read.
 ///
@@ -44,8 +47,11 @@ class SavedFile {
 
   void check_weights() const;
 
+  /// Each instruction set once.
   std::span<const Isa> targets() const { return targets_; }
-  /// For one of the `targets`.
+  /// For one of the `targets`: all that the file has, which differ in their extensions.
+  std::vector<Program> programs(Isa isa) const;
+  /// The first of those that this CPU has the extensions for, or else the last.
   Program program(Isa isa) const;
   /// The best for this kind of device. Throws a UserError if the file has no code for it.
   Program program(DeviceKind device) const;
@@ -58,6 +64,7 @@ class SavedFile {
   /// Checks `front_`, which the whole file's length must agree with, and lists the targets.
   FileHeader read_front(uint64_t file_bytes);
   void set_weights(std::shared_ptr<Weights> weights);
+  std::vector<const fb::Program*> stored_for(Isa isa) const;
 
   SharedBytes front_;  ///< the file up to its weights at least
   std::shared_ptr<Weights> weights_;

@@ -11,7 +11,7 @@ namespace pliant::program {
 struct FileHeader {
   static constexpr std::array<char, 8> kMagic = {'\x89', 'P', 'L', 'I', 'A', 'N', 'T', '\n'};
   /// Goes up whenever an older runtime would misread the tables or miscall the kernels.
-  static constexpr uint32_t kFormat = 3;
+  static constexpr uint32_t kFormat = 4;
   static constexpr uint64_t kWeightAlignment = 64;
 
   std::array<char, 8> magic = kMagic;

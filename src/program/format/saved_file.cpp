@@ -130,7 +130,7 @@ FileHeader SavedFile::read_front(uint64_t file_bytes) {
   for (const fb::Program* program : *fb::GetFile(tables_of(front_))->programs()) {
     const std::optional<Isa> isa = isa_named(program->isa()->string_view());
     if (!isa) fail_damaged("an unknown instruction set");
-    targets_.push_back(*isa);
+    if (std::ranges::count(targets_, *isa) == 0) targets_.push_back(*isa);
   }
   if (targets_.empty()) fail_damaged("no code");
   return header;
@@ -154,13 +154,29 @@ Program SavedFile::program(DeviceKind device) const {
   return program(own[best_for_host(own)]);
 }
 
-Program SavedFile::program(Isa isa) const {
-  const auto found = std::ranges::find(targets_, isa);
-  if (found == targets_.end())
+std::vector<const fb::Program*> SavedFile::stored_for(Isa isa) const {
+  std::vector<const fb::Program*> found;
+  for (const fb::Program* stored : *fb::GetFile(tables_of(front_))->programs()) {
+    if (stored->isa()->string_view() == name(isa)) found.push_back(stored);
+  }
+  if (found.empty())
     fail("the saved program has code for {}, but not for {}", names_of(targets_), name(isa));
-  const fb::Program* stored =
-      fb::GetFile(tables_of(front_))->programs()->Get(found - targets_.begin());
-  return read_program(*stored, isa, bytes_of(weights_));
+  return found;
+}
+
+std::vector<Program> SavedFile::programs(Isa isa) const {
+  std::vector<Program> programs;
+  for (const fb::Program* stored : stored_for(isa))
+    programs.push_back(read_program(*stored, isa, bytes_of(weights_)));
+  return programs;
+}
+
+Program SavedFile::program(Isa isa) const {
+  const std::vector<const fb::Program*> stored = stored_for(isa);
+  const auto best = std::find_if(stored.begin(), stored.end() - 1, [](const fb::Program* program) {
+    return host_extensions().includes(read_extensions(*program));
+  });
+  return read_program(**best, isa, bytes_of(weights_));
 }
 
 }  // namespace pliant::program

@@ -61,12 +61,13 @@ class Writer {
  private:
   Offset<fb::Program> write(const Program& program) {
     const shape::Signature& signature = program.signature;
-    return fb::CreateProgram(
-        out_, text(program.name), text(name(program.target.isa)), program.target.vector_bits,
-        tables(signature.parameters), tables(signature.requirements), tables(signature.results),
-        tables(program.sizes), structs(program.buffers), tables(program.constants),
-        tables(program.kernels), tables(program.steps), text(program.metadata),
-        program.memory_limit, text(program.batch_symbol));
+    return fb::CreateProgram(out_, text(program.name), text(name(program.target.isa)),
+                             program.target.vector_bits, tables(signature.parameters),
+                             tables(signature.requirements), tables(signature.results),
+                             tables(program.sizes), structs(program.buffers),
+                             tables(program.constants), tables(program.kernels),
+                             tables(program.steps), text(program.metadata), program.memory_limit,
+                             text(program.batch_symbol), text(names_of(program.target.extensions)));
   }
 
   Text text(std::string_view value) { return out_.CreateSharedString(value.data(), value.size()); }
@@ -119,7 +120,13 @@ class Writer {
                                     fmt::underlying(given.few_rows), fmt::underlying(given.fetch),
                                     fmt::underlying(given.split), fmt::underlying(given.outer),
                                     given.block_k, given.block_bytes, given.block_rows,
-                                    given.thread_cycles);
+                                    given.thread_cycles, schedule.pack);
+  }
+
+  Offset<fb::MatmulFusion> write(const MatmulFusion& fusion) {
+    return fb::CreateMatmulFusion(out_, structs(fusion.buffers), out_.CreateVector(fusion.sizes),
+                                  fusion.k_unit, fusion.reads_along_k, fusion.sums_groups,
+                                  structs(fusion.streams), fusion.bytes_read);
   }
 
   Offset<fb::ChainSchedule> write(const ChainSchedule& schedule) {
@@ -169,7 +176,8 @@ class Writer {
         structs(matmul.k), pointer_to(stored(matmul.columns)), matmul.kernels.lanes,
         write(matmul.schedules), matmul.kernels.pack, matmul.kernels.dots,
         text(name(matmul.b_dtype)), tables(matmul.borders), out_.CreateVector(matmul.modules),
-        matmul.a_dtype ? text(name(*matmul.a_dtype)) : Text(), matmul.may_use_tf32);
+        matmul.a_dtype ? text(name(*matmul.a_dtype)) : Text(), matmul.may_use_tf32,
+        matmul.fusion ? write(*matmul.fusion) : Offset<fb::MatmulFusion>());
   }
 
   Offset<fb::Key> write(const ArgSort::Key& key) {

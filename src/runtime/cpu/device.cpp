@@ -87,9 +87,8 @@ class CpuProgram : public LoadedProgram {
 class Cpu final : public Device {
  public:
   std::optional<std::string> why_it_cannot_run(const Target& target) const override {
-    if (host_supports(target.isa)) return std::nullopt;
-    return fmt::format("the program was compiled for {}, which this CPU cannot run",
-                       name(target.isa));
+    if (host_supports(target)) return std::nullopt;
+    return fmt::format("the program was compiled for {}, which this CPU cannot run", target.name());
   }
 
   std::unique_ptr<const LoadedProgram> load(const PreparedProgram& prepared) const override {

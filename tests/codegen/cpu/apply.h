@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ir/opcode.h"
-#include "support/target.h"
+#include "support/target/target.h"
 #include "support/tensor.h"
 #include "tests/codegen/machine/machine.h"
 

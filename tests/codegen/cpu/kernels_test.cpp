@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/loops.h"
-#include "codegen/cpu/micro_kernels.h"
+#include "codegen/cpu/matmul/micro_kernels.h"
 #include "ir/reference/interpreter.h"
 #include "ir/text.h"
 #include "kernel/cpu/schedule.h"
@@ -109,12 +109,12 @@ TEST_P(Kernels, ProductsMatchTheInterpreter) {
 
     const Tensor b = zeros_like(expected[0]);
     call_with(
-        machine, pack_kernel(dtype, dtype, Packing::Transpose, target).generate(),
+        machine, pack_kernel(dtype, Packing::Transpose, target).generate(),
         runtime::cpu::PackCall{transposed, b.data.get(), kDepth, kColumns, element, a_row, c_row});
     EXPECT_TRUE(tensors_match(b, expected[0]));
 
     const Tensor copied = zeros_like(expected[0]);
-    call_with(machine, pack_kernel(dtype, dtype, Packing::Copy, target).generate(),
+    call_with(machine, pack_kernel(dtype, Packing::Copy, target).generate(),
               runtime::cpu::PackCall{b.data.get(), copied.data.get(), kDepth, kColumns, c_row,
                                      element, c_row});
     EXPECT_TRUE(tensors_match(copied, expected[0]));
@@ -135,7 +135,7 @@ TEST_P(Kernels, ProductsMatchTheInterpreter) {
 
     const Tensor by_dots = zeros_like(expected[1]);
     call_with(
-        machine, dots_kernel(dtype, dtype, target).generate(),
+        machine, dots_kernel(dtype, target).generate(),
         runtime::cpu::DotCall{.a = {a, a + a_row},
                               .c = {by_dots.data.get(), by_dots.data.get() + c_row},
                               .b = transposed,

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 namespace pliant::test {
 

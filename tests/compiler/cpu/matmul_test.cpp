@@ -100,23 +100,6 @@ TEST(Matmuls, OfAVectorAndAMatrix) {
   expect_right_matmul("k", "k, n", "dot %a, %b lhs_labels=[1] rhs_labels=[1, 0] rank=1", kRagged);
 }
 
-TEST(Matmuls, ReadANarrowRightOperandAsItIs) {
-  for (const std::string_view dtype : {"bf16", "f16", "i8", "u8"}) {
-    for (const auto& [shape, labels] : {std::pair("k, n", "2, 1"), {"n, k", "1, 2"}}) {
-      const std::string text = fmt::format(R"(func @f(%a: f32[m, k], %b: {}[{}]) {{
-          %wide = convert %b f32
-          %c = dot %a, %wide lhs_labels=[0, 2] rhs_labels=[{}] rank=2
-          return %c
-        }})",
-                                           dtype, shape, labels);
-      const program::Program program = compile_text(text);
-      ASSERT_EQ(program.steps.size(), 1) << text;
-      EXPECT_EQ(name(std::get<program::Matmul>(program.steps[0].action).b_dtype), dtype);
-      EXPECT_TRUE(matches_on_every_target(text, kRagged));
-    }
-  }
-}
-
 TEST(Matmuls, OfFewRowsWithAMatrixThatIsStreamed) {
   expect_right_matmul("m, k", "k, n", kPlain,
                       matrix_sizes({{1, 512, 256}, {2, 259, 521}, {4, 2051, 67}, {1, 17, 8191}}));

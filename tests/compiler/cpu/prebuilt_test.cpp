@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "codegen/cpu/micro_kernels.h"
+#include "codegen/cpu/matmul/micro_kernels.h"
 
 namespace pliant::compiler {
 namespace {
@@ -11,7 +11,7 @@ TEST(Prebuilt, HasWhatTheGeneratorWouldGive) {
   const Target target = Target::native(host_isa() == Isa::Neon ? Isa::Neon : Isa::Avx2);
   for (const auto& kernel : {codegen::cpu::tile_kernel(DType::F32, 6, 2, target),
                              codegen::cpu::tile_kernel(DType::F32, 1, 8, target),
-                             codegen::cpu::dots_kernel(DType::F32, DType::F32, target)}) {
+                             codegen::cpu::dots_kernel(DType::F32, target)}) {
     EXPECT_EQ(prebuilt::find(kernel.key, target), kernel.generate()) << kernel.key;
     EXPECT_FALSE(prebuilt::find(kernel.key, {target.isa, 512}));
     EXPECT_FALSE(prebuilt::find(kernel.key, {target.isa, target.vector_bits, 0}));

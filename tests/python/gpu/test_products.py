@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from helpers import ROOT
 from jax import lax
+from marks import slow_but_every
+from quantized import FORMS
 
 import pliant
 
@@ -108,3 +110,8 @@ def test_ptxas_assembles_each_prebuilt_kernel_without_spills(architecture):
     for module in modules:
         command = [ptxas, *strict, f"--gpu-name={architecture}", module, "-o", os.devnull]
         subprocess.run(command, check=True)
+
+
+@pytest.mark.parametrize("name", slow_but_every(3, FORMS))
+def test_quantized_products_are_right(name):
+    FORMS[name].check(FORMS[name].jit(), 67, 35)

@@ -5,8 +5,10 @@ import jax
 import numpy as np
 import pytest
 from accuracy import ONE_ULP, errors
+from helpers import assert_same
 from jax import lax
 from platforms import on_cpu
+from quantized import FORMS
 
 
 def jitted(f, *_):
@@ -25,3 +27,10 @@ def test_complex_numbers_do_not_overflow_early():
 
 def test_complex_infinities_and_nans_give_what_xla_gives():
     complex_extremes.check_special_values(jax.jit, on_cpu)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_quantized_products_give_what_xla_gives(name):
+    form = FORMS[name]
+    for call in form.calls(291, 77):
+        assert_same(jax.jit(form.__call__)(*call), on_cpu(jax.jit(form.__call__), *call))

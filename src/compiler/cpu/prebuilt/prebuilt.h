@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "support/target.h"
+#include "support/target/target.h"
 
 /// The kernels of f32 matmuls depend on no program, so the build generates them for the CPUs of
 /// its own architecture. That spares a small model up to half of LLVM's time.

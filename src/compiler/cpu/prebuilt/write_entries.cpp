@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/micro_kernels.h"
+#include "codegen/cpu/matmul/micro_kernels.h"
 #include "runtime/cpu/matmul/abi.h"
 #include "support/files.h"
 
@@ -20,9 +20,9 @@ using codegen::cpu::Packing;
 /// Those that untuned matmuls ask for, and a few more.
 std::vector<MicroKernel> usual_kernels(const Target& target) {
   constexpr DType kType = DType::F32;
-  std::vector kernels = {codegen::cpu::dots_kernel(kType, kType, target),
-                         codegen::cpu::pack_kernel(kType, kType, Packing::Copy, target),
-                         codegen::cpu::pack_kernel(kType, kType, Packing::Transpose, target)};
+  std::vector kernels = {codegen::cpu::dots_kernel(kType, target),
+                         codegen::cpu::pack_kernel(kType, Packing::Copy, target),
+                         codegen::cpu::pack_kernel(kType, Packing::Transpose, target)};
   for (int rows = 1; rows <= program::kMaxTileRows; ++rows) {
     for (int vectors = 1; rows * vectors <= codegen::cpu::most_tile_sums(target); ++vectors) {
       if (vectors <= codegen::cpu::most_tile_vectors(target) ||

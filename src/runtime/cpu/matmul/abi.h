@@ -7,7 +7,7 @@
 #include "runtime/program.h"
 
 /// How the matmul driver calls the generated micro-kernels. All strides are in bytes. Saved
-/// programs hold code that reads these structs, so their layout cannot change.
+/// programs hold code that reads these structs, so they may only grow at their ends.
 namespace pliant::runtime::cpu {
 
 inline constexpr int kCacheLineBytes = 64;
@@ -24,6 +24,15 @@ struct Prefetch {
   int64_t row_stride = 0;
 };
 
+/// For the kernels of a `program::MatmulFusion`: where in the matmul a call's first element lies.
+/// Those that compute B ignore its addresses and strides.
+struct Place {
+  const int64_t* arguments = nullptr;  ///< the fusion's addresses, and then its sizes
+  int64_t matrix = 0, row = 0;
+  int64_t tap = 0, term = 0;  ///< the position along the outer axes of K, and along the innermost
+  int64_t column = 0;
+};
+
 /// A band of register tiles, side by side. Each covers one panel of B, which is as wide as a tile:
 ///
 ///     c[row][panel, column] (+)= sum over term of a[row][term] * b[panel, term, column]
@@ -37,7 +46,8 @@ struct TileCall {
   const std::byte* b;
   /// Unless null, B is also written here, densely and in the order above.
   std::byte* b_copy;
-  /// Unless 0, what lies this far beyond each vector of B is fetched into the cache.
+  /// Unless 0, what lies this far beyond each vector of B is fetched into the cache. A kernel that
+  /// computes B counts it in terms.
   int64_t b_ahead;
   int64_t panels, terms;
   /// The terms come in evenly strided stretches of this many, such as the rows of a filter. The
@@ -47,19 +57,22 @@ struct TileCall {
   int64_t a_gap, b_gap;  ///< from the end of one stretch to the start of the next
   int64_t accumulate;    ///< whether to add to C
   Prefetch prefetch;
+  Place place;
 };
 
 using TileFunction = void (*)(TileCall* call);
 
-/// Packs `k` by `columns` elements of B, at least 1 by 1, into a panel, and widens them if B
-/// has a narrower type. The rest of each row's last vector is filled with values of no meaning.
+/// Packs `k` by `columns` elements of B, at least 1 by 1, into a panel. The rest of each row's
+/// last vector is filled with values of no meaning. A kernel that computes B may fill all of the
+/// panel's width that way, and more rows up to a whole unit. Without a panel, it only prefetches.
 struct PackCall {
   const std::byte* b;
   std::byte* panel;
   int64_t k, columns;
   int64_t b_k_stride, b_column_stride;
   int64_t panel_k_stride;
-  int64_t b_ahead;  ///< as for a tile; a kernel that transposes ignores it
+  int64_t b_ahead;  ///< as for a tile; a kernel that transposes an array ignores it
+  Place place;
 };
 
 using PackFunction = void (*)(const PackCall* call);
@@ -76,6 +89,7 @@ struct DotCall {
   const std::byte* b;
   int64_t groups, k;
   int64_t b_column_stride;
+  Place place;
 };
 
 using DotFunction = void (*)(const DotCall* call);

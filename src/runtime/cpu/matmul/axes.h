@@ -12,7 +12,7 @@ namespace pliant::runtime::cpu {
 
 using MatmulAxes = std::span<const MatmulAxis>;
 
-/// A distance in bytes in each of the three arrays.
+/// A distance in bytes in each of the three arrays. If B is not in memory, it counts B's terms.
 struct Offsets {
   int64_t a = 0, b = 0, c = 0;
 
@@ -46,13 +46,16 @@ inline MatmulAxes outer(MatmulAxes axes) {
 class Strides {
  public:
   Strides(const Matmul& matmul, std::span<const int64_t> sizes)
-      : sizes_(sizes), bytes_(byte_width(matmul.dtype)), b_bytes_(byte_width(matmul.b_dtype)) {}
+      : sizes_(sizes),
+        a_bytes_(byte_width(matmul.a_dtype.value_or(matmul.dtype))),
+        b_bytes_(matmul.fusion ? 1 : byte_width(matmul.b_dtype)),
+        c_bytes_(byte_width(matmul.dtype)) {}
 
   /// One step along the innermost of the axes.
   Offsets step(MatmulAxes axes) const {
     if (axes.empty()) return {};
     const MatmulAxis& axis = axes.back();
-    return {sizes_[axis.a] * bytes_, sizes_[axis.b] * b_bytes_, sizes_[axis.c] * bytes_};
+    return {sizes_[axis.a] * a_bytes_, sizes_[axis.b] * b_bytes_, sizes_[axis.c] * c_bytes_};
   }
 
   /// From the first element to the one at a row-major position.
@@ -72,7 +75,7 @@ class Strides {
 
  private:
   std::span<const int64_t> sizes_;
-  int64_t bytes_, b_bytes_;  ///< of an element
+  int64_t a_bytes_, b_bytes_, c_bytes_;  ///< of an element
 };
 
 /// Goes through the positions of some axes in order, and divides only at the end of a line,

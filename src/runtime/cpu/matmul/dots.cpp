@@ -37,10 +37,12 @@ void multiply_segments(DotFunction dots, const DotCall& whole, const MatmulPart&
       }
       call.b = whole.b + group * width * whole.b_column_stride + k.begin * shape.b_element_bytes;
       call.k = k.size;
+      call.place.term = k.begin;
+      call.place.column = whole.place.column + group * width;
       dots(&call);
       for (int level = carry.top; level > carry.bottom; --level) {
         for (int64_t row = 0; row < rows; ++row)
-          add_to(sums(level - 1, row), sums(level, row), group_bytes, shape.element_bytes);
+          add_to(sums(level - 1, row), sums(level, row), group_bytes, shape.dtype);
       }
     }
   }
@@ -50,7 +52,8 @@ void multiply_segments(DotFunction dots, const DotCall& whole, const MatmulPart&
 
 Segments dot_segments(const MatmulShape& shape) {
   const int64_t lanes = shape.vector_bytes / shape.element_bytes;
-  return {1, 1, shape.k, kSegmentTerms * lanes, lanes};
+  return {1, 1, shape.k, kSegmentTerms / shape.term_roundings() * lanes,
+          std::max(lanes, shape.k_unit())};
 }
 
 MatmulShape transposed(MatmulShape shape) {
@@ -79,7 +82,8 @@ void multiply_by_dots(const Matmul& matmul, const Frame& frame, const MatmulPart
     DotCall call{.b = to_pointer(origin.b),
                  .groups = groups,
                  .k = shape.k,
-                 .b_column_stride = b_column_stride};
+                 .b_column_stride = b_column_stride,
+                 .place = part.place(0, origin.b)};
     Walk rows(strides, row_axes, first_row);
     for (int64_t done = 0; done < shape.rows; done += kDotRows) {
       const int64_t height = std::min<int64_t>(kDotRows, shape.rows - done);

@@ -1,5 +1,7 @@
 #include "runtime/cpu/matmul/matmul.h"
 
+#include <alloca.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -16,10 +18,11 @@ namespace {
 enum class Driver : uint8_t { Tiles, Streams, Dots, TransposedDots };
 
 Driver driver_for(const Matmul& matmul, const MatmulShape& shape, std::span<const int64_t> sizes) {
-  if (matmul.kernels.dots && sizes[matmul.k[0].b] == 1) {
+  if (matmul.kernels.dots && (matmul.fusion || sizes[matmul.k[0].b] == 1)) {
     if (suits_dots(shape)) return Driver::Dots;
-    const bool can_be_transposed = shape.columns == 1 && matmul.b_dtype == matmul.dtype &&
-                                   matmul.rows.size() == 1 && sizes[matmul.rows[0].c] == 1;
+    const bool can_be_transposed = shape.columns == 1 && !matmul.fusion &&
+                                   matmul.b_dtype == matmul.dtype && matmul.rows.size() == 1 &&
+                                   sizes[matmul.rows[0].c] == 1;
     if (can_be_transposed && suits_dots(transposed(shape))) return Driver::TransposedDots;
   }
   return suits_streams(shape) ? Driver::Streams : Driver::Tiles;
@@ -65,7 +68,21 @@ void split_k(const Matmul& matmul, const Frame& frame, Driver driver, const Matm
     part.scratch = {&scratch, 1};
     multiply(matmul, frame, driver, part);
   });
-  add_pairwise(plan.tasks, result_of, whole.shape.result_bytes(), whole.shape.element_bytes);
+  add_pairwise(plan.tasks, result_of, whole.shape.result_bytes(), whole.shape.dtype);
+}
+
+/// Calls `body` with the arguments of the matmul's fusion, or with null if it has none. They are on
+/// the stack, since a repeated call must allocate nothing.
+template <class Body>
+void with_arguments(const Matmul& matmul, const Frame& frame, const Body& body) {
+  if (!matmul.fusion) return body(nullptr);
+  const MatmulFusion& fusion = *matmul.fusion;
+  auto* const arguments = static_cast<int64_t*>(
+      alloca((fusion.buffers.size() + fusion.sizes.size() + 1) * sizeof(int64_t)));
+  int64_t* next = arguments;
+  for (const Address& at : fusion.buffers) *next++ = reinterpret_cast<intptr_t>(frame.at(at));
+  for (const SizeId size : fusion.sizes) *next++ = frame.sizes[size];
+  body(arguments);
 }
 
 /// The tile that sets MR and NR: the widest that covers the rows and leaves at most an eighth of
@@ -89,23 +106,34 @@ std::optional<MatmulShape> shape_of(const Matmul& matmul, std::span<const int64_
   const Tile& leading =
       leading_tile(schedule.tiles, matmul.kernels.lanes, rows, sizes[matmul.columns.extent]);
   const int64_t element_bytes = byte_width(matmul.dtype);
+  const MatmulFusion* fusion = matmul.fusion ? &*matmul.fusion : nullptr;
   MatmulShape shape{.batch = count(matmul.batch, sizes),
                     .rows = rows,
                     .columns = sizes[matmul.columns.extent],
                     .k = count(innermost(matmul.k), sizes),
                     .taps = count(innermost(outer(matmul.k)), sizes),
                     .passes = count(outer(outer(matmul.k)), sizes),
+                    .dtype = matmul.dtype,
                     .element_bytes = element_bytes,
                     .b_element_bytes = byte_width(matmul.b_dtype),
+                    .word = element_bytes / byte_width(matmul.a_dtype.value_or(matmul.dtype)),
+                    .fusion = fusion,
                     .tile_rows = leading.rows,
                     .tile_columns = int64_t{leading.vectors} * matmul.kernels.lanes,
                     .vector_bytes = matmul.kernels.lanes * element_bytes,
-                    .b_has_contiguous_rows = sizes[matmul.columns.b] == 1,
+                    .b_has_contiguous_rows =
+                        fusion != nullptr ? !fusion->reads_along_k : sizes[matmul.columns.b] == 1,
                     .has_borders = !matmul.borders.empty(),
                     .schedule = &schedule};
   const bool is_empty = shape.batch == 0 || shape.rows == 0 || shape.columns == 0 || shape.k == 0 ||
                         shape.taps == 0 || shape.passes == 0;
   if (is_empty) return std::nullopt;
+  shape.matrices = shape.batch;
+  // A B that repeats its elements, as the windows of an image do, may be too large to count.
+  const double b_bytes = static_cast<double>(shape.batch * shape.columns * shape.b_element_bytes) *
+                         static_cast<double>(shape.terms());
+  shape.b_bytes = fusion != nullptr ? sizes[fusion->bytes_read]
+                                    : static_cast<int64_t>(std::min(b_bytes, 0x1p62));
   shape.segment_terms = choose_segment_terms(shape);
   return shape;
 }
@@ -132,18 +160,22 @@ void run(const Matmul& matmul, const Frame& frame) {
       return reinterpret_cast<intptr_t>(frame.at(at));
     };
     const Driver driver = driver_for(matmul, *shape, frame.sizes);
-    const MatmulPart whole{.shape = *shape,
-                           .addresses = {address(matmul.a), address(matmul.b), address(matmul.c)},
-                           .segments = {0, count_segments(driver, *shape)},
-                           .scratch = frame.scratch};
+    MatmulPart whole{
+        .shape = *shape,
+        .addresses = {address(matmul.a), matmul.fusion ? 0 : address(matmul.b), address(matmul.c)},
+        .segments = {0, count_segments(driver, *shape)},
+        .scratch = frame.scratch};
     const SplitKPlan plan =
         plan_split_k(driver == Driver::TransposedDots ? transposed(*shape) : *shape,
                      whole.segments.size, frame.threads());
-    if (plan.threads > 1) {
-      split_k(matmul, frame, driver, whole, plan);
-    } else {
-      multiply(matmul, frame, driver, whole);
-    }
+    with_arguments(matmul, frame, [&](const int64_t* arguments) {
+      whole.arguments = arguments;
+      if (plan.threads > 1) {
+        split_k(matmul, frame, driver, whole, plan);
+      } else {
+        multiply(matmul, frame, driver, whole);
+      }
+    });
     return;
   }
   // An empty sum is 0.
@@ -169,18 +201,21 @@ void run_rows(const Matmul& matmul, const Frame& frame, const Offsets& addresses
   // The whole matmul's shape chooses the driver, so that all parts round alike.
   const Driver driver = driver_for(matmul, *whole, frame.sizes);
   MatmulPart part{.shape = *whole,
-                  .addresses = addresses,
+                  .addresses = {addresses.a, matmul.fusion ? 0 : addresses.b, addresses.c},
                   .segments = {0, count_segments(driver, *whole)},
                   .scratch = frame.scratch.subspan(thread, 1)};
-  while (rows.size > 0) {
-    part.first_matrix = rows.begin / each;
-    part.first_row = rows.begin % each;
-    part.shape.rows = std::min(rows.size, each - part.first_row);
-    part.shape.batch = part.shape.rows == each ? rows.size / each : 1;
-    multiply(matmul, frame, driver, part);
-    const int64_t done = part.shape.batch * part.shape.rows;
-    rows = {rows.begin + done, rows.size - done};
-  }
+  with_arguments(matmul, frame, [&](const int64_t* arguments) {
+    part.arguments = arguments;
+    while (rows.size > 0) {
+      part.first_matrix = rows.begin / each;
+      part.first_row = rows.begin % each;
+      part.shape.rows = std::min(rows.size, each - part.first_row);
+      part.shape.batch = part.shape.rows == each ? rows.size / each : 1;
+      multiply(matmul, frame, driver, part);
+      const int64_t done = part.shape.batch * part.shape.rows;
+      rows = {rows.begin + done, rows.size - done};
+    }
+  });
 }
 
 }  // namespace pliant::runtime::cpu

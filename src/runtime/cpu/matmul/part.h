@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 
+#include "runtime/cpu/matmul/abi.h"
 #include "runtime/cpu/matmul/axes.h"
 #include "runtime/cpu/matmul/plan.h"
 
@@ -18,8 +19,19 @@ struct MatmulPart {
   int64_t first_matrix = 0, first_row = 0;
   Range segments;  ///< of K: all of them, or those of one subtree
   std::span<std::byte* const> scratch;
+  const int64_t* arguments = nullptr;  ///< of the matmul's fusion, if it has one
 
   int threads() const { return static_cast<int>(scratch.size()); }
+
+  /// For a fusion's kernels: the place of a row, and of the term of B that has this number.
+  Place place(int64_t row, int64_t number) const {
+    if (arguments == nullptr) return {};
+    Place place{.arguments = arguments, .row = row, .column = take_digit(number, shape.columns)};
+    place.term = take_digit(number, shape.k);
+    place.tap = take_digit(number, shape.passes * shape.taps);
+    place.matrix = number;
+    return place;
+  }
 };
 
 inline std::byte* to_pointer(int64_t address) {

@@ -30,10 +30,14 @@ constexpr int64_t kPanelBytes = 24 << 10;
 /// A smaller B is taken to be in L2. Few bands then read it in place (376 against 313 packed, at
 /// 16 x 192 x 512). A larger one is prefetched (292 against 234 at 32 x 384 x 1152, from memory).
 constexpr int64_t kCachedBytes = 512 << 10;
+/// The arrays behind a B that is computed are weights as a rule, which each call reads only once.
+constexpr int64_t kCachedSourceBytes = 64 << 10;
 
 /// What it costs to bring in an element from L2, or through a transpose, counted in multiply-adds.
 constexpr int64_t kReadCost = 4;
 constexpr int64_t kTransposeCost = 12;
+/// And what it costs on top to compute it, as for dequantising.
+constexpr int64_t kDecodeCost = 4;
 constexpr int64_t kMultiplyAddsPerCycle = 2;
 /// A second thread pays this much sooner than in other kernels, as each keeps its part of B in its
 /// own cache from call to call. Two threads give 87 against 50 at 1 x 192 x 512, but 47 against 54
@@ -69,7 +73,8 @@ constexpr int64_t kDotABytes = 64 << 10;
 constexpr int64_t kDotBlockBytes = 16 << 10;
 
 int64_t cost_of_reading_b(const MatmulShape& shape) {
-  return shape.b_has_contiguous_rows ? kReadCost : kTransposeCost;
+  return (shape.b_has_contiguous_rows ? kReadCost : kTransposeCost) +
+         (shape.fusion != nullptr ? kDecodeCost : 0);
 }
 
 double cycles_of(const MatmulShape& shape, int64_t b_cost) {
@@ -126,9 +131,8 @@ struct Reading {
 };
 
 Reading choose_reading(const MatmulShape& shape, int threads) {
-  const double b_bytes = static_cast<double>(shape.batch * shape.columns * shape.b_element_bytes) *
-                         static_cast<double>(shape.terms());
-  const bool is_cached = b_bytes < kCachedBytes;
+  const bool is_cached =
+      shape.b_bytes < (shape.fusion != nullptr ? kCachedSourceBytes : kCachedBytes);
   const int64_t bands = ceil_div(shape.rows, shape.tile_rows);
   const bool few_bands = shape.b_has_contiguous_rows && bands <= kFewBands;
   const bool is_wide = shape.vector_bytes >= kWideVectorBytes;
@@ -140,7 +144,8 @@ Reading choose_reading(const MatmulShape& shape, int threads) {
   };
 
   Reading reading;
-  reading.fetches_rows = shape.b_has_contiguous_rows && shape.taps == 1 &&
+  reading.fetches_rows = shape.fusion == nullptr && shape.b_has_contiguous_rows &&
+                         shape.taps == 1 &&
                          fetches(Blocking::Fetch::Rows, bands == 1 && !is_cached);
   const bool packing_pays = !by_panels && (!few_bands || (bands > 1 && !is_cached));
   reading.in_place = shape.b_suits_tiles() && !given_or(given.packing, packing_pays);
@@ -191,7 +196,8 @@ int64_t choose_segment_terms(const MatmulShape& shape) {
   // Products of 16-bit numbers add up exactly for a few hundred terms, and then round with a bias
   // that no tree evens out. Half the length avoids most of that, but costs a large result 3 to 5%.
   const bool has_few_bits = shape.b_element_bytes == 2;
-  return has_few_bits && may_split_k(shape) ? kSegmentTerms / 2 : kSegmentTerms;
+  return (has_few_bits && may_split_k(shape) ? kSegmentTerms / 2 : kSegmentTerms) /
+         shape.term_roundings();
 }
 
 MatmulPlan plan_matmul(const MatmulShape& shape, int available_threads) {
@@ -207,7 +213,7 @@ MatmulPlan plan_matmul(const MatmulShape& shape, int available_threads) {
   plan.fetches_rows = fetches_rows;
   plan.segments = shape.tile_segments();
   const int64_t most_taps = plan.segments.most_taps(), most_k = plan.segments.most_k();
-  const Segments blocks(1, most_taps, most_k, block_k);
+  const Segments blocks(1, most_taps, most_k, block_k, shape.k_unit());
   plan.tap_parts = ceil_div(most_taps, blocks.most_taps());
   plan.k_parts = ceil_div(most_k, blocks.most_k());
   const int64_t panel_bytes = blocks.most_taps() * blocks.most_k() * shape.panel_row_bytes();
@@ -260,20 +266,26 @@ int64_t result_copy_bytes(const MatmulShape& shape) {
 
 double cycles_of(const MatmulShape& shape) { return cycles_of(shape, cost_of_reading_b(shape)); }
 
+int threads_for_reading(const MatmulShape& shape, int available) {
+  return choose_threads(shape, cost_of_reading_b(shape), available);
+}
+
 int64_t rows_that_repay_packing(const MatmulShape& shape) {
   const bool is_cached = shape.terms() * shape.columns * shape.element_bytes < kCachedBytes;
   return cost_of_reading_b(shape) * (is_cached ? 12 : 64);
 }
 
 int64_t most_block_terms(const MatmulShape& shape) {
-  return std::min(
-      {shape.taps * shape.k, kSegmentTerms, given_or(shape.blocking().block_k, kBlockK)});
+  const int64_t most = std::min(kSegmentTerms, given_or(shape.blocking().block_k, kBlockK));
+  return std::min(shape.taps * shape.k, whole_units(most, shape.k_unit()));
 }
 
 int64_t packed_block_bytes(const MatmulShape& shape) {
   const int64_t panel_bytes = most_block_terms(shape) * shape.panel_row_bytes();
+  const int64_t ragged_unit_bytes = (shape.k_unit() - 1) * shape.panel_row_bytes();
   return std::min(ceil_div(shape.columns, shape.tile_columns) * panel_bytes,
-                  std::max(given_or(shape.blocking().block_bytes, kBlockBytes), panel_bytes));
+                  std::max(given_or(shape.blocking().block_bytes, kBlockBytes), panel_bytes)) +
+         ragged_unit_bytes;
 }
 
 int64_t spare_level_bytes(const MatmulShape& shape) {
@@ -289,7 +301,8 @@ bool suits_dots(const MatmulShape& shape) {
   const int64_t k_bytes = shape.k * shape.element_bytes;
   if (k_bytes <= shape.vector_bytes || shape.columns < dot_columns(shape.vector_bytes))
     return false;
-  const bool pays = shape.rows <= kMaxDotRows && shape.rows * k_bytes <= kDotABytes &&
+  const bool pays = shape.rows <= (shape.fusion != nullptr ? kMaxFusedDotRows : kMaxDotRows) &&
+                    shape.rows * k_bytes <= kDotABytes &&
                     shape.rows * shape.vector_bytes <= kDotRowsPerVector * k_bytes;
   return given_or(shape.blocking().few_rows, shape.rows <= kDotRows || pays);
 }

@@ -25,7 +25,12 @@ struct MatmulShape {
   /// K is `passes * taps * k`: its innermost axis is `k`, the next is `taps`, and all the others
   /// are `passes`. In a convolution these may be the channels, the filter's columns and its rows.
   int64_t k = 1, taps = 1, passes = 1;
+  DType dtype = DType::F32;  ///< of the sums
   int64_t element_bytes = 0, b_element_bytes = 0;
+  /// The whole matmul's batch, and the bytes that all of its B takes in memory. A part keeps these.
+  int64_t matrices = 1, b_bytes = 0;
+  int64_t word = 1;  ///< the elements of A and B in each term
+  const MatmulFusion* fusion = nullptr;
   int64_t tile_rows = 0, tile_columns = 0;  ///< MR and NR
   int64_t vector_bytes = 0;
   bool b_has_contiguous_rows = false;
@@ -36,10 +41,15 @@ struct MatmulShape {
   const Blocking& blocking() const { return schedule->blocking; }
   /// Whether tiles can read B as it is. A tile at a border needs it packed beforehand.
   bool b_suits_tiles() const {
-    return !has_borders && b_has_contiguous_rows && b_element_bytes == element_bytes;
+    return fusion == nullptr && !has_borders && b_has_contiguous_rows &&
+           b_element_bytes == element_bytes;
   }
+  /// How often a term rounds the sum that it is added to.
+  int64_t term_roundings() const { return is_float(dtype) ? word : 1; }
   int64_t terms() const { return passes * taps * k; }
-  Segments tile_segments() const { return {passes, taps, k, segment_terms}; }
+  /// Along the innermost axis of K, each part of the work starts at a multiple of this.
+  int64_t k_unit() const { return fusion != nullptr ? fusion->k_unit : 1; }
+  Segments tile_segments() const { return {passes, taps, k, segment_terms, k_unit()}; }
   int64_t result_bytes() const { return batch * rows * columns * element_bytes; }
   int64_t panel_row_bytes() const { return tile_columns * element_bytes; }
 };
@@ -75,6 +85,8 @@ MatmulPlan plan_matmul(const MatmulShape& shape, int available_threads);
 
 /// Estimates the cycles that the matmul takes on one thread.
 double cycles_of(const MatmulShape& shape);
+/// The threads that pay for a matmul that only has to read B once.
+int threads_for_reading(const MatmulShape& shape, int available);
 /// With this many rows, reading and packing B is a small share of the time.
 int64_t rows_that_repay_packing(const MatmulShape& shape);
 
@@ -100,6 +112,8 @@ int64_t result_copy_bytes(const MatmulShape& shape);
 
 /// As a rule, no matmul with more rows suits dot products.
 inline constexpr int64_t kMaxDotRows = 24;
+/// If B is computed, dot products compute it again for each pair of rows.
+inline constexpr int64_t kMaxFusedDotRows = 6;
 
 /// Whether dot products would be faster than tiles. The two round differently, so this looks at
 /// nothing but the shape and its schedule.

@@ -3,14 +3,21 @@
 #include "runtime/cpu/frame.h"
 #include "runtime/cpu/matmul/part.h"
 
-/// The driver for a few rows times a B that is too large for the cache, as in a decoder's step.
-/// That is a gemv, which is bound by the speed of memory.
+/// The driver for a few rows times a B that is too large for the cache or has to be computed, as in
+/// a decoder's step. That is a gemv, which is bound by the speed of memory. So each task reads a
+/// piece of B once, in the order of its memory, and keeps its rows of sums in L1:
 ///
-/// Memory is fastest when each thread reads a few long streams side by side: 18 GB/s on two Zen 1
-/// cores, against 11 for blocks of adjacent rows. So K is cut into pieces for the threads, and each
-/// piece into 8 such streams. One step takes the next row of B from each stream:
+///     for each task: a matrix, a strip of the columns and a piece of K     on the threads
+///       for each step, which is a few rows of B
+///         for each panel
+///           micro-kernel: adds those rows to the sums, and prefetches those of a later step
+///     add up the pieces
 ///
-///     a piece of 800 rows    step 0: rows 0, 100, ..., 700    step 1: rows 1, 101, ..., 701
+/// Reading adjacent rows side by side wastes a third of the memory's speed. A kernel that computes
+/// B makes up for that by prefetching in the order of memory. Other tiles cannot, so for them a
+/// segment is cut into 8 long *streams*, and a step takes the next row from each:
+///
+///     a segment of 400 rows    step 0: rows 0, 50, ..., 350    step 1: rows 1, 51, ..., 351
 ///
 /// The order of the sum depends on the shape alone.
 namespace pliant::runtime::cpu {

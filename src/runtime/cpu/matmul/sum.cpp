@@ -18,7 +18,8 @@ void add_elements(std::byte* sums, const std::byte* terms, int64_t bytes) {
 }  // namespace
 
 Segments::Segments(int64_t passes, int64_t taps, int64_t k, int64_t most_terms, int64_t k_unit)
-    : k_(k, ceil_div(k, most_terms), k_unit) {
+    : k_(k, ceil_div(k, whole_units(most_terms, k_unit)), k_unit) {
+  most_terms = whole_units(most_terms, k_unit);
   // An axis that is cut leaves room for only one position of those outside it.
   const auto cut = [&](int64_t extent, int64_t terms_within) {
     return Cut(extent, extent == 1 ? 1 : ceil_div(extent, most_terms / terms_within));
@@ -33,9 +34,11 @@ Terms Segments::operator[](int64_t segment) const {
   return {passes_[segment], taps, k};
 }
 
-void add_to(std::byte* sums, const std::byte* terms, int64_t bytes, int64_t element_bytes) {
-  if (element_bytes == sizeof(double)) {
+void add_to(std::byte* sums, const std::byte* terms, int64_t bytes, DType dtype) {
+  if (dtype == DType::F64) {
     add_elements<double>(sums, terms, bytes);
+  } else if (dtype == DType::I32) {
+    add_elements<uint32_t>(sums, terms, bytes);
   } else {
     add_elements<float>(sums, terms, bytes);
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "runtime/threads/cut.h"
+#include "support/dtype.h"
 
 /// The order in which a matmul adds its terms.
 ///
@@ -20,12 +21,18 @@ namespace pliant::runtime::cpu {
 /// The most terms in one segment. Adding its sum costs about as much as two more terms.
 inline constexpr int64_t kSegmentTerms = 512;
 
+/// Rounds a number of terms down to whole units, but to at least one.
+inline int64_t whole_units(int64_t terms, int64_t unit) {
+  return unit == 1 ? terms : std::max<int64_t>(terms / unit, 1) * unit;
+}
+
 /// Terms that follow each other: a range along each axis of K, from the outermost in.
 struct Terms {
   Range passes, taps, k;
 };
 
-/// The terms of a sum, cut into pieces of at most `most_terms`, which is a multiple of the unit.
+/// The terms of a sum, cut into pieces of at most `most_terms`. Along the innermost axis they are
+/// whole units, and have at least one.
 class Segments {
  public:
   Segments() = default;
@@ -62,15 +69,15 @@ inline constexpr int kMostLevels = 64;
 /// The levels that so many segments need beside the result.
 inline int spare_levels(int64_t segments) { return std::bit_width<uint64_t>(segments) - 1; }
 
-/// `sums[i] += terms[i]`, for `bytes` of f32 or f64 elements.
-void add_to(std::byte* sums, const std::byte* terms, int64_t bytes, int64_t element_bytes);
+/// `sums[i] += terms[i]`, for `bytes` of f32, f64 or i32 elements.
+void add_to(std::byte* sums, const std::byte* terms, int64_t bytes, DType dtype);
 
 /// Adds the arrays `array(i)` into the first, by the same tree as that of the segments.
 template <class Array>
-void add_pairwise(int64_t count, const Array& array, int64_t bytes, int64_t element_bytes) {
+void add_pairwise(int64_t count, const Array& array, int64_t bytes, DType dtype) {
   for (int64_t distance = 1; distance < count; distance *= 2) {
     for (int64_t i = 0; i + distance < count; i += 2 * distance)
-      add_to(array(i), array(i + distance), bytes, element_bytes);
+      add_to(array(i), array(i + distance), bytes, dtype);
   }
 }
 

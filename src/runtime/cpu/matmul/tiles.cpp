@@ -11,6 +11,9 @@
 namespace pliant::runtime::cpu {
 namespace {
 
+/// A kernel that computes a panel prefetches what it will read this many terms later.
+constexpr int64_t kTermsAhead = 16;
+
 /// A thread's scratch holds a tile of C for the columns that fill no panel, then the stretches of A
 /// that meet a border, then a block of B, and then the spare levels of the sums.
 int64_t edge_tile_bytes(const MatmulShape& shape) { return kMaxTileRows * shape.panel_row_bytes(); }
@@ -67,6 +70,7 @@ class TileDriver {
         part_(part),
         shape_(part.shape),
         plan_(plan_matmul(shape_, part.threads())),
+        pack_(frame.kernel<PackFunction>(shape_.schedule->pack.value_or(matmul.kernels.pack))),
         strides_(matmul, frame.sizes),
         column_stride_(strides_.step({&matmul.columns, 1})),
         tap_stride_(strides_.step(outer(matmul.k))),
@@ -99,8 +103,8 @@ class TileDriver {
   /// `number` counts from the part's first segment.
   Segment segment_of(int64_t number) const {
     const Terms terms = plan_.segments[part_.segments.begin + number];
-    return {terms, Cut(terms.taps.size, plan_.tap_parts), Cut(terms.k.size, plan_.k_parts),
-            Carry(number, part_.segments.size)};
+    return {terms, Cut(terms.taps.size, plan_.tap_parts),
+            Cut(terms.k.size, plan_.k_parts, shape_.k_unit()), Carry(number, part_.segments.size)};
   }
 
   Block block_of(const Task& task, const Segment& segment, int64_t number) const {
@@ -132,14 +136,13 @@ class TileDriver {
       if (i > 0) segment = segment_of(i);
       for (int64_t j = i == 0 ? 1 : 0; j < segment.blocks(); ++j) {
         const Block next = block_of(task, segment, j);
-        multiply(block, plan_.fetches_blocks ? rows_of_b(next) : Prefetch(), scratch);
+        multiply(block, plan_.fetches_blocks ? &next : nullptr, scratch);
         block = next;
       }
     }
-    const bool fetches = plan_.fetches_blocks && number + 1 < tasks_;
-    multiply(block,
-             fetches ? rows_of_b(block_of(task_of(number + 1), segment_of(0), 0)) : Prefetch(),
-             scratch);
+    if (!plan_.fetches_blocks || number + 1 == tasks_) return multiply(block, nullptr, scratch);
+    const Block next = block_of(task_of(number + 1), segment_of(0), 0);
+    multiply(block, &next, scratch);
   }
 
   /// A row of the task's sums at a spare level. Rows are counted from the task's first.
@@ -153,12 +156,10 @@ class TileDriver {
       return spare_row(block, level, band.begin + row, scratch);
     };
     for (int level = block.level; level > std::max(block.last_level, 1); --level) {
-      add_to(sums(level - 1, 0), sums(level, 0), band.size * block.level_row_bytes,
-             shape_.element_bytes);
+      add_to(sums(level - 1, 0), sums(level, 0), band.size * block.level_row_bytes, shape_.dtype);
     }
     for (int64_t row = 0; block.last_level == 0 && row < band.size; ++row)
-      add_to(results[row], sums(1, row), block.columns * shape_.element_bytes,
-             shape_.element_bytes);
+      add_to(results[row], sums(1, row), block.columns * shape_.element_bytes, shape_.dtype);
   }
 
   Prefetch rows_of_b(const Block& block) const {
@@ -187,22 +188,39 @@ class TileDriver {
   /// How far ahead of each read of B to prefetch. Whatever copies a panel fetches the next one,
   /// since its rows are too far apart for the hardware's prefetcher.
   int64_t ahead_of(const Block& block) const {
+    if (shape_.fusion != nullptr) return round_up(kTermsAhead, shape_.k_unit());
     if (plan_.fetches_rows) return block.k * k_stride_.b;
     return plan_.b_in_place ? 0 : shape_.tile_columns * column_stride_.b;
   }
 
   void pack(const Block& block, int64_t first_column, std::byte* panel) const {
     for (int64_t tap = 0; tap < block.taps; ++tap) {
-      const PackCall call{
-          .b = to_pointer(block.origin.b + first_column * column_stride_.b + tap * tap_stride_.b),
-          .panel = panel + tap * block.k * shape_.panel_row_bytes(),
-          .k = block.k,
-          .columns = std::min(shape_.tile_columns, block.columns - first_column),
-          .b_k_stride = k_stride_.b,
-          .b_column_stride = column_stride_.b,
-          .panel_k_stride = shape_.panel_row_bytes(),
-          .b_ahead = ahead_of(block)};
-      frame_.kernel<PackFunction>(matmul_.kernels.pack)(&call);
+      const int64_t b = block.origin.b + first_column * column_stride_.b + tap * tap_stride_.b;
+      const PackCall call{.b = to_pointer(b),
+                          .panel = panel + tap * block.k * shape_.panel_row_bytes(),
+                          .k = block.k,
+                          .columns = std::min(shape_.tile_columns, block.columns - first_column),
+                          .b_k_stride = k_stride_.b,
+                          .b_column_stride = column_stride_.b,
+                          .panel_k_stride = shape_.panel_row_bytes(),
+                          .b_ahead = ahead_of(block),
+                          .place = part_.place(0, b)};
+      pack_(&call);
+    }
+  }
+
+  /// Tiles cannot prefetch a B that is computed, so its pack kernel does that between the bands.
+  /// This fetches the share of the next block that is due once `band` of all `rows` is done.
+  void fetch_share(const Block& next, Range band, int64_t rows) const {
+    const int64_t units = ceil_div(next.k, shape_.k_unit());
+    const int64_t begin = units * band.begin / rows * shape_.k_unit();
+    const int64_t end = std::min(units * (band.begin + band.size) / rows * shape_.k_unit(), next.k);
+    if (begin >= end) return;
+    PackCall call{.k = end - begin, .place = part_.place(0, next.origin.b + begin * k_stride_.b)};
+    for (int64_t left = next.columns; left > 0; left -= shape_.tile_columns) {
+      call.columns = std::min(left, shape_.tile_columns);
+      pack_(&call);
+      call.place.column += shape_.tile_columns;
     }
   }
 
@@ -231,6 +249,7 @@ class TileDriver {
     call.a_term_stride = k_stride_.a;
     call.a_gap = block.taps == 1 ? 0 : tap_stride_.a - block.k * k_stride_.a;
     call.accumulate = block.accumulate ? 1 : 0;
+    call.place = part_.place(0, block.origin.b);
     if (prefetch.rows != 0 && block.taps == 1) {
       // Stretches of this length spread the fetching over the whole block.
       const int64_t tiles = ceil_div(block.rows.size, shape_.tile_rows) *
@@ -242,7 +261,8 @@ class TileDriver {
   }
 
   /// Packs the block of B if it needs that, and runs a band of tiles over it for each MR rows.
-  void multiply(const Block& block, const Prefetch& prefetch, std::byte* scratch) const {
+  /// Meanwhile it prefetches the `next` block, unless that is null.
+  void multiply(const Block& block, const Block* next, std::byte* scratch) const {
     const int64_t panels = block.columns / shape_.tile_columns;
     const int64_t edge_columns = block.columns % shape_.tile_columns;
     const int64_t panel_bytes = block.taps * block.k * shape_.panel_row_bytes();
@@ -255,7 +275,9 @@ class TileDriver {
     }
     if (edge_columns != 0) pack(block, panels * shape_.tile_columns, edge_panel);
 
-    TileCall call = call_for(block, prefetch);
+    const bool is_computed = shape_.fusion != nullptr;
+    TileCall call =
+        call_for(block, next != nullptr && !is_computed ? rows_of_b(*next) : Prefetch());
     Walk rows(strides_, matmul_.rows, block.rows.begin);
     std::optional<BlockBorders> borders;
     if (shape_.has_borders)
@@ -266,6 +288,8 @@ class TileDriver {
       const int64_t done = block.rows.size - left;
       const Range band = {block.rows.begin + done, height};
       left -= height;
+      call.place.row = band.begin;
+      if (next != nullptr && is_computed) fetch_share(*next, {done, height}, block.rows.size);
       Offsets row;
       for (int64_t i = 0; i < shape_.tile_rows; ++i) {
         if (i < height) row = block.origin + rows.next();
@@ -358,7 +382,9 @@ class TileDriver {
         narrow.vectors < tile.vectors && vectors * kLeastSums < tile.rows * tile.vectors;
     call.panels = by_vector ? vectors : 1;
     call.b_panel_stride = shape_.vector_bytes;
+    call.place.column += columns.begin;
     frame_.kernel<TileFunction>(by_vector ? narrow.kernel : tile.kernel)(&call);
+    call.place.column -= columns.begin;
     for (int64_t i = 0; i < height; ++i) std::memcpy(c[i] + start, call.c[i], bytes);
   }
 
@@ -367,6 +393,7 @@ class TileDriver {
   const MatmulPart& part_;
   const MatmulShape& shape_;
   const MatmulPlan plan_;
+  const PackFunction pack_;
   const Strides strides_;
   const Offsets column_stride_, tap_stride_, k_stride_;
   const int64_t tasks_;

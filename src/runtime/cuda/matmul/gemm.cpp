@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
-#include "support/device_traits.h"
 #include "support/error.h"
+#include "support/target/device_traits.h"
 
 namespace pliant::runtime::cuda::matmul {
 namespace {

@@ -1,8 +1,4 @@
-#include "support/target.h"
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
+#include "support/target/target.h"
 
 #include <algorithm>
 #include <array>
@@ -12,9 +8,9 @@
 #include <sstream>
 #include <tuple>
 
-#include "support/device_traits.h"
 #include "support/error.h"
-#include "support/isa_features.h"
+#include "support/target/device_traits.h"
+#include "support/target/isa_features.h"
 
 namespace pliant {
 namespace {
@@ -108,48 +104,6 @@ bool is_called(const Row& row, std::string_view name) {
          (!name.empty() && std::ranges::count(row.other_names, name) > 0);
 }
 
-#ifdef __x86_64__
-struct CpuidLeaf {
-  uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
-};
-
-/// All zeros if the CPU does not have the leaf.
-CpuidLeaf cpuid(uint32_t number) {
-  CpuidLeaf leaf;
-  __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
-  return leaf;
-}
-
-/// The bits of XCR0, which say which registers the system saves when it switches threads.
-uint32_t saved_registers() {
-  uint32_t low = 0, high = 0;
-  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-  return low;
-}
-
-/// By the levels of the x86-64 psABI. `__builtin_cpu_supports` is no help, since libgcc reports no
-/// features for a CPU of a maker that it does not know.
-Isa detect_isa() {
-  constexpr uint32_t kV3Basic = bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT |
-                                bit_CMPXCHG16B | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE |
-                                bit_OSXSAVE;
-  constexpr uint32_t kV3Extended = bit_LAHF_LM | bit_ABM;
-  constexpr uint32_t kV3Structured = bit_AVX2 | bit_BMI | bit_BMI2;
-  constexpr uint32_t kV4Structured =
-      bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
-  constexpr uint32_t kXmmAndYmm = 0x06, kMasksAndZmm = 0xE0;
-  const auto has = [](uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; };
-
-  // Reading XCR0 is illegal without OSXSAVE.
-  if (!has(cpuid(1).ecx, kV3Basic) || !has(cpuid(0x8000'0001).ecx, kV3Extended)) return Isa::Sse2;
-  const uint32_t structured = cpuid(7).ebx, saved = saved_registers();
-  if (!has(structured, kV3Structured) || !has(saved, kXmmAndYmm)) return Isa::Sse2;
-  return has(structured, kV4Structured) && has(saved, kMasksAndZmm) ? Isa::Avx512 : Isa::Avx2;
-}
-#else
-Isa detect_isa() { return Isa::Neon; }
-#endif
-
 }  // namespace
 
 std::string_view name(DeviceKind device) { return device == DeviceKind::Cuda ? "cuda" : "cpu"; }
@@ -201,14 +155,18 @@ std::vector<Isa> parse_targets(std::span<const std::string> names) {
   return {isas.begin(), isas.end()};
 }
 
-bool host_supports(Isa isa) {
-  // Each level of x86-64 includes those before it.
-  return host_isa() == Isa::Neon ? isa == Isa::Neon : isa <= host_isa();
-}
-
-Isa host_isa() {
-  static const Isa isa = detect_isa();  // A hypervisor takes tens of microseconds for each CPUID.
-  return isa;
+std::vector<Extensions> extension_levels(Isa isa) {
+  using enum Extension;
+  switch (isa) {
+    case Isa::Avx2:
+      return {{AvxVnni}, {}};
+    case Isa::Avx512:
+      return {{Avx512Vnni, Avx512Bf16}, {Avx512Vnni}, {}};
+    case Isa::Neon:
+      return {{DotProd, I8mm, Bf16}, {DotProd}, {}};
+    default:
+      return {Extensions()};
+  }
 }
 
 Isa default_isa(DeviceKind device) { return device == DeviceKind::Cuda ? Isa::Sm80 : host_isa(); }
@@ -235,6 +193,12 @@ int Target::vector_registers() const {
   if (isa == Isa::Sse2) return features().vector_registers;
   const Isa model = vector_bits == 128 ? Isa::Neon : vector_bits == 256 ? Isa::Avx2 : Isa::Avx512;
   return row_of(model).features.vector_registers;
+}
+
+std::string Target::name() const {
+  const std::string_view base = pliant::name(isa);
+  return extensions.empty() ? std::string(base)
+                            : fmt::format("{} with {}", base, names_of(extensions));
 }
 
 Target Target::native(Isa isa) { return {isa, row_of(isa).features.vector_bits}; }

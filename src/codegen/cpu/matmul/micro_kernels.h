@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "support/dtype.h"
-#include "support/target.h"
+#include "support/target/dot_instructions.h"
+#include "support/target/target.h"
 
-/// The gemm micro-kernels, which all f32 and f64 matmuls share.
+/// The gemm micro-kernels, which all programs share. fused_kernels.h has those of one matmul.
 ///
 /// As in BLIS, the runtime cuts `C = A @ B` into blocks that fit the caches, and calls a small
 /// kernel for the innermost loops. Sizes and strides are arguments, so no shape needs new code. A
@@ -29,23 +31,39 @@ inline int most_tile_sums(const Target& target) { return target.vector_registers
 inline int most_tile_vectors(const Target& target) { return target.vector_registers() / 8; }
 
 struct MicroKernel {
-  std::string key;                        ///< names it among a target's kernels
+  std::string name;  ///< for people
+  std::string key;   ///< tells it from a target's other kernels
+  Extensions needs;
   std::function<std::string()> generate;  ///< gives the machine code
+};
+
+/// How a kernel multiplies a term of A by one of B, and adds that to a sum.
+struct Arithmetic {
+  /// The terms have the type of the sums: f32, f64 or i32.
+  Arithmetic(DType dtype) : sums(dtype), a(dtype) {}  // NOLINT(google-explicit-constructor)
+  /// The terms are words of these types. Throws a UserError if the target cannot multiply those.
+  static Arithmetic of_words(DType a, DType b, const Target& target);
+
+  std::string name() const;
+
+  DType sums, a;
+  std::optional<DotInstruction> instruction;
 };
 
 /// A `runtime::cpu::TileFunction` with `rows` by `vectors` accumulators. Its loop along K is
 /// unrolled `unroll` times.
-MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll = 1);
+MicroKernel tile_kernel(const Arithmetic& arithmetic, int rows, int vectors, const Target& target,
+                        int unroll = 1);
 
-/// A `runtime::cpu::DotFunction`, whose lanes run along K. B may have a narrower type than A and C.
-MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target);
+/// A `runtime::cpu::DotFunction`, whose lanes run along K.
+MicroKernel dots_kernel(DType dtype, const Target& target);
 
 enum class Packing : uint8_t {
   Copy,       ///< B must be contiguous along the columns
   Transpose,  ///< B has any strides, and is read fastest if it is contiguous along K
 };
 
-/// A `runtime::cpu::PackFunction`, which also widens B from `b_dtype` to `dtype`.
-MicroKernel pack_kernel(DType dtype, DType b_dtype, Packing packing, const Target& target);
+/// A `runtime::cpu::PackFunction`.
+MicroKernel pack_kernel(DType dtype, Packing packing, const Target& target);
 
 }  // namespace pliant::codegen::cpu

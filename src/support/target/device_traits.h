@@ -46,9 +46,10 @@ struct DeviceTraits {
   int64_t tiny_matmul_in_grid = 0;
   /// The most long axes that the matmul kernels can follow, with the batch, rows, columns and K.
   int most_matmul_axes = 0;
-  /// Whether those kernels multiply 16-bit floats and tf32 as they are. Otherwise they multiply in
-  /// f32, and can widen one operand as they read it.
+  /// Whether those kernels multiply 16-bit floats and tf32 as they are.
   bool has_tensor_cores = false;
+  /// Whether they multiply integers too, and can compute one operand as they read it.
+  bool has_dot_fusions = false;
 };
 
 inline constexpr DeviceTraits kCpuTraits = {
@@ -65,6 +66,7 @@ inline constexpr DeviceTraits kCpuTraits = {
     .part_lanes = 16,
     .tiny_matmul = 512,
     .most_matmul_axes = INT32_MAX,
+    .has_dot_fusions = true,
 };
 
 inline constexpr DeviceTraits kCudaTraits = {

@@ -1,139 +1,24 @@
-#include "codegen/cpu/micro_kernels.h"
+#include "codegen/cpu/matmul/micro_kernels.h"
 
 #include <fmt/format.h>
-#include <llvm/Analysis/VectorUtils.h>
 
-#include <bit>
 #include <cstddef>
 #include <vector>
 
-#include "codegen/control_flow.h"
-#include "codegen/cpu/llvm_module.h"
-#include "codegen/index_emitter.h"
-#include "codegen/ops/elementwise.h"
-#include "codegen/ops/lanes.h"
+#include "codegen/cpu/matmul/emitter.h"
 #include "runtime/cpu/matmul/abi.h"
+#include "support/error.h"
 
 namespace pliant::codegen::cpu {
 namespace {
 
-using llvm::Value;
 using runtime::cpu::DotCall;
 using runtime::cpu::PackCall;
 using runtime::cpu::TileCall;
-using LoopBody = llvm::function_ref<void(Value*)>;
 
 /// A tile that also packs B prefetches this many rows ahead into L1. That cache has at least 8
 /// ways, so it holds them even if their stride maps them all to one set.
 constexpr int64_t kRowsAhead = 8;
-
-/// What the micro-kernels have in common. Each has one argument, which points to a struct, and its
-/// addresses and strides are in bytes.
-class Emitter {
- public:
-  Emitter(llvm::IRBuilder<>& builder, llvm::Function& function, DType dtype, DType b_dtype,
-          const Target& target)
-      : ir_(builder),
-        function_(function),
-        emission_{builder, target, nullptr},
-        dtype_(dtype),
-        b_dtype_(b_dtype),
-        b_bytes_(byte_width(b_dtype)),
-        element_bytes_(byte_width(dtype)),
-        vector_bytes_(target.vector_bytes()),
-        lanes_(vector_bytes_ / element_bytes_),
-        element_(dtype == DType::F64 ? builder.getDoubleTy() : builder.getFloatTy()),
-        vector_(llvm::FixedVectorType::get(element_, lanes_)) {}
-
- protected:
-  Value* number(int64_t value) { return ir_.getInt64(value); }
-  Value* min(Value* a, Value* b) { return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
-  Value* at(Value* pointer, Value* bytes) { return ir_.CreatePtrAdd(pointer, bytes); }
-  Value* at(Value* pointer, int64_t bytes) { return at(pointer, number(bytes)); }
-  Value* at(Value* pointer, Value* index, Value* stride) {
-    return at(pointer, ir_.CreateMul(index, stride));
-  }
-
-  Value* field(size_t offset) { return at(function_.getArg(0), static_cast<int64_t>(offset)); }
-  Value* integer_field(size_t offset) { return ir_.CreateLoad(ir_.getInt64Ty(), field(offset)); }
-  Value* pointer_field(size_t offset) { return ir_.CreateLoad(ir_.getPtrTy(), field(offset)); }
-
-  llvm::Align alignment() const { return llvm::Align(element_bytes_); }
-  Value* load_element(Value* address) { return ir_.CreateLoad(element_, address); }
-  Value* load_vector(Value* address) {
-    return ir_.CreateAlignedLoad(vector_, address, alignment());
-  }
-  void store(Value* value, Value* address) { ir_.CreateAlignedStore(value, address, alignment()); }
-
-  /// Converts elements of B, which may have a narrower type.
-  Value* widened(Value* stored) {
-    if (b_dtype_ == dtype_) return stored;
-    return emit_elementwise(emission_, ir::OpCode::Convert, b_dtype_, dtype_,
-                            std::array{from_memory(emission_, b_dtype_, stored)});
-  }
-  Value* load_b_element(Value* address) {
-    return widened(ir_.CreateLoad(memory_type(ir_.getContext(), b_dtype_), address));
-  }
-  Value* load_b(Value* address, Value* mask = nullptr) {
-    auto* type = llvm::FixedVectorType::get(memory_type(ir_.getContext(), b_dtype_), lanes_);
-    const llvm::Align align(b_bytes_);
-    if (mask == nullptr) return widened(ir_.CreateAlignedLoad(type, address, align));
-    return widened(
-        ir_.CreateMaskedLoad(type, address, align, mask, llvm::Constant::getNullValue(type)));
-  }
-
-  /// The values are LLVM's levels of locality.
-  enum class Cache : uint8_t { L1 = 3, L2 = 2 };
-
-  void prefetch(Value* address, Cache cache = Cache::L2) {
-    Value* read = ir_.getInt32(0);
-    Value* data = ir_.getInt32(1);
-    ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                        {address, read, ir_.getInt32(static_cast<uint32_t>(cache)), data});
-  }
-
-  void add_product(llvm::AllocaInst* sum, Value* a, Value* b) {
-    set(sum, fma(Lanes(emission_, a), Lanes(emission_, b), Lanes(emission_, get(sum))).value());
-  }
-
-  Value* zeros() const { return llvm::Constant::getNullValue(vector_); }
-  /// Gives the mask of the first `count` lanes.
-  Value* first_lanes(Value* count) {
-    Value* limit = ir_.CreateVectorSplat(lanes_, ir_.CreateTrunc(count, ir_.getInt32Ty()));
-    return ir_.CreateICmpSLT(lane_numbers(ir_.getInt32Ty(), lanes_), limit);
-  }
-
-  llvm::AllocaInst* variable(Value* initial) { return new_variable(ir_, initial); }
-  Value* get(llvm::AllocaInst* slot) { return load_variable(ir_, slot); }
-  void set(llvm::AllocaInst* slot, Value* value) { ir_.CreateStore(value, slot); }
-  /// Adds to a number or an address, and gives the sum.
-  Value* advance(llvm::AllocaInst* slot, Value* step) {
-    Value* old = get(slot);
-    Value* sum = old->getType()->isPointerTy() ? at(old, step) : ir_.CreateAdd(old, step);
-    set(slot, sum);
-    return sum;
-  }
-
-  void branch(Value* condition, EmitBody then, EmitBody otherwise = [] {}) {
-    emit_if_else(ir_, condition, then, otherwise);
-  }
-  void loop(Value* end, Value* step, LoopBody body) { emit_for(ir_, end, step, body); }
-  void loop(Value* end, LoopBody body) { loop(end, number(1), body); }
-  /// Runs `body` until it gives 0.
-  void repeat(llvm::function_ref<Value*()> body) {
-    emit_do_while(ir_, [&] { return ir_.CreateIsNotNull(body()); });
-  }
-
-  llvm::IRBuilder<>& ir_;
-  llvm::Function& function_;
-  const Emission emission_;
-  const DType dtype_, b_dtype_;
-  const int64_t b_bytes_;  ///< of an element
-  const int64_t element_bytes_, vector_bytes_;
-  const int lanes_;
-  llvm::Type* const element_;
-  llvm::FixedVectorType* const vector_;
-};
 
 class TileEmitter : Emitter {
  public:
@@ -335,7 +220,10 @@ class DotEmitter : Emitter {
       loop(rest, number(lanes_), [&](Value* k) { emit_step(b, ir_.CreateAdd(head, k)); });
       for (int row = 0; row < runtime::cpu::kDotRows; ++row) {
         Value* c = pointer_field(offsetof(DotCall, c) + row * sizeof(void*));
-        store_row(row, at(c, first_column, number(element_bytes_)));
+        std::vector<Value*> sums(columns_);
+        for (int column = 0; column < columns_; ++column)
+          sums[column] = get(sums_[row * columns_ + column]);
+        store_totals(sums, at(c, first_column, number(element_bytes_)));
       }
     });
   }
@@ -346,35 +234,10 @@ class DotEmitter : Emitter {
     std::vector<Value*> a_vectors;
     for (Value* a : a_) a_vectors.push_back(load_vector(at(a, offset)));
     for (int column = 0; column < columns_; ++column) {
-      Value* b_vector = load_b(at(at(b, k, number(b_bytes_)), column_offsets_[column]));
+      Value* b_vector = load_vector(at(at(b, offset), column_offsets_[column]));
       for (int row = 0; row < runtime::cpu::kDotRows; ++row)
         add_product(sums_[row * columns_ + column], a_vectors[row], b_vector);
     }
-  }
-
-  /// Adds neighbouring lanes, two vectors into one, until each column has one lane left.
-  void store_row(int row, Value* c) {
-    std::vector<Value*> parts;
-    for (int column = 0; column < columns_; ++column) {
-      parts.push_back(get(sums_[row * columns_ + column]));
-    }
-    int width = lanes_;
-    for (int lanes_per_column = lanes_; lanes_per_column > 1; lanes_per_column /= 2) {
-      if (parts.size() == 1) {
-        parts.push_back(parts[0]);
-        width /= 2;
-      }
-      for (size_t i = 0; i < parts.size(); i += 2) {
-        parts[i / 2] = ir_.CreateFAdd(every_other(parts[i], parts[i + 1], 0, width),
-                                      every_other(parts[i], parts[i + 1], 1, width));
-      }
-      parts.resize(parts.size() / 2);
-    }
-    for (size_t i = 0; i < parts.size(); ++i) store(parts[i], at(c, i * vector_bytes_));
-  }
-
-  Value* every_other(Value* low, Value* high, int first, int count) {
-    return ir_.CreateShuffleVector(low, high, llvm::createStrideMask(first, 2, count));
   }
 
   const int columns_;
@@ -403,7 +266,9 @@ class PackEmitter : Emitter {
     loop(k_length_, [&](Value* k) {
       const auto copy = [&](Value* column, Value* mask) {
         prefetch(at(source(k, column), ahead));
-        store(load_b(source(k, column), mask), destination(k, column));
+        store(
+            mask != nullptr ? load_vector(source(k, column), mask) : load_vector(source(k, column)),
+            destination(k, column));
       };
       branch(ir_.CreateIsNotNull(whole),
              [&] { loop(whole, number(lanes_), [&](Value* column) { copy(column, nullptr); }); });
@@ -412,7 +277,7 @@ class PackEmitter : Emitter {
   }
 
   void emit_transpose() {
-    Value* has_squares = ir_.CreateAnd(ir_.CreateICmpEQ(k_stride_, number(b_bytes_)),
+    Value* has_squares = ir_.CreateAnd(ir_.CreateICmpEQ(k_stride_, number(element_bytes_)),
                                        ir_.CreateICmpSGE(k_length_, number(lanes_)));
     branch(has_squares, [&] { transpose_squares(); }, [&] { gather_elements(); });
   }
@@ -427,9 +292,8 @@ class PackEmitter : Emitter {
 
   void gather_elements() {
     loop(k_length_, [&](Value* k) {
-      loop(columns_, [&](Value* column) {
-        store(load_b_element(source(k, column)), destination(k, column));
-      });
+      loop(columns_,
+           [&](Value* column) { store(load_element(source(k, column)), destination(k, column)); });
     });
   }
 
@@ -446,7 +310,7 @@ class PackEmitter : Emitter {
         Value* k = min(next, ir_.CreateSub(k_length_, number(lanes_)));
         std::vector<Value*> square(lanes_);
         for (int i = 0; i < lanes_; ++i) {
-          square[i] = load_b(at(starts[i], k, number(b_bytes_)));
+          square[i] = load_vector(at(starts[i], k, number(element_bytes_)));
         }
         transpose(square);
         Value* to = destination(k, column);
@@ -458,68 +322,46 @@ class PackEmitter : Emitter {
     });
   }
 
-  /// Interleaving the first half of the rows with the second, once for each bit of a lane's number,
-  /// transposes them. LLVM compiles a loop of these passes far sooner than an unrolled one.
-  void transpose(std::vector<Value*>& square) {
-    const int half = lanes_ / 2;
-    const auto mask = llvm::createInterleaveMask(lanes_, 2);
-    const llvm::ArrayRef<int> low = llvm::ArrayRef(mask).take_front(lanes_);
-    const llvm::ArrayRef<int> high = llvm::ArrayRef(mask).take_back(lanes_);
-    std::vector<llvm::AllocaInst*> rows(lanes_);
-    for (int i = 0; i < lanes_; ++i) rows[i] = variable(square[i]);
-    loop(number(std::countr_zero(static_cast<unsigned>(lanes_))), [&](Value*) {
-      for (int i = 0; i < half; ++i) {
-        Value* first = get(rows[i]);
-        Value* second = get(rows[half + i]);
-        square[2 * i] = ir_.CreateShuffleVector(first, second, low);
-        square[2 * i + 1] = ir_.CreateShuffleVector(first, second, high);
-      }
-      for (int i = 0; i < lanes_; ++i) set(rows[i], square[i]);
-    });
-  }
-
   Value *b_, *panel_, *k_length_, *columns_, *k_stride_, *column_stride_, *panel_stride_;
 };
 
-llvm::FunctionType* takes_a_pointer(llvm::LLVMContext& context) {
-  return llvm::FunctionType::get(llvm::Type::getVoidTy(context),
-                                 {llvm::PointerType::getUnqual(context)}, false);
-}
-
-MicroKernel micro_kernel(std::string key, DType dtype, DType b_dtype, const Target& target,
-                         const std::function<void(const Emitter&)>& emit) {
-  const auto body = [=](llvm::IRBuilder<>& builder, llvm::Function& function) {
-    emit(Emitter(builder, function, dtype, b_dtype, target));
-  };
-  return {std::move(key), [=] { return compile_function(target, takes_a_pointer, body); }};
-}
-
-std::string types_of(DType dtype, DType b_dtype) {
-  if (b_dtype == dtype) return std::string(name(dtype));
-  return fmt::format("{} from {}", name(dtype), name(b_dtype));
-}
-
 }  // namespace
 
-MicroKernel tile_kernel(DType dtype, int rows, int vectors, const Target& target, int unroll) {
-  return micro_kernel(fmt::format("product tile {} {}x{}{}", name(dtype), rows, vectors,
+Arithmetic Arithmetic::of_words(DType a, DType b, const Target& target) {
+  Arithmetic arithmetic(is_half(a) ? DType::F32 : DType::I32);
+  arithmetic.a = a;
+  arithmetic.instruction = dot_instruction(target, a, b);
+  if (!arithmetic.instruction)
+    fail("dot: {} has no instruction for words of {} and {}", target.name(), pliant::name(a),
+         pliant::name(b));
+  return arithmetic;
+}
+
+std::string Arithmetic::name() const {
+  if (!instruction) return std::string(pliant::name(sums));
+  return fmt::format("{} by {}", pliant::name(a), instruction->mnemonic);
+}
+
+MicroKernel tile_kernel(const Arithmetic& arithmetic, int rows, int vectors, const Target& target,
+                        int unroll) {
+  return micro_kernel(fmt::format("product tile {} {}x{}{}", arithmetic.name(), rows, vectors,
                                   unroll > 1 ? fmt::format(" by {} terms", unroll) : ""),
-                      dtype, dtype, target, [=](const Emitter& emitter) {
+                      "", arithmetic, target, [=](const Emitter& emitter) {
                         TileEmitter(emitter, rows, vectors, unroll).emit();
                       });
 }
 
-MicroKernel dots_kernel(DType dtype, DType b_dtype, const Target& target) {
-  return micro_kernel("product dots " + types_of(dtype, b_dtype), dtype, b_dtype, target,
+MicroKernel dots_kernel(DType dtype, const Target& target) {
+  return micro_kernel(fmt::format("product dots {}", name(dtype)), "", dtype, target,
                       [](const Emitter& emitter) { DotEmitter(emitter).emit(); });
 }
 
-MicroKernel pack_kernel(DType dtype, DType b_dtype, Packing packing, const Target& target) {
+MicroKernel pack_kernel(DType dtype, Packing packing, const Target& target) {
   if (packing == Packing::Copy) {
-    return micro_kernel("product copy " + types_of(dtype, b_dtype), dtype, b_dtype, target,
+    return micro_kernel(fmt::format("product copy {}", name(dtype)), "", dtype, target,
                         [](const Emitter& emitter) { PackEmitter(emitter).emit_copy(); });
   }
-  return micro_kernel("product transpose " + types_of(dtype, b_dtype), dtype, b_dtype, target,
+  return micro_kernel(fmt::format("product transpose {}", name(dtype)), "", dtype, target,
                       [](const Emitter& emitter) { PackEmitter(emitter).emit_transpose(); });
 }
 

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/target/extensions.h"
+
 namespace pliant {
 
 struct DeviceTraits;
@@ -39,9 +41,14 @@ std::optional<Isa> isa_named(std::string_view name);
 /// architecture for all of its own, or "host"; or several with commas. Throws a UserError.
 std::vector<Isa> parse_targets(std::span<const std::string> names);
 
+/// The sets of extensions that real CPUs with this instruction set have, from the fullest down to
+/// the empty one. A saved file has a program for each that makes a difference to it.
+std::vector<Extensions> extension_levels(Isa isa);
+
 bool host_supports(Isa isa);
 /// The best that this CPU runs.
 Isa host_isa();
+Extensions host_extensions();
 /// What a compile for this kind of device is for, unless it is told an instruction set.
 Isa default_isa(DeviceKind device);
 /// The position of the target to run: the best for `default_device()`, or else the best for the
@@ -55,10 +62,14 @@ struct Target {
   int vector_bits = 256;  ///< 128, 256 or 512
   /// From 0, for code that is quick to generate, to 3, for code that is quick to run.
   int optimization_level = 2;
+  /// Those that the compiler may use. In a Program, those that its kernels do use.
+  Extensions extensions;
 
-  /// The instruction set with its own width.
+  /// The instruction set with its own width, and no extensions.
   static Target native(Isa isa);
 
+  /// "avx2", or "avx2 with avx_vnni".
+  std::string name() const;
   DeviceKind device() const;
   const DeviceTraits& traits() const;
   const IsaFeatures& features() const;
@@ -68,5 +79,7 @@ struct Target {
   /// set's number too, so that it tests the same register tiles. SSE2 always keeps its own.
   int vector_registers() const;
 };
+
+bool host_supports(const Target& target);
 
 }  // namespace pliant

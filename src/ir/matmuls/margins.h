@@ -27,10 +27,10 @@ struct Border {
 /// The Margin that `value` is a view of, or null.
 const Op* margin_below(const Value* value);
 
-/// The borders of the Dot's left operand, which is a view of `margin`. Gives nothing if the matmul
-/// kernels cannot read it: the margin must be around a dense array that is contiguous along a
-/// summed axis, and be the same for all columns and all matrices of a batch.
-std::optional<std::vector<Border>> borders_of(const Op& dot, const Op& margin,
+/// The borders of the left operand of a Dot or a DotFusion, which is a view of `margin`. Gives
+/// nothing if the matmul kernels cannot read it: the margin must be around a dense array that is
+/// contiguous along a summed axis, and be the same for all columns and all matrices of a batch.
+std::optional<std::vector<Border>> borders_of(const Op& matmul, const Op& margin,
                                               const shape::Facts& facts);
 
 }  // namespace pliant::ir
