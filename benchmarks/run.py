@@ -26,6 +26,7 @@ DEFAULT_PARTS = {
     "grids": "scaling.grids",
 }
 PARTS = DEFAULT_PARTS | {
+    "low_precision": "speed.low_precision",
     "memory": "scaling.memory",
     "encoder": "scaling.encoder",
     "module_size": "scaling.module_size",

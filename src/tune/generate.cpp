@@ -108,7 +108,8 @@ std::vector<program::Program> generate(const Compilation& compilation, std::span
       // The tuning results in `ready` may never have been stored.
       const bool is_own = ready != nullptr && own.isa == isa &&
                           ready->target.extensions == program.target.extensions;
-      programs.push_back(is_own ? *ready : std::move(program));
+      if (is_own) program = *ready;
+      programs.push_back(std::move(program));
     }
   }
   return programs;

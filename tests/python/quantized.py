@@ -49,7 +49,7 @@ to_i32 = functools.partial(jnp.einsum, preferred_element_type=jnp.int32)
 
 @dataclass
 class Form:
-    """`function` takes the activations for `m` rows and the weights for `k` by `n`, as two lists."""
+    """A product, with makers of its weights for `k` by `n` and its activations for `m` rows."""
 
     function: Callable
     weights: Callable

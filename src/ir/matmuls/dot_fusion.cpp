@@ -7,6 +7,7 @@
 namespace pliant::ir {
 
 const Op& dot_of(const Op& matmul) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): an op lives in its block
   if (matmul.code == OpCode::Dot) return matmul;
   return **std::ranges::find(matmul.regions[0].ops, OpCode::Dot, &Op::code);
 }
