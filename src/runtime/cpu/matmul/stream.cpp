@@ -22,9 +22,9 @@ constexpr int64_t kStripBytes = 16 << 10;
 /// Threads may cut K until there are this many tasks, as long as each still reads so much of B.
 constexpr int64_t kEnoughTasks = 8;
 constexpr int64_t kPieceBytes = 48 << 10;
+/// A B in memory is read in this many streams, which the hardware prefetches. Prefetching them
+/// here as well costs a tenth on Zen 5.
 constexpr int64_t kStreams = 8;
-/// How far ahead each of those is prefetched.
-constexpr int64_t kStreamAheadBytes = 1536;
 /// A step of a kernel that computes B takes about this much, and prefetches so far beyond its end.
 /// Without prefetching, 8-bit weights arrive at half the speed.
 constexpr int64_t kStepBytes = 3 << 10;
@@ -52,13 +52,12 @@ struct StreamPlan {
     const auto count =
         std::max(std::bit_floor<uint64_t>(for_threads), std::bit_ceil<uint64_t>(for_accuracy));
     segments = Cut(shape.k, static_cast<int64_t>(count), shape.k_unit());
-    const int64_t term_bytes = std::max<int64_t>(strip_bytes / shape.k, 1);
     if (shape.fusion != nullptr) {
+      const int64_t term_bytes = std::max<int64_t>(strip_bytes / shape.k, 1);
       step = round_up(ceil_div(kStepBytes, term_bytes), shape.k_unit());
       ahead = step + kAheadBytes / (term_bytes * shape.k_unit()) * shape.k_unit();
     } else {
       streams = kStreams;
-      ahead = ceil_div(kStreamAheadBytes, term_bytes);
     }
     row_bytes = round_up(strips.longest() * shape.element_bytes, panel_bytes);
     sums_bytes = shape.rows * row_bytes;
@@ -163,17 +162,14 @@ class StreamDriver {
   void sum_segment(TileCall& call, int64_t terms, int64_t edge, bool is_last) const {
     const int64_t length = ceil_div(terms, plan_.streams);
     const int64_t spacing = plan_.streams > 1 ? length : 1;
-    const int64_t b_term = shape_.fusion != nullptr ? 1 : term_.b;
     call.a_term_stride = spacing * term_.a;
-    call.b_term_stride = spacing * b_term;
+    call.b_term_stride = spacing * term_.b;
     for (int64_t done = 0; done < length; done += plan_.step) {
       const int64_t taken = std::min(plan_.step, length - done);
       call.terms = plan_.streams > 1 ? ceil_div(terms - done, length) : taken;
       call.accumulate = done;
-      // Past its end, a stream goes on in the next segment. What follows a piece is another
-      // thread's, and would only take the memory's time.
-      const int64_t beyond = is_last ? 0 : plan_.ahead + terms - length;
-      call.b_ahead = (done + plan_.ahead < length ? plan_.ahead : beyond) * b_term;
+      // What follows a piece is another thread's, and would only take the memory's time.
+      call.b_ahead = is_last && done + plan_.ahead >= length ? 0 : plan_.ahead;
       add_step(call, edge);
       advance(call, taken);
     }
