@@ -35,6 +35,11 @@ def neighbours(q):
     return jnp.stack([q & 15, q >> 4], -1).reshape(len(q), -1, GROUP)
 
 
+def eighths(q, axis):
+    """The eight nibbles of each int32, along a new axis after `axis`."""
+    return jnp.moveaxis((q[..., None] >> 4 * jnp.arange(8)) & 15, -1, axis + 1)
+
+
 def rows(weights):
     return weights.reshape(-1, weights.shape[-1])
 
@@ -152,6 +157,11 @@ FORMS = DOT_FORMS | {
     ),
     "neighbouring nibbles": Form(
         lambda x, q, s: x @ columns(neighbours(q) * s), grouped_by_column, grouped_floats
+    ),
+    "nibbles in int32": Form(
+        lambda x, q, s: x @ rows(eighths(q, 1).reshape(len(q), GROUP, -1) * s),
+        grouped(np.int32, GROUP // 8),
+        grouped_floats,
     ),
     "table": Form(
         lambda x, q, s: x @ rows(jnp.asarray(TABLE)[halves(q, 1)] * s),

@@ -87,8 +87,11 @@ bool Producer::is_compressed(const Value* value, DType dtype) const {
   const auto is_narrow_array = [&](const Value* source) {
     return source->rank() > 0 && byte_width(source->dtype()) < byte_width(dtype);
   };
+  const auto unpacks = [&](const Op* op) {
+    return op->code == OpCode::ShiftRightLogical || op->code == OpCode::ShiftRightArithmetic;
+  };
   return bytes_read_ < kLeastCompression * volume_of(value->shape()) * byte_width(dtype) &&
-         std::ranges::any_of(sources, is_narrow_array);
+         (std::ranges::any_of(sources, is_narrow_array) || std::ranges::any_of(ops, unpacks));
 }
 
 bool is_decompressed(Value* value, DType dtype, Producer::Reach reach) {

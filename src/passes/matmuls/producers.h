@@ -42,8 +42,8 @@ class Producer {
     return !is_too_long_ && instructions_ <= most_instructions;
   }
   double bytes_read() const { return bytes_read_; }
-  /// Whether its sources are narrower, and clearly less memory is read than the value would take in
-  /// that type.
+  /// Whether its sources are narrower or hold several elements in each integer, and clearly less
+  /// memory is read than the value would take in that type.
   bool is_compressed(const Value* value, DType dtype) const;
 
   std::vector<const Op*> ops;  ///< each after those that it reads
