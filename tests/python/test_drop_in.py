@@ -113,6 +113,14 @@ def test_a_stage_does_not_keep_its_arguments():
     assert lowered.compile()(np.zeros(3)).tolist() == [0, 0, 0]
 
 
+def test_a_lowering_within_a_transformation_is_not_left_to_xla():
+    f, lowered = pliant.jit(jnp.sin), []
+    jax.eval_shape(lambda x: lowered.append(f.lower(x)), normal(3))
+    assert "stablehlo.sine" in lowered[0].as_text()
+    with pytest.raises(NotImplementedError, match="lower it at the top level"):
+        lowered[0].compile()
+
+
 def test_eval_shape_shares_the_trace_and_works_within_others():
     f = pliant.jit(lambda x: (jnp.tile(x, 2), 1.5), "n")
     f(normal(3))

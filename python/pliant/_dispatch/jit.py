@@ -129,7 +129,7 @@ class Jitted(Shortcut):
         """Traces at the sizes of these arguments. `.lower().compile()` gives an Executable."""
         call = take_apart(self._parameters, args, kwargs)
         if _is_for_jax(call):
-            return call.apply(self._staged.trace)  # type: ignore[no-any-return]
+            return stages.TracedForJax(call.apply(self._staged.trace))
         versions = self._traces.versions_for(call)
         return stages.trace(versions, versions.types_of(call.arrays), self._placement)
 

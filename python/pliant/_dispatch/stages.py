@@ -7,7 +7,7 @@ Pliant's program. Only the first step runs the function, which may read other gl
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 
@@ -84,6 +84,33 @@ class Lowered(jax.stages.Lowered):
         function = dataclasses.replace(versions.function, options=options, pinned_options=options)
         compiled = function.compile_lowered(fixed, self._module, self._session)
         return Compiled(Executable(*compiled), self._module.lowered, request)
+
+
+class TracedForJax(jax.stages.Traced):
+    """JAX's own trace, for a transformation or for `jax.export`. XLA would compile it."""
+
+    def __init__(self, staged: jax.stages.Traced) -> None:
+        self._staged = staged
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_staged"), name)
+
+    def lower(self, **options: Any) -> Any:
+        return _LoweredForJax(self._staged.lower(**options))
+
+
+class _LoweredForJax(jax.stages.Lowered):
+    def __init__(self, lowered: jax.stages.Lowered) -> None:
+        self._lowered = lowered
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_lowered"), name)
+
+    def compile(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(
+            "a pliant.jit function that was lowered inside a transformation, or for JAX's symbolic "
+            "shapes, cannot be compiled: lower it at the top level, and give symbols as `shapes`"
+        )
 
 
 class Compiled(Executable):

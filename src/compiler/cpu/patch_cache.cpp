@@ -13,6 +13,12 @@ ir::Axes labels_of(std::span<const MatmulLoops::Axis> axes) {
   return labels;
 }
 
+template <class Make>
+PatchCache::Shared kept_in(PatchCache::Shared& place, const Make& make) {
+  if (!place) place = std::make_shared<kernel::cpu::Patch>(make());
+  return place;
+}
+
 }  // namespace
 
 PatchCache::Entry::Entry(const ir::Op& fusion, kernel::cpu::MatmulLabels labels,
@@ -23,21 +29,15 @@ PatchCache::Entry::Entry(const ir::Op& fusion, kernel::cpu::MatmulLabels labels,
                planning.facts, planning.scheduling.generalizer) {}
 
 PatchCache::Shared PatchCache::Entry::operand(int64_t columns) {
-  Shared& patch = operands_[columns];
-  if (!patch) patch = std::make_shared<kernel::cpu::Patch>(patcher_.operand(columns));
-  return patch;
+  return kept_in(operands_[columns], [&] { return patcher_.operand(columns); });
 }
 
 PatchCache::Shared PatchCache::Entry::operand_within(int64_t columns) {
-  Shared& patch = operands_within_[columns];
-  if (!patch) patch = std::make_shared<kernel::cpu::Patch>(patcher_.operand_within(columns));
-  return patch;
+  return kept_in(operands_within_[columns], [&] { return patcher_.operand_within(columns); });
 }
 
 PatchCache::Shared PatchCache::Entry::fold(int rows, int vectors) {
-  Shared& patch = folds_[{rows, vectors}];
-  if (!patch) patch = std::make_shared<kernel::cpu::Patch>(patcher_.fold(rows, vectors));
-  return patch;
+  return kept_in(folds_[{rows, vectors}], [&] { return patcher_.fold(rows, vectors); });
 }
 
 PatchCache::Entry& PatchCache::entry_for(const ir::Op& fusion, const MatmulLoops& loops,
