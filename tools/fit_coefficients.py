@@ -1,6 +1,6 @@
-"""Prints src/codegen/ops/coefficients.h, the polynomials of the vector maths.
+"""Prints src/codegen/ops/math/coefficients.h, the polynomials of the vector maths.
 
-    python tools/fit_coefficients.py | clang-format-22 > src/codegen/ops/coefficients.h
+    python tools/fit_coefficients.py | clang-format-22 > src/codegen/ops/math/coefficients.h
 
 Each fit minimises the largest relative error of the whole function. It needs a `long double` that
 is wider than a double.
@@ -68,6 +68,24 @@ def fit(
     show(name, form, *rounded_minimax(columns, 1 - x**leading / exact(x), dtype))
 
 
+def fit_series(
+    name: str,
+    form: str,
+    term: Callable[[int], Wide],
+    end: float,
+    terms: int,
+    scale: Callable[[Array], Array],
+) -> None:
+    """Fits a power series in f64. An error counts `scale` times, which makes it that of the whole.
+
+    Such a rest of a function cannot be had by subtracting its first terms, even in `long double`.
+    """
+    x = nodes(0, end)
+    exact = sum(term(k) * x**k for k in range(40))
+    columns = np.stack([x**power * scale(x) for power in range(terms)], axis=1)
+    show(name, form, *rounded_minimax(columns, exact * scale(x), np.float64))
+
+
 def fit_erf() -> None:
     """`x P - erf(x) Q` is linear in the coefficients; the last round's `Q` makes it relative."""
     x = nodes(0, 3.875)
@@ -120,6 +138,25 @@ def main() -> None:
     fit("kSin", "sin(x) = x + x^3 P(x^2) for |x| <= pi/4", np.sin, (0, 0.8), 1, range(3, 9, 2))
     fit("kCos", "cos(x) = 1 + x^2 P(x^2) for |x| <= pi/4", np.cos, (0, 0.8), 0, range(2, 10, 2))
     fit("kAtan", "atan(x) = x + x^3 P(x^2) for |x| <= 1", np.arctan, (0, 1), 1, range(3, 19, 2))
+    form = "sin(x) = x + x^3 P(x^2) for |x| <= pi/4"
+    fit("kSinF64", form, np.sin, (0, 0.786), 1, range(3, 15, 2), np.float64)
+    form = "cos(x) = 1 - x^2 / 2 + x^4 P(x^2) for |x| <= pi/4"
+    fit_series(
+        "kCosF64", form, lambda k: Wide(-1) ** k / math.factorial(2 * k + 4), 0.618, 6, np.square
+    )
+    form = "atan(x) = x + x^3 P(x^2) for |x| <= 1/2"
+    fit("kAtanF64", form, np.arctan, (0, 0.5), 1, range(3, 27, 2), np.float64)
+    form = "2 atanh(x) = 2x + 2x^3 / 3 + x^5 P(x^2) for |x| <= 1/5"
+    fit_series("kLogTailF64", form, lambda k: Wide(2) / (2 * k + 5), 0.04, 8, lambda x: x * x / 2)
+    factor = 2 / np.sqrt(4 * np.arctan(Wide(1)))
+    fit_series(
+        "kErfF64",
+        "erf(x) = x + x P(x^2) for |x| <= 1",
+        lambda k: factor * (-1) ** k / (math.factorial(k) * (2 * k + 1)) - (k == 0),
+        1,
+        12,
+        np.ones_like,
+    )
     fit_erf()
     fit_erfc("kErfc", 2, 9.5, 10, np.float32)
     fit_erfc("kErfcF64", 3, 27, 23, np.float64)

@@ -9,7 +9,7 @@
 #include "codegen/control_flow.h"
 #include "codegen/ops/convert.h"
 #include "codegen/ops/lanes.h"
-#include "codegen/ops/math.h"
+#include "codegen/ops/math/math.h"
 #include "codegen/ops/x86.h"
 #include "support/error.h"
 

@@ -24,7 +24,7 @@ struct Bound {
   const char* name;
   Wide (*exact)(Wide, Wide);
   double f32_ulps;
-  double f64_ulps;  ///< 0 where the C library does the work
+  double f64_ulps;
 };
 
 constexpr Bound kBounds[] = {
@@ -34,15 +34,15 @@ constexpr Bound kBounds[] = {
     {OpCode::Log1p, "log1p", [](Wide x, Wide) { return std::log1p(x); }, 2.5, 2.5},
     {OpCode::Logistic, "logistic", [](Wide x, Wide) { return 1 / (1 + std::exp(-x)); }, 4, 3},
     {OpCode::Tanh, "tanh", [](Wide x, Wide) { return std::tanh(x); }, 3, 3},
-    {OpCode::Erf, "erf", [](Wide x, Wide) { return std::erf(x); }, 7, 0},
+    {OpCode::Erf, "erf", [](Wide x, Wide) { return std::erf(x); }, 7, 2},
     {OpCode::Erfc, "erfc", [](Wide x, Wide) { return std::erfc(x); }, 7, 7},
     {OpCode::Rsqrt, "rsqrt", [](Wide x, Wide) { return 1 / std::sqrt(x); }, 1.5, 1.5},
-    {OpCode::Cbrt, "cbrt", [](Wide x, Wide) { return std::cbrt(x); }, 0.501, 0},
-    {OpCode::Sin, "sin", [](Wide x, Wide) { return std::sin(x); }, 2, 0},
-    {OpCode::Cos, "cos", [](Wide x, Wide) { return std::cos(x); }, 2, 0},
-    {OpCode::Tan, "tan", [](Wide x, Wide) { return std::tan(x); }, 4, 0},
-    {OpCode::Pow, "pow", [](Wide x, Wide y) { return std::pow(x, y); }, 0.501, 0},
-    {OpCode::Atan2, "atan2", [](Wide y, Wide x) { return std::atan2(y, x); }, 3, 0},
+    {OpCode::Cbrt, "cbrt", [](Wide x, Wide) { return std::cbrt(x); }, 0.501, 4},
+    {OpCode::Sin, "sin", [](Wide x, Wide) { return std::sin(x); }, 2, 1},
+    {OpCode::Cos, "cos", [](Wide x, Wide) { return std::cos(x); }, 2, 1},
+    {OpCode::Tan, "tan", [](Wide x, Wide) { return std::tan(x); }, 4, 1},
+    {OpCode::Pow, "pow", [](Wide x, Wide y) { return std::pow(x, y); }, 0.501, 1},
+    {OpCode::Atan2, "atan2", [](Wide y, Wide x) { return std::atan2(y, x); }, 3, 2.5},
 };
 
 /// In units of the last place of the exact result. A NaN, infinity or zero must be matched, sign
@@ -89,7 +89,8 @@ T draw(std::mt19937_64& random) {
     case 5:
       return near(std::round(uniform(20)) * std::numbers::ln2_v<T> / 2);
     case 6:
-      return near(std::round(uniform(std::exp2(std::abs(uniform(19))))) * std::numbers::pi / 2);
+      return near(std::round(uniform(std::exp2(std::abs(uniform(sizeof(T) == 4 ? 19 : 40))))) *
+                  std::numbers::pi / 2);
     default: {
       const T edges[] = {0,
                          0.3561058809887434,  // where the terms of expm1 cancel most
@@ -127,7 +128,6 @@ void sweep(Machine& machine, DType dtype, double Bound::* column) {
   // Under QEMU each call of the C library is a trip to the host.
   const int64_t count = (host_supports(machine.isa()) ? 200 : 20) * kWholeVectors;
   for (const Bound& bound : kBounds) {
-    if (bound.*column == 0) continue;
     std::mt19937_64 random(1);
     Wide worst = 0;
     std::string where;
@@ -156,6 +156,20 @@ SUITE_ON_EACH_ISA(Accuracy);
 TEST_P(Accuracy, HoldsForF32) { sweep<float>(machine, DType::F32, &Bound::f32_ulps); }
 
 TEST_P(Accuracy, HoldsForF64) { sweep<double>(machine, DType::F64, &Bound::f64_ulps); }
+
+TEST_P(Accuracy, WholePowersAreExactInF64) {
+  Tensor bases = Tensor::zeros(DType::F64, {10 * kWholeVectors});
+  Tensor exponents = Tensor::zeros(DType::F64, bases.dims);
+  Tensor powers = Tensor::zeros(DType::F64, bases.dims);
+  for (size_t i = 0; i < bases.elements<double>().size(); ++i) {
+    const double base = bases.elements<double>()[i] = static_cast<double>(i % 41) - 20;
+    exponents.elements<double>()[i] = static_cast<double>(i % 13);
+    double& power = powers.elements<double>()[i] = 1;
+    for (size_t k = 0; k < i % 13; ++k) power *= base;
+  }
+  const Tensor got = apply({OpCode::Pow, {bases, exponents}, DType::F64}, machine, 8);
+  EXPECT_TRUE(std::ranges::equal(got.elements<double>(), powers.elements<double>()));
+}
 
 TEST_P(Accuracy, RoundNumbersGiveExactResults) {
   const auto of = [&](OpCode code, std::initializer_list<float> arguments) {
