@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "library/fft_tables.h"
+#include "library/fft_tile.h"
 #include "runtime/threads/thread_pool.h"
 #include "support/error.h"
 
@@ -16,7 +17,8 @@ namespace {
 using fft::Complex;
 using fft::Lines;
 
-constexpr int64_t kMaxLanes = 8;
+/// Fewer lines than this are transformed one at a time, rather than leave most lanes idle.
+constexpr int64_t kFewestShared = 3;
 /// Longer rows are transformed one at a time, to stay in the cache.
 constexpr int64_t kLongestSharedRow = 4096;
 
@@ -43,43 +45,42 @@ class AxisTransform {
     const fft::Length length = {length_, kind_ >= Kind::FromReal && length_ % 2 == 0};
     const int64_t lines = outer * inner_;
     const int64_t capacity = fft::capacity_for(length.planned());
-    const int64_t lanes =
-        std::min(lines, inner_ == 1 && capacity > kLongestSharedRow ? 1 : kMaxLanes);
+    const bool is_lone = lines < kFewestShared || (inner_ == 1 && capacity > kLongestSharedRow);
+    const int64_t lanes = is_lone ? 1 : kVectorLanes;
     const int64_t tiles = (lines + lanes - 1) / lanes;
     const double cycles =
         static_cast<double>(lines) * capacity * (4 + std::bit_width<uint64_t>(capacity));
     const int available = runtime::thread_count();
     const int threads = runtime::threads_for(cycles, std::min<int64_t>(tiles, available));
-    const int64_t part = part_for(capacity * lanes);
+    const int64_t part = part_for(capacity, lanes);
     const int64_t parts =
         source.serves_smaller_calls() ? most_parts(lines, available) : part * threads;
     const std::shared_ptr<std::byte> memory = obtain(4 * parts * int64_t{sizeof(T)}, source);
     const auto tile_of = [&](int64_t index, int thread) -> Tile {
       T* const own = reinterpret_cast<T*>(memory.get()) + 4 * part * thread;
-      const int64_t first = index * lanes;
-      return {first,
-              std::min(lanes, lines - first),
-              {own, own + part},
-              {own + 2 * part, own + 3 * part}};
+      return {index * lanes, lines, {own, own + part}, {own + 2 * part, own + 3 * part}};
     };
     const Tile first = tile_of(0, 0);
     tables_ = &fft::tables_for(length, source, first.data, first.spare);
     runtime::parallel_for(tiles, threads, [&](int64_t index, int thread) {
       Tile tile = tile_of(index, thread);
-      run_tile(from, to, tile);
+      with_wide_vectors(
+          [&] { is_lone ? run_tile<T>(from, to, tile) : run_tile<Vector<T>>(from, to, tile); });
     });
   }
 
  private:
   /// Adjacent lines that are transformed together.
   struct Tile {
-    int64_t first, lanes;
+    int64_t first, lines;  ///< its first line, and the number of all
     Lines<T> data, spare;
   };
 
   /// The elements of one of a tile's four arrays. They fill an odd number of cache lines, so that
   /// the four fall into different sets.
-  static int64_t part_for(int64_t elements) {
+  static int64_t part_for(int64_t capacity, int64_t lanes) {
+    // A real line has one more frequency than the complex one that stands for it.
+    const int64_t elements = (capacity + 1) * lanes;
     constexpr int64_t kLine = runtime::kAlignment / sizeof(T);
     return ((elements + kLine - 1) / kLine | 1) * kLine;
   }
@@ -89,115 +90,81 @@ class AxisTransform {
   int64_t most_parts(int64_t lines, int threads) const {
     const int64_t capacity = fft::most_capacity_for(length_);
     const int64_t shared = inner_ == 1 ? std::min(capacity, kLongestSharedRow) : capacity;
-    const int64_t tiles = (lines + kMaxLanes - 1) / kMaxLanes;
-    return std::max(
-        part_for(capacity) * std::min<int64_t>(lines, threads),
-        part_for(shared * std::min(lines, kMaxLanes)) * std::min<int64_t>(tiles, threads));
+    const int64_t tiles = lines < kFewestShared ? 0 : (lines + kVectorLanes - 1) / kVectorLanes;
+    return std::max(part_for(capacity, 1) * std::min<int64_t>(lines, threads),
+                    part_for(shared, kVectorLanes) * std::min<int64_t>(tiles, threads));
   }
 
-  static Complex<T> load(const T* pairs, int64_t index) {
-    return {pairs[2 * index], pairs[2 * index + 1]};
-  }
-  static void store(T* pairs, int64_t index, Complex<T> z) {
-    pairs[2 * index] = z.re;
-    pairs[2 * index + 1] = z.im;
-  }
-
-  /// Calls `visit(j, lane, place in the tile)` for the first `count` elements of each line.
-  template <class Visit>
-  static void for_each(const Tile& tile, int64_t count, const Visit& visit) {
-    if (tile.lanes == 1) {
-      for (int64_t j = 0; j < count; ++j) visit(j, 0, j);
-      return;
-    }
-    for (int64_t j = 0; j < count; ++j) {
-      for (int64_t lane = 0; lane < tile.lanes; ++lane) visit(j, lane, j * tile.lanes + lane);
-    }
-  }
-
-  void run_tile(const T* from, T* to, Tile& tile) const {
-    const int64_t reals = tile.first * length_;
-    const int64_t pairs = tile.first * (length_ / 2 + 1) * 2;
-    if (kind_ == Kind::FromReal) {
-      from_real(from + reals, to + pairs, tile);
-    } else if (kind_ == Kind::ToReal) {
-      to_real(from + pairs, to + reals, tile);
-    } else {
-      between_complex(from, to, tile);
-    }
-  }
-
-  void between_complex(const T* from, T* to, Tile& tile) const {
-    std::array<int64_t, kMaxLanes> starts{};
-    for (int64_t lane = 0; lane < tile.lanes; ++lane) {
-      const int64_t line = tile.first + lane;
-      starts[lane] = line / inner_ * length_ * inner_ + line % inner_;
-    }
-    for_each(tile, length_, [&](int64_t j, int64_t lane, int64_t at) {
-      tile.data.set(at, load(from, starts[lane] + j * inner_));
-    });
+  template <class V>
+  [[gnu::always_inline]] void run_tile(const T* from, T* to, Tile& tile) const {
+    if (kind_ == Kind::FromReal) return from_real<V>(from, to, tile);
+    if (kind_ == Kind::ToReal) return to_real<V>(from, to, tile);
+    const fft::Mover<T, V> lines = mover<V>(tile, length_);
+    lines.read_pairs(from, tile.data);
     if (kind_ == Kind::Forward) {
-      tables_->plan.forward(tile.data, tile.spare, tile.lanes);
+      tables_->plan.forward(tile.data, tile.spare, lines.kLanes);
     } else {
-      tables_->plan.inverse(tile.data, tile.spare, tile.lanes);
+      tables_->plan.inverse(tile.data, tile.spare, lines.kLanes);
     }
-    for_each(tile, length_, [&, scale = scale_](int64_t j, int64_t lane, int64_t at) {
-      store(to, starts[lane] + j * inner_, tile.data[at] * scale);
-    });
+    lines.write_pairs(tile.data, scale_, to);
   }
 
-  void from_real(const T* from, T* to, Tile& tile) const {
+  template <class V>
+  fft::Mover<T, V> mover(const Tile& tile, int64_t length) const {
+    return {tile.first, tile.lines, length, inner_};
+  }
+
+  template <class V>
+  [[gnu::always_inline]] void from_real(const T* from, T* to, Tile& tile) const {
+    constexpr int kLanes = fft::Mover<T, V>::kLanes;
     const int64_t half = length_ / 2;
     if (!tables_->length.halved) {
-      for_each(tile, length_, [&](int64_t j, int64_t lane, int64_t at) {
-        tile.data.set(at, {from[lane * length_ + j], 0});
-      });
-      tables_->plan.forward(tile.data, tile.spare, tile.lanes);
-      for_each(tile, half + 1, [&](int64_t k, int64_t lane, int64_t at) {
-        store(to, lane * (half + 1) + k, {tile.data.re[at], k == 0 ? 0 : tile.data.im[at]});
-      });
+      mover<V>(tile, length_).read_reals(from, tile.data.re);
+      std::fill_n(tile.data.im, length_ * kLanes, 0);
+      tables_->plan.forward(tile.data, tile.spare, kLanes);
+      std::fill_n(tile.data.im, kLanes, 0);
+      mover<V>(tile, half + 1).write_pairs(tile.data, 1, to);
       return;
     }
-    for_each(tile, half, [&](int64_t j, int64_t lane, int64_t at) {
-      tile.data.set(at, load(from, lane * half + j));
-    });
-    tables_->plan.forward(tile.data, tile.spare, tile.lanes);
+    mover<V>(tile, half).read_pairs(from, tile.data);
+    tables_->plan.forward(tile.data, tile.spare, kLanes);
+    const Lines<T> data = tile.data, unfolded = tile.spare;
     const Complex<T>* roots = tables_->roots.data();
-    for_each(tile, half + 1, [&](int64_t k, int64_t lane, int64_t at) {
-      const Complex<T> a = tile.data[k == half ? lane : at];
-      const Complex<T> b = tile.data[(k == 0 ? 0 : half - k) * tile.lanes + lane].conjugate();
-      store(to, lane * (half + 1) + k, (a + b - (roots[k] * (a - b)).times_i()) * T{0.5});
-    });
+    data.store(half * kLanes, data.template load<V>(0));
+    for (int64_t k = 0; k <= half; ++k) {
+      const Complex<V> a = data.template load<V>(k * kLanes);
+      const Complex<V> b = data.template load<V>((half - k) * kLanes).conjugate();
+      unfolded.store(k * kLanes, a + b - (fft::in_each_lane<V>(roots[k]) * (a - b)).times_i());
+    }
+    mover<V>(tile, half + 1).write_pairs(unfolded, 0.5, to);
   }
 
-  void to_real(const T* from, T* to, Tile& tile) const {
+  template <class V>
+  [[gnu::always_inline]] void to_real(const T* from, T* to, Tile& tile) const {
+    constexpr int kLanes = fft::Mover<T, V>::kLanes;
     const int64_t half = length_ / 2;
+    const bool is_halved = tables_->length.halved;
+    const Lines<T> data = tile.data, given = is_halved ? tile.spare : data;
+    mover<V>(tile, half + 1).read_pairs(from, given);
     // A frequency that is its own mirror image is real, whatever the operand says.
-    const auto frequency = [&](int64_t k, int64_t lane) {
-      const Complex<T> z = load(from, lane * (half + 1) + k);
-      return Complex<T>{z.re, k == 0 || 2 * k == length_ ? 0 : z.im};
-    };
-    if (!tables_->length.halved) {
-      for_each(tile, length_, [&](int64_t k, int64_t lane, int64_t at) {
-        tile.data.set(at,
-                      k <= half ? frequency(k, lane) : frequency(length_ - k, lane).conjugate());
-      });
-      tables_->plan.inverse(tile.data, tile.spare, tile.lanes);
-      for_each(tile, length_, [&, scale = scale_](int64_t j, int64_t lane, int64_t at) {
-        to[lane * length_ + j] = tile.data.re[at] * scale;
-      });
+    std::fill_n(given.im, kLanes, 0);
+    if (!is_halved) {
+      for (int64_t k = 1; k <= half; ++k)
+        data.store((length_ - k) * kLanes, data.template load<V>(k * kLanes).conjugate());
+      tables_->plan.inverse(tile.data, tile.spare, kLanes);
+      mover<V>(tile, length_).write_reals(tile.data.re, scale_, to);
       return;
     }
+    std::fill_n(given.im + half * kLanes, kLanes, 0);
     const Complex<T>* roots = tables_->roots.data();
-    for_each(tile, half, [&](int64_t k, int64_t lane, int64_t at) {
-      const Complex<T> a = frequency(k, lane);
-      const Complex<T> b = frequency(half - k, lane).conjugate();
-      tile.data.set(at, a + b + (roots[k].conjugate() * (a - b)).times_i());
-    });
-    tables_->plan.inverse(tile.data, tile.spare, tile.lanes);
-    for_each(tile, half, [&, scale = scale_](int64_t j, int64_t lane, int64_t at) {
-      store(to, lane * half + j, tile.data[at] * scale);
-    });
+    for (int64_t k = 0; k < half; ++k) {
+      const Complex<V> a = given.template load<V>(k * kLanes);
+      const Complex<V> b = given.template load<V>((half - k) * kLanes).conjugate();
+      data.store(k * kLanes,
+                 a + b + (fft::in_each_lane<V>(roots[k].conjugate()) * (a - b)).times_i());
+    }
+    tables_->plan.inverse(tile.data, tile.spare, kLanes);
+    mover<V>(tile, half).write_pairs(tile.data, scale_, to);
   }
 
   Kind kind_;

@@ -7,7 +7,7 @@
 
 /// The FFT, which is Pliant's own so that the runtime needs no library for it.
 ///
-/// A transform over several axes is done one axis at a time. A thread gathers up to 8 lines along
+/// A transform over several axes is done one axis at a time. A thread gathers 8 lines along
 /// that axis into a tile, transforms them side by side in the lanes of its vectors (fft_plan.h),
 /// and scatters them back. The twiddle factors of recent lengths are cached (fft_tables.h).
 namespace pliant::library {

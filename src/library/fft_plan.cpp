@@ -12,7 +12,8 @@ namespace pliant::library::fft {
 namespace {
 
 /// Fours come first, since a pass is fastest once those before it have made its stride long.
-constexpr std::array kRadices = {4, 2, 3, 5, 7};
+constexpr std::array kRadices = {4,  2,  3,  5,  7,  11, 13, 17, 19, 23,
+                                 29, 31, 37, 41, 43, 47, 53, 59, 61};
 
 bool is_smooth(int64_t length) {
   for (const int radix : kRadices) {
@@ -35,98 +36,98 @@ int64_t fast_length(int64_t least) {
   return best;
 }
 
-template <class T, int R>
-using Points = std::array<Complex<T>, R>;
+/// A pass of this radix has it as a variable, which saves the code of one pass for each prime.
+constexpr int kAnyRadix = 0;
 
-/// The transform of `R` points.
-template <class T, int R>
-[[gnu::always_inline]] inline Points<T, R> small_transform(const Points<T, R>& a,
-                                                           const Points<T, R>& roots) {
-  if constexpr (R == 2) {
-    return {a[0] + a[1], a[0] - a[1]};
-  } else if constexpr (R == 4) {
-    const Complex<T> even = a[0] + a[2];
-    const Complex<T> odd = a[1] + a[3];
-    const Complex<T> across = a[0] - a[2];
-    const Complex<T> turned = (a[1] - a[3]).times_i();
-    return {even + odd, across - turned, even - odd, across + turned};
-  } else {
-    // Outputs k and R - k share their products with cosines, and with sines but for the sign.
-    Points<T, R> y;
-    y[0] = a[0];
-#pragma unroll
-    for (int k = 1; k <= R / 2; ++k) {
-      y[0] = y[0] + (a[k] + a[R - k]);
-      Complex<T> cosines = a[0] + (a[1] + a[R - 1]) * roots[k].re;
-      Complex<T> sines = (a[1] - a[R - 1]) * roots[k].im;
-#pragma unroll
-      for (int j = 2; j <= R / 2; ++j) {
-        cosines = cosines + (a[j] + a[R - j]) * roots[j * k % R].re;
-        sines = sines + (a[j] - a[R - j]) * roots[j * k % R].im;
-      }
-      y[k] = cosines + sines.times_i();
-      y[R - k] = cosines - sines.times_i();
-    }
-    return y;
-  }
-}
-
-/// One pass from `x` to `y`, which hold `stride` interleaved sequences of `R * count` elements.
+/// One pass from `x` to `y`, which hold `stride` interleaved sequences of `radix * count` elements.
 template <class T, int R>
 struct Butterflies {
+  static constexpr int kMostPoints = R == kAnyRadix ? Plan<T>::kMaxRadix : R;
+
   Lines<T> x, y;
   const T* twiddle_re;
   const T* twiddle_im;
   int64_t count;
-  Points<T, R> roots;
+  int any_radix;
+  std::array<Complex<T>, kMostPoints> roots;
 
-  [[gnu::always_inline]] Points<T, R> twiddles(int64_t p) const {
-    Points<T, R> factors;
-#pragma unroll
-    for (int k = 1; k < R; ++k) {
-      factors[k] = {twiddle_re[(k - 1) * count + p], twiddle_im[(k - 1) * count + p]};
+  [[gnu::always_inline]] int radix() const { return R == kAnyRadix ? any_radix : R; }
+
+  /// The butterfly `p` of a `V` of sequences, from the sequence `q` on.
+  template <class V>
+  [[gnu::always_inline]] void run(int64_t p, int64_t q, int64_t stride) const {
+    const auto in = [&](int j) __attribute__((always_inline)) {
+      return x.template load<V>(q + stride * (p + j * count));
+    };
+    const auto out = [&](int k, Complex<V> z) __attribute__((always_inline)) {
+      const int64_t at = (k - 1) * count + p;
+      if (k > 0) z = z * Complex<V>{V(twiddle_re[at]), V(twiddle_im[at])};
+      y.store(q + stride * (radix() * p + k), z);
+    };
+    const Complex<V> first = in(0);
+    if constexpr (R == 2) {
+      const Complex<V> second = in(1);
+      out(0, first + second);
+      out(1, first - second);
+    } else if constexpr (R == 4) {
+      const Complex<V> even = first + in(2);
+      const Complex<V> odd = in(1) + in(3);
+      const Complex<V> across = first - in(2);
+      const Complex<V> turned = (in(1) - in(3)).times_i();
+      out(0, even + odd);
+      out(1, across - turned);
+      out(2, even - odd);
+      out(3, across + turned);
+    } else {
+      // Outputs k and R - k share their products with cosines, and with sines but for the sign.
+      const int half = radix() / 2;
+      std::array<Complex<V>, kMostPoints / 2> sums, differences;
+      Complex<V> total = first;
+      for (int j = 1; j <= half; ++j) {
+        sums[j - 1] = in(j) + in(radix() - j);
+        differences[j - 1] = in(j)-in(radix() - j);
+        total = total + sums[j - 1];
+      }
+      out(0, total);
+      for (int k = 1; k <= half; ++k) {
+        Complex<V> cosines = first + sums[0] * V(roots[k].re);
+        Complex<V> sines = differences[0] * V(roots[k].im);
+        for (int j = 1, turn = k; j < half; ++j) {
+          turn += turn + k < radix() ? k : k - radix();
+          cosines = cosines + sums[j] * V(roots[turn].re);
+          sines = sines + differences[j] * V(roots[turn].im);
+        }
+        out(k, cosines + sines.times_i());
+        out(radix() - k, cosines - sines.times_i());
+      }
     }
-    return factors;
-  }
-
-  [[gnu::always_inline]] void run(int64_t p, int64_t q, int64_t stride,
-                                  const Points<T, R>& factors) const {
-    Points<T, R> a;
-#pragma unroll
-    for (int j = 0; j < R; ++j) a[j] = x[q + stride * (p + j * count)];
-    const Points<T, R> b = small_transform<T, R>(a, roots);
-    y.set(q + stride * R * p, b[0]);
-#pragma unroll
-    for (int k = 1; k < R; ++k) y.set(q + stride * (R * p + k), b[k] * factors[k]);
   }
 };
 
 template <class T, int R>
 [[gnu::always_inline]] inline void run_pass(const typename Plan<T>::Pass& pass, Lines<T> x,
                                             Lines<T> y, int64_t stride) {
-  Butterflies<T, R> all{x, y, pass.twiddle_re.data(), pass.twiddle_im.data(), pass.count, {}};
-#pragma unroll
-  for (int k = 0; k < R; ++k) all.roots[k] = pass.roots[k];
+  Butterflies<T, R> all{x,          y, pass.twiddle_re.data(), pass.twiddle_im.data(), pass.count,
+                        pass.radix, {}};
+  std::copy_n(pass.roots.begin(), all.radix(), all.roots.begin());
   if constexpr (R == 4) {
     // The first two passes over a lone line have strides too short for whole vectors.
     if (stride == 1) {
-#pragma clang loop vectorize(assume_safety) interleave_count(1)
-      for (int64_t p = 0; p < all.count; ++p) all.run(p, 0, 1, all.twiddles(p));
+#pragma clang loop vectorize(assume_safety)
+      for (int64_t p = 0; p < all.count; ++p) all.template run<T>(p, 0, 1);
       return;
     }
-    if (stride < 8) {
-      for (int64_t p = 0; p < all.count; ++p) {
-        const Points<T, R> factors = all.twiddles(p);
-#pragma clang loop vectorize(assume_safety) vectorize_width(4) interleave_count(1)
-        for (int64_t q = 0; q < stride; ++q) all.run(p, q, stride, factors);
-      }
+    if (stride == 4) {
+      using Four [[clang::ext_vector_type(4)]] = T;
+      for (int64_t p = 0; p < all.count; ++p) all.template run<Four>(p, 0, 4);
       return;
     }
   }
   for (int64_t p = 0; p < all.count; ++p) {
-    const Points<T, R> factors = all.twiddles(p);
-#pragma clang loop vectorize(assume_safety) interleave_count(1)
-    for (int64_t q = 0; q < stride; ++q) all.run(p, q, stride, factors);
+    int64_t q = 0;
+    for (; q + kVectorLanes <= stride; q += kVectorLanes) all.template run<Vector<T>>(p, q, stride);
+#pragma clang loop vectorize(disable)
+    for (; q < stride; ++q) all.template run<T>(p, q, stride);
   }
 }
 
@@ -146,19 +147,30 @@ auto pass_of_radix(int radix) {
       return &run_wide_pass<T, 4>;
     case 5:
       return &run_wide_pass<T, 5>;
-    default:
+    case 7:
       return &run_wide_pass<T, 7>;
+    case 11:
+      return &run_wide_pass<T, 11>;
+    case 13:
+      return &run_wide_pass<T, 13>;
+    default:
+      return &run_wide_pass<T, kAnyRadix>;
   }
 }
 
 template <class T>
 void multiply(Lines<T> data, int64_t lanes, const std::pmr::vector<Complex<T>>& factors) {
-  int64_t index = 0;
-  for (const Complex<T> factor : factors) {
-    for (const int64_t end = index + lanes; index < end; ++index) {
-      data.set(index, data[index] * factor);
+  with_wide_vectors([&] {
+    const int64_t length = std::ssize(factors);
+    if (lanes == 1) {
+      for (int64_t j = 0; j < length; ++j) data.set(j, data[j] * factors[j]);
+      return;
     }
-  }
+    for (int64_t j = 0; j < length; ++j) {
+      const Complex<Vector<T>> z = data.template load<Vector<T>>(j * kVectorLanes);
+      data.store(j * kVectorLanes, z * in_each_lane<Vector<T>>(factors[j]));
+    }
+  });
 }
 
 }  // namespace

@@ -5,21 +5,30 @@
 #include <memory_resource>
 #include <vector>
 
+#include "support/wide_vectors.h"
+
 /// The discrete Fourier transform of complex lines of one length, in O(n log n) at every length.
 namespace pliant::library::fft {
 
 /// Unlike std::complex, its product has no branch for infinities.
 template <class T>
 struct Complex {
-  T re = 0, im = 0;
+  T re, im;
 
-  Complex conjugate() const { return {re, -im}; }
-  Complex times_i() const { return {-im, re}; }
-  Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
-  Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
-  Complex operator*(T x) const { return {re * x, im * x}; }
-  Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
+  [[gnu::always_inline]] Complex conjugate() const { return {re, -im}; }
+  [[gnu::always_inline]] Complex times_i() const { return {-im, re}; }
+  [[gnu::always_inline]] Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
+  [[gnu::always_inline]] Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
+  [[gnu::always_inline]] Complex operator*(T x) const { return {re * x, im * x}; }
+  [[gnu::always_inline]] Complex operator*(Complex z) const {
+    return {re * z.re - im * z.im, re * z.im + im * z.re};
+  }
 };
+
+template <class V, class T>
+[[gnu::always_inline]] inline Complex<V> in_each_lane(Complex<T> z) {
+  return {V(z.re), V(z.im)};
+}
 
 /// Lines side by side, with the real and imaginary parts in separate arrays. Element `j` of line
 /// `l` is at `j * lanes + l`. So each step of a transform is a loop over adjacent numbers.
@@ -33,6 +42,16 @@ struct Lines {
     re[index] = z.re;
     im[index] = z.im;
   }
+  /// The same for a `V` of neighbours, which is `T` or a Vector of it.
+  template <class V>
+  [[gnu::always_inline]] Complex<V> load(int64_t index) const {
+    return {load_unaligned<V>(re + index), load_unaligned<V>(im + index)};
+  }
+  template <class V>
+  [[gnu::always_inline]] void store(int64_t index, Complex<V> z) const {
+    store_unaligned(re + index, z.re);
+    store_unaligned(im + index, z.im);
+  }
 };
 
 /// `exp(-2 pi i k / n)`, exact at each quarter turn.
@@ -43,7 +62,7 @@ Complex<T> unit_root(int64_t k, int64_t n);
 int64_t capacity_for(int64_t length);
 int64_t most_capacity_for(int64_t length);
 
-/// A length with no prime factor above 7 takes Stockham's algorithm, which makes one pass for each
+/// A length with no prime factor above 61 takes Stockham's algorithm, which makes one pass for each
 /// factor, between two buffers, and needs no bit reversal. Any other takes Bluestein's, which is a
 /// convolution by transforms of a length that Stockham's can do:
 ///
@@ -62,11 +81,11 @@ class Plan {
   /// The elements for each lane that both `data` and `spare` must have room for.
   int64_t capacity() const { return padded_ != nullptr ? padded_->length_ : length_; }
   /// Transforms `data` without scaling, and may swap it with `spare`. A line's bits do not
-  /// depend on `lanes`.
+  /// depend on `lanes`, which is 1 or `kVectorLanes`.
   void forward(Lines<T>& data, Lines<T>& spare, int64_t lanes) const;
   void inverse(Lines<T>& data, Lines<T>& spare, int64_t lanes) const;
 
-  static constexpr int kMaxRadix = 7;
+  static constexpr int kMaxRadix = 61;
 
   struct Pass {
     int radix = 0;
