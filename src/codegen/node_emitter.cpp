@@ -60,7 +60,9 @@ NodeEmitter::NodeEmitter(const Emission& emission, IndexEmitter& indices,
 
 void NodeEmitter::emit(NodeId id) {
   const Node& node = graph_[id];
-  if (node.is_atomic()) {
+  if (const auto place = on_stack.find(id); place != on_stack.end()) {
+    access_stack(id, place->second);
+  } else if (node.is_atomic()) {
     update_atomically(node);
   } else if (node.kind == Node::Kind::Store) {
     store(node);
@@ -147,6 +149,7 @@ Value* NodeEmitter::clamp(const Node& node) {
   const bool has_sign = is_signed(graph_[node.operands[0]].dtype);
   Value* index = values[node.operands[0]];
   index = builder_.CreateIntCast(index, index->getType()->getWithNewBitWidth(64), has_sign);
+  if (node.is_likely) return index;
   if (has_sign) {
     index = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, index,
                                            llvm::Constant::getNullValue(index->getType()));
@@ -294,6 +297,18 @@ Value* NodeEmitter::load_shared(const Node& node, const IndexEmitter::Pattern& p
   auto* type = llvm::FixedVectorType::get(memory_type(builder_.getContext(), node.dtype), count);
   return builder_.CreateShuffleVector(read(type, address(node, pattern.first), mask),
                                       pattern.steps);
+}
+
+void NodeEmitter::access_stack(NodeId id, Value* place) {
+  const Node& node = graph_[id];
+  if (node.kind == Node::Kind::Store) {
+    write(splat(to_memory(emission_, node.dtype, values[node.operands[0]])), place, nullptr);
+    return;
+  }
+  auto* type =
+      llvm::FixedVectorType::get(memory_type(builder_.getContext(), node.dtype), lanes.count);
+  values[id] =
+      from_memory(emission_, node.dtype, builder_.CreateAlignedLoad(type, place, alignment(type)));
 }
 
 void NodeEmitter::update_atomically(const Node& node) {

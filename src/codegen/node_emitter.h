@@ -2,6 +2,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <unordered_map>
 #include <vector>
 
 #include "codegen/index_emitter.h"
@@ -39,8 +40,12 @@ class NodeEmitter {
   llvm::Value* splat(llvm::Value* value) const;
   /// Gives the mask of the first `count` lanes, for an i64 that fits in 32 bits.
   llvm::Value* lanes_below(llvm::Value* count) const;
+  /// Gives the first lane's address of the element `offset` in the node's buffer.
+  llvm::Value* address(const kernel::Node& node, const shape::Size& offset) const;
 
   VectorBody lanes;
+  /// The accesses whose vectors are at these addresses instead (cpu/squares.h).
+  std::unordered_map<kernel::NodeId, llvm::Value*> on_stack;
   bool only_reads = false;           ///< whether nothing writes the buffers while the kernel runs
   std::vector<llvm::Value*> values;  ///< by NodeId
 
@@ -58,9 +63,9 @@ class NodeEmitter {
   llvm::Value* load_shared(const kernel::Node& node, const IndexEmitter::Pattern& pattern,
                            llvm::Value* mask);
   void store(const kernel::Node& node);
+  void access_stack(kernel::NodeId id, llvm::Value* place);
   void update_atomically(const kernel::Node& node);
   llvm::Value* buffer(const kernel::Node& node) const;
-  llvm::Value* address(const kernel::Node& node, const shape::Size& offset) const;
   llvm::Value* addresses_of_lanes(const kernel::Node& node) const;
   llvm::Align alignment(const llvm::Type* type) const;
   llvm::Value* read(llvm::Type* type, llvm::Value* pointer, llvm::Value* mask);

@@ -11,6 +11,7 @@
 #include "passes/loops/simplify_loops.h"
 #include "passes/shrink_matmuls.h"
 #include "passes/simplify/simplify.h"
+#include "passes/skip_eigenvectors.h"
 #include "passes/types/expand_types.h"
 #include "support/target/device_traits.h"
 
@@ -39,6 +40,7 @@ constexpr std::array kFirstPasses = {
     Pass{"expand_types", plain<passes::expand_types>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"simplify_loops", plain<passes::simplify_loops>, kOptional},
+    Pass{"skip_eigenvectors", plain<passes::skip_eigenvectors>, kOptional},
     Pass{"batch_products", batch_matmuls, kOptional},
     Pass{"shrink_products", plain<passes::shrink_matmuls>, kOptional},
     Pass{"decompose", decompose},

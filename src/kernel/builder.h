@@ -70,7 +70,7 @@ class KernelBuilder {
   void update_element(const ir::Op& scatter, const Window& window, const ir::Sizes& batch,
                       const ir::Sizes& position, LoopId loop, Body& body);
   /// These build a Scatter without a `method`, with "direct" or "atomic", and with "runs".
-  void scatter_on_one_thread(const ir::Op& op);
+  void scatter_in_order(const ir::Op& op);
   void scatter_by_elements(const ir::Op& op);
   void scatter_by_runs(const ir::Op& op);
 

@@ -36,6 +36,7 @@ struct Node {
     /// Tests `size >= 0`. It `is_likely` if it holds everywhere but at a border.
     InRange,
     /// (x): clamps the integer `x` to `0..size`. Other nodes use it in sizes, as `data_index(id)`.
+    /// If it `is_likely`, it is not clamped, and a guard keeps each access that uses it in bounds.
     Index,
     Apply,   ///< (operands...): is the elementwise `op`
     Choose,  ///< (a, b, guards...): is `a` where all guards hold, and else `b`

@@ -32,6 +32,9 @@ struct Vectorization {
   /// The fast body skips these InRange nodes, which hold for `interior_begin <= i < interior_end`.
   Nodes assumed;
   Size interior_begin, interior_end;
+  /// These accesses have a long stride across the lanes, but are contiguous along the loop that
+  /// holds them. So they go through squares that are transposed in registers.
+  Nodes transposed;
 
   /// The iterations that the widest body takes at once.
   int step() const { return lanes * std::max(unroll, 1); }

@@ -22,7 +22,8 @@ std::string describe(const Node& node, NodeId id) {
     case Node::Kind::InRange:
       return fmt::format("{} >= 0", node.size);
     case Node::Kind::Index:
-      return fmt::format("{} clamp to {},", data_symbol(id), node.size);
+      return fmt::format("{} {} to {},", data_symbol(id), node.is_likely ? "up" : "clamp",
+                         node.size);
     case Node::Kind::Apply:
       return std::string(ir::name(node.op));
     case Node::Kind::Choose:
@@ -49,6 +50,8 @@ void print_header(std::string& text, const Loop& loop, const Graph& graph) {
       fmt::format_to(out, " from {} to {} given %{}", vector->interior_begin, vector->interior_end,
                      fmt::join(vector->assumed, " %"));
     }
+    if (!vector->transposed.empty())
+      fmt::format_to(out, ", transposing %{}", fmt::join(vector->transposed, " %"));
     if (vector->masked) text += ", masked";
   }
   if (loop.continues) fmt::format_to(out, ", while %{}", *loop.continues);

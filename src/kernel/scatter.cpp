@@ -39,7 +39,7 @@ ir::Axes colliding_axes(const ir::Op& scatter) {
 
 void KernelBuilder::scatter(const ir::Op& op) {
   const std::string& method = op.text("method");
-  if (method.empty()) return scatter_on_one_thread(op);
+  if (method.empty()) return scatter_in_order(op);
   return method == "runs" ? scatter_by_runs(op) : scatter_by_elements(op);
 }
 
@@ -57,12 +57,18 @@ std::optional<KernelBuilder::Window> KernelBuilder::find_window(const ir::Op& sc
   for (const int64_t axis : scatter.axes("start_axes")) {
     const Size largest = shape[axis] - 1 - last[axis];
     if (!elements_.require(window.guards, largest, false)) return std::nullopt;
+    // Clamping would delay the address of the store, for which the next updates' loads may wait.
     const NodeId index = elements_.at(indices_of(scatter), index_position);
-    window.start[axis] = elements_.clamped(index, largest);
-    window.guards.push_back(
-        elements_.apply(OpCode::Eq, DType::Bool,
-                        {elements_.convert(index, DType::I64),
-                         elements_.size_value(DType::I64, window.start[axis])}));
+    if (largest != 0) {
+      window.start[axis] = data_index(kernel.graph.add({.kind = Node::Kind::Index,
+                                                        .dtype = DType::I64,
+                                                        .is_likely = true,
+                                                        .size = largest,
+                                                        .operands = {index}}));
+    }
+    const NodeId bits = elements_.convert(elements_.convert(index, DType::I64), DType::U64);
+    window.guards.push_back(elements_.apply(OpCode::Le, DType::Bool,
+                                            {bits, elements_.size_value(DType::U64, largest)}));
     index_position.back() += 1;
   }
   for (const int64_t axis : inserted) {
@@ -105,22 +111,29 @@ void KernelBuilder::update_element(const ir::Op& scatter, const Window& window,
   }
 }
 
-void KernelBuilder::scatter_on_one_thread(const ir::Op& op) {
+void KernelBuilder::scatter_in_order(const ir::Op& op) {
   const auto [window_shape, batch_shape] =
       partition(op.operands.back()->shape(), op.axes("window_axes"));
-  const LoopNest& updates = planner_.nest(&op, batch_shape, Unroll::Never, kernel.graph);
-  const LoopNest& within = planner_.nest(fusion_, window_shape, Unroll::Never, kernel.graph);
+  ir::Axes apart = op.axes("index_batch_axes");
+  std::ranges::sort(apart);
+  const auto [items_shape, updates_shape] = partition(batch_shape, apart);
+  const LoopNest& items = planner_.nest(&op.regions, items_shape, Unroll::Never, kernel.graph);
+  const LoopNest& updates = planner_.nest(&op, updates_shape, Unroll::Never, kernel.graph);
+  // The next update could not read what a masked store has written until that reaches the cache.
+  const LoopNest& within = planner_.nest(fusion_, window_shape, Unroll::Always, kernel.graph);
+  const LoopId innermost = (updates.loops.empty() ? items : updates).innermost();
   const auto update_window = [&](const ir::Sizes& batch, Body& body) {
     const std::optional<Window> window = find_window(op, batch);
     if (!window) return;
     append_loops(body, within, Loop::Kind::Unordered, [&](const ir::Sizes& position, Body& inner) {
-      update_element(op, *window, batch, position, updates.innermost(), inner);
+      update_element(op, *window, batch, position, innermost, inner);
     });
   };
-  // Two updates may hit the same element, so they run in order, as one row.
-  const LoopNest one_row{.indices = {{}}};
-  append_loops(kernel.skeleton, one_row, Loop::Kind::Rows, [&](const auto&, Body& body) {
-    append_loops(body, updates, Loop::Kind::Serial, update_window);
+  // Two updates of one batch may hit the same element, so they run in order.
+  append_loops(kernel.skeleton, items, Loop::Kind::Items, [&](const ir::Sizes& item, Body& body) {
+    append_loops(body, updates, Loop::Kind::Serial, [&](const ir::Sizes& step, Body& inner) {
+      update_window(interleave(item, step, apart), inner);
+    });
   });
 }
 

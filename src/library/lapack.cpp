@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "runtime/memory/memory.h"
+#include "runtime/threads/cut.h"
+#include "runtime/threads/thread_pool.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 
@@ -19,6 +21,13 @@ namespace {
 
 /// Enough for `gesvd`, with the lengths of its two strings.
 constexpr size_t kMaxWords = 18;
+/// OpenBLAS has threads of its own for larger matrices, and a limit on its callers.
+constexpr int64_t kLargestSharedMatrix = int64_t{96} * 96;
+constexpr int kMostThreads = 32;
+constexpr int64_t kPartsPerThread = 4;
+/// What a routine takes for even the smallest matrix.
+constexpr double kCallCycles = 500;
+
 using Words = std::array<uintptr_t, kMaxWords>;
 
 /// Each of Fortran's arguments is a word, and words past those that a routine takes do no harm.
@@ -43,6 +52,14 @@ int64_t asked_size(const std::byte* answer, DType dtype) {
   return std::max<int64_t>(1, static_cast<int64_t>(std::floor(size * kRounding)));
 }
 
+int threads_for(int64_t count, int64_t rows, int64_t columns) {
+  const double elements = static_cast<double>(rows) * static_cast<double>(columns);
+  if (count < 2 || elements > kLargestSharedMatrix) return 1;
+  const double cycles = kCallCycles + elements * static_cast<double>(std::min(rows, columns));
+  return runtime::threads_for(static_cast<double>(count) * cycles,
+                              std::min(runtime::thread_count(), kMostThreads));
+}
+
 void* load_library() {
   const char* chosen = std::getenv("PLIANT_LAPACK");
   const char* path = chosen != nullptr && *chosen != '\0' ? chosen : "liblapack.so.3";
@@ -65,15 +82,27 @@ Routine system_routine(std::string_view name) {
   fail(ErrorKind::Unsupported, "the LAPACK library has no `{}`", name);
 }
 
-Stack BatchedRoutine::scratch(DType dtype, int64_t elements) {
-  const int64_t bytes = std::max<int64_t>(elements, 1) * byte_width(dtype);
+BatchedRoutine::BatchedRoutine(Routine routine, DType dtype, int64_t count, int64_t rows,
+                               int64_t columns)
+    : routine_(routine),
+      dtype_(dtype),
+      threads_(threads_for(count, rows, columns)),
+      skipped_(count) {}
+
+std::byte* BatchedRoutine::allocate(int64_t bytes) {
   std::byte* data = memory_.emplace_back(runtime::allocate(bytes, runtime::Lifetime::Call)).get();
   if (data == nullptr) fail(ErrorKind::Memory, "cannot allocate {} bytes of workspace", bytes);
-  return {data, 0};
+  return data;
+}
+
+Stack BatchedRoutine::scratch(DType dtype, int64_t elements) {
+  const int64_t bytes = runtime::round_up(elements * byte_width(dtype), runtime::kAlignment);
+  return {allocate(bytes * threads_), 0, bytes};
 }
 
 Stack BatchedRoutine::temporary(DType dtype, int64_t elements) {
-  return {scratch(dtype, count() * elements).data, elements * byte_width(dtype)};
+  return {allocate(std::max<int64_t>(count() * elements, 1) * byte_width(dtype)),
+          elements * byte_width(dtype)};
 }
 
 void BatchedRoutine::run(std::initializer_list<Argument> arguments) {
@@ -103,22 +132,27 @@ void BatchedRoutine::run(std::initializer_list<Argument> arguments) {
                argument);
   }
 
-  Words words;
-  words.fill(1);  // After the arguments comes the length of each string.
-  const auto run_one = [&](int64_t index) {
-    for (size_t i = 0; i < used; ++i) words[i] = reinterpret_cast<uintptr_t>(places[i][index]);
+  const auto run_one = [&](int64_t index, int thread) {
+    Words words;
+    words.fill(1);  // After the arguments comes the length of each string.
+    for (size_t i = 0; i < used; ++i)
+      words[i] = reinterpret_cast<uintptr_t>(places[i][index] + thread * places[i].thread_stride);
     call(routine_, words, std::make_index_sequence<kMaxWords>());
   };
   const int64_t first = std::ranges::find(skipped_, false) - skipped_.begin();
   if (workspace && first < count()) {
-    run_one(first);
+    run_one(first, 0);
     const int64_t size = asked_size(places[*workspace].data, dtype_);
     numbers[*workspace + 1] = narrowed(size);
     places[*workspace] = scratch(dtype_, size);
   }
-  for (int64_t index = first; index < count(); ++index) {
-    if (!skipped_[index]) run_one(index);
-  }
+  const runtime::Cut parts(count(), threads_ == 1 ? 1 : kPartsPerThread * threads_);
+  runtime::parallel_for(parts.parts(), threads_, [&](int64_t part, int thread) {
+    const auto [begin, size] = parts[part];
+    for (int64_t index = begin; index < begin + size; ++index) {
+      if (!skipped_[index]) run_one(index, thread);
+    }
+  });
 }
 
 }  // namespace pliant::library

@@ -13,8 +13,8 @@
 /// Finds LAPACK's routines, and calls them as Fortran does, with each argument by reference. So a
 /// call of `spotrf` for each matrix of a batch reads like LAPACK's own manual:
 ///
-///     BatchedRoutine(system_routine("spotrf"), DType::F32, count).run({'L', n, matrices, n,
-///     infos});
+///     BatchedRoutine routine(system_routine("spotrf"), DType::F32, count, n, n);
+///     routine.run({'L', n, matrices, n, infos});
 namespace pliant::library {
 
 using Routine = void*;
@@ -26,7 +26,8 @@ Routine system_routine(std::string_view name);
 /// One array for each matrix of a batch. With a stride of 0, all share one.
 struct Stack {
   std::byte* data = nullptr;
-  int64_t stride = 0;  ///< in bytes
+  int64_t stride = 0;         ///< in bytes
+  int64_t thread_stride = 0;  ///< for scratch memory, of which each thread has its own
 
   std::byte* operator[](int64_t index) const { return data + index * stride; }
 };
@@ -41,11 +42,11 @@ using Argument = std::variant<std::monostate, char, int64_t, Stack, Workspace>;
 /// Calls one routine for each matrix of a batch, and owns the memory that this takes.
 class BatchedRoutine {
  public:
-  BatchedRoutine(Routine routine, DType dtype, int64_t count)
-      : routine_(routine), dtype_(dtype), skipped_(count) {}
+  /// The matrices are `rows` by `columns`, which decides whether threads share them.
+  BatchedRoutine(Routine routine, DType dtype, int64_t count, int64_t rows, int64_t columns);
 
   int64_t count() const { return std::ssize(skipped_); }
-  /// Memory that all matrices share, and memory for each.
+  /// Memory that the matrices of a thread share, and memory for each.
   Stack scratch(DType dtype, int64_t elements);
   Stack temporary(DType dtype, int64_t elements);
 
@@ -54,8 +55,11 @@ class BatchedRoutine {
   void run(std::initializer_list<Argument> arguments);
 
  private:
+  std::byte* allocate(int64_t bytes);
+
   Routine routine_;
   DType dtype_;
+  int threads_;
   std::vector<bool> skipped_;
   std::vector<std::shared_ptr<std::byte>> memory_;
 };

@@ -10,6 +10,7 @@
 #include <limits>
 #include <optional>
 
+#include "library/small_matrices.h"
 #include "support/call_config.h"
 #include "support/error.h"
 
@@ -27,17 +28,28 @@ class Problem : public BatchedRoutine {
   /// The matrices of `leader` give the batch and the sizes `m` and `n`.
   Problem(Routine routine, DType dtype, const CallConfig& config, Tensors operands, Tensors results,
           const Tensor& leader)
-      : BatchedRoutine(routine, dtype, matrix_count(leader)),
+      : Problem(routine, dtype, config, operands, results, leader, matrix_count(leader)) {}
+  Problem(Routine routine, DType dtype, const CallConfig& config, Tensors operands, Tensors results,
+          const Tensor& leader, int64_t count)
+      : BatchedRoutine(routine, dtype, count, leader.dims.end()[-2], leader.dims.back()),
         dtype(dtype),
         m(leader.dims.end()[-2]),
         n(leader.dims.back()),
         config_(config),
         operands_(operands),
         results_(results),
-        batch_(leader.dims.begin(), leader.dims.end() - 2) {}
+        batch_(leader.dims.data(), leader.dims.size() - 2) {}
 
   DType dtype;
   int64_t m, n;
+
+  /// The batch, if it is better run across lanes than by LAPACK. The matrices are of this order.
+  std::optional<small::Batch> small_batch(int64_t order, int64_t largest = small::kLargest) const {
+    const bool suits =
+        !is_complex(dtype) && count() >= small::kFewest && order >= 1 && order <= largest;
+    return suits ? std::optional(small::Batch{dtype, count(), static_cast<int>(order)})
+                 : std::nullopt;
+  }
 
   DType real() const { return part_type(dtype); }
   bool has(std::string_view name) const {
@@ -128,9 +140,12 @@ class Problem : public BatchedRoutine {
 
   Stack checked(const Tensor& tensor, Dims dims, DType type, std::string_view role,
                 size_t index) const {
-    std::vector<int64_t> expected = batch_;
-    expected.insert(expected.end(), dims);
-    if (tensor.dtype != type || tensor.dims != expected) {
+    const std::span<const int64_t> given = tensor.dims;
+    if (tensor.dtype != type || given.size() != batch_.size() + dims.size() ||
+        !std::ranges::equal(given.first(batch_.size()), batch_) ||
+        !std::ranges::equal(given.last(dims.size()), dims)) {
+      std::vector<int64_t> expected(batch_.begin(), batch_.end());
+      expected.insert(expected.end(), dims);
       fail("{} {} must be {}{}, but is {}{}", role, index, name(type), expected, name(tensor.dtype),
            tensor.dims);
     }
@@ -139,7 +154,7 @@ class Problem : public BatchedRoutine {
 
   const CallConfig& config_;
   Tensors operands_, results_;
-  std::vector<int64_t> batch_;
+  std::span<const int64_t> batch_;
 };
 
 /// A leading dimension, which must be positive even for an empty matrix.
@@ -147,9 +162,15 @@ int64_t lead(int64_t rows) { return std::max<int64_t>(rows, 1); }
 int64_t one_less(int64_t n) { return std::max<int64_t>(n - 1, 0); }
 bool succeeded(const std::byte* info) { return *reinterpret_cast<const int32_t*>(info) == 0; }
 
-void potrf(Problem& p) {
-  p.run({p.letter("uplo", "LU"), p.n, p.updated(0, 0, {p.n, p.n}), lead(p.n), p.status()});
+void factor(Problem& p, char triangle, Stack info) {
+  if (const auto batch = p.small_batch(p.n)) {
+    small::cholesky(*batch, triangle == 'L', p.input(0, {p.n, p.n}), p.output(0, {p.n, p.n}), info);
+  } else {
+    p.run({triangle, p.n, p.updated(0, 0, {p.n, p.n}), lead(p.n), info});
+  }
 }
+
+void potrf(Problem& p) { factor(p, p.letter("uplo", "LU"), p.status()); }
 
 template <class T>
 void fill_with_nan(std::byte* data, int64_t bytes) {
@@ -159,9 +180,9 @@ void fill_with_nan(std::byte* data, int64_t bytes) {
 /// Read as column-major, a Hermitian matrix is its conjugate, with the triangles swapped.
 void cholesky(Problem& p) {
   const bool lower = p.integer("lower") != 0;
-  const Stack a = p.updated(0, 0, {p.n, p.n});
+  const Stack a = p.output(0, {p.n, p.n});
   const Stack info = p.temporary(DType::I32, 1);
-  p.run({lower ? 'U' : 'L', p.n, a, lead(p.n), info});
+  factor(p, lower ? 'U' : 'L', info);
   const int64_t width = byte_width(p.dtype);
   for (int64_t index = 0; index < p.count(); ++index) {
     if (!succeeded(info[index])) {
@@ -178,15 +199,32 @@ void cholesky(Problem& p) {
 void trsm(Problem& p) {
   const char side = p.letter("side", "LR");
   const int64_t order = side == 'L' ? p.m : p.n;
+  const char triangle = p.letter("uplo", "LU");
+  const char transpose = p.letter("trans_x", "NTC");
+  const char diagonal = p.letter("diag", "NU");
+  if (const auto batch = p.small_batch(order)) {
+    const small::Triangle form{.is_on_left = side == 'L',
+                               .is_lower = triangle == 'L',
+                               .is_transposed = transpose != 'N',
+                               .has_unit_diagonal = diagonal == 'U'};
+    small::solve(*batch, form, p.input(0, {order, order}), side == 'L' ? p.n : p.m,
+                 p.input(1, {p.m, p.n}), p.output(0, {p.m, p.n}));
+    return;
+  }
   std::array<float, 2> one_f32 = {1, 0};
   std::array<double, 2> one_f64 = {1, 0};
   const Stack one = {p.real() == DType::F32 ? reinterpret_cast<std::byte*>(one_f32.data())
                                             : reinterpret_cast<std::byte*>(one_f64.data())};
-  p.run({side, p.letter("uplo", "LU"), p.letter("trans_x", "NTC"), p.letter("diag", "NU"), p.m, p.n,
-         one, p.input(0, {order, order}), lead(order), p.updated(1, 0, {p.m, p.n}), lead(p.m)});
+  p.run({side, triangle, transpose, diagonal, p.m, p.n, one, p.input(0, {order, order}),
+         lead(order), p.updated(1, 0, {p.m, p.n}), lead(p.m)});
 }
 
 void getrf(Problem& p) {
+  if (const auto batch = p.small_batch(p.n); batch && p.m == p.n) {
+    small::lu(*batch, p.input(0, {p.n, p.n}), p.output(0, {p.n, p.n}),
+              p.output(1, {p.n}, DType::I32), p.status());
+    return;
+  }
   p.run({p.m, p.n, p.updated(0, 0, {p.m, p.n}), lead(p.m),
          p.output(1, {std::min(p.m, p.n)}, DType::I32), p.status()});
 }
@@ -281,13 +319,19 @@ void gesvd(Problem& p) {
 
 void syevd(Problem& p) {
   const char triangle = p.letter("uplo", "LU");
+  const char mode = p.letter("mode", "NV");
+  if (const auto batch = p.small_batch(p.n, small::kLargestForJacobi); batch && mode == 'N') {
+    small::eigenvalues(*batch, triangle == 'L', p.input(0, {p.n, p.n}), p.output(1, {p.n}),
+                       p.status());
+    return;
+  }
   const Stack a = p.updated(0, 0, {p.n, p.n});
   p.skip_unless_finite(a, triangle);
   const int64_t reals = 1 + 5 * p.n + 2 * p.n * p.n;
   const int64_t integers = 3 + 5 * p.n;
-  p.run({p.letter("mode", "NV"), triangle, p.n, a, lead(p.n), p.output(1, {p.n}, p.real()),
-         Workspace(), p.real_workspace(reals), p.if_complex(reals), p.scratch(DType::I32, integers),
-         integers, p.status()});
+  p.run({mode, triangle, p.n, a, lead(p.n), p.output(1, {p.n}, p.real()), Workspace(),
+         p.real_workspace(reals), p.if_complex(reals), p.scratch(DType::I32, integers), integers,
+         p.status()});
 }
 
 /// A real routine stores a conjugate pair of vectors as a real part and then an imaginary one.

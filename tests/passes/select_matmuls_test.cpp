@@ -23,6 +23,38 @@ TEST(SelectMatmuls, KeepsMatrixMatmulsAndARowTimesAMatrix) {
   EXPECT_THAT(program, IsKeptBy(for_cpu));
 }
 
+TEST(SelectMatmuls, TakesItsColumnsFromTheOtherOperandThanAShortLastAxis) {
+  constexpr std::string_view before = R"(
+    func @f(%w: f32[16, 32], %x: f32[n, 16, 3]) {
+      %r = dot %w, %x lhs_labels=[3, 1] rhs_labels=[0, 3, 2] rank=3
+      return %r
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%w: f32[16, 32], %x: f32[n, 16, 3]) {
+      %c = dot %w, %x lhs_labels=[3, 2] rhs_labels=[0, 3, 1] rank=3
+      %r = transpose %c [0, 2, 1]
+      return %r
+    })";
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
+}
+
+TEST(SelectMatmuls, MergesAShortLastAxisWithTheOneBeforeIt) {
+  constexpr std::string_view before = R"(
+    func @f(%a: f32[32, 16], %b: f32[n, 16, 3]) {
+      %r = dot %a, %b lhs_labels=[0, 3] rhs_labels=[1, 3, 2] rank=3
+      return %r
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%a: f32[32, 16], %b: f32[n, 16, 3]) {
+      %t = transpose %b [1, 0, 2]
+      %merged = reshape %t [16, 1, 3*n]
+      %c = dot %a, %merged lhs_labels=[0, 3] rhs_labels=[3, 1, 2] rank=3
+      %r = reshape %c [32, n, 3]
+      return %r
+    })";
+  EXPECT_THAT(before, RewritesTo(for_cpu, after));
+}
+
 TEST(SelectMatmuls, FoldsTransposesIntoLabels) {
   constexpr std::string_view before = R"(
     func @f(%a: f32[k, n], %b: f32[k, m]) {

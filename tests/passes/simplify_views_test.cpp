@@ -385,6 +385,22 @@ TEST(SimplifyIndexing, TurnsAGatherOfOneWindowIntoADynamicSlice) {
   EXPECT_THAT(before, RewritesTo(simplify, after));
 }
 
+TEST(SimplifyIndexing, TurnsAGatherThatStepsBackwardsIntoAReverse) {
+  constexpr std::string_view before = R"(
+    func @f(%x: f32[n, 3]) {
+      %i = iota i32 [n, 1] axis=0
+      %at = reverse %i axes=[0]
+      %r = gather %x, %at offset_axes=[1] collapsed_axes=[0] start_axes=[0] slice=[1, 3]
+      return %r
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%x: f32[n, 3]) {
+      %r = reverse %x axes=[0]
+      return %r
+    })";
+  EXPECT_THAT(before, RewritesTo(simplify, after));
+}
+
 TEST(SimplifyIndexing, TurnsAGatherWithEvenStepsIntoASlice) {
   constexpr std::string_view before = R"(
     func @f(%x: f32[3, 2*n]) where n >= 1 {

@@ -1,5 +1,7 @@
 """LAPACK and FFT, against JAX's `cpu` platform and NumPy."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -229,13 +231,80 @@ def transforms(fft, irfft, x):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_batches_of_small_matrices(dtype):
+    def solves(a, b):
+        return [
+            linalg.triangular_solve(
+                a, b if left else b.mT, left_side=left, lower=lower, transpose_a=t, unit_diagonal=u
+            )
+            for left, lower, t, u in itertools.product([False, True], repeat=4)
+        ]
+
+    def f(square, definite, b):
+        halves = [linalg.eigh(square, lower=x, symmetrize_input=False)[1] for x in (False, True)]
+        dominant = definite / definite.shape[-1] / 3 + square / 50
+        return linalg.cholesky(definite), linalg.lu(square), halves, solves(dominant, b)
+
+    ours = pliant.jit(f, shapes=("b, n, n", "b, n, n", "b, n, 3"))
+    for count, n in (4, 1), (13, 3), (700, 6), (9, 12), (8, 24), (70, 25):
+        square = random(count, n, n, dtype=dtype)
+        args = square, positive(count, n, n, dtype=dtype), random(count, n, 3, dtype=dtype)
+        assert_close(ours(*args), jax.jit(f)(*args))
+
+
+def test_a_bad_matrix_leaves_the_others_of_a_small_batch_alone():
+    def f(a):
+        return jnp.linalg.cholesky(a), jnp.linalg.eigvalsh(a), jnp.linalg.slogdet(a)
+
+    a = positive(11, 3, 3, dtype="float64")
+    ours = pliant.jit(f, "b, 3, 3")
+    clean = ours(a)
+    a[1], a[4], a[7, 2, 2], a[9, 1, 1] = -a[1], 0, np.nan, np.inf
+    factors, values, (signs, logarithms) = got = ours(a)
+    good = np.array([0, 2, 3, 5, 6, 8, 10])
+    jax.tree.map(lambda x, y: np.testing.assert_array_equal(x[good], y[good]), got, clean)
+    assert np.isnan(factors[np.array([1, 4, 7]), 0, 0]).all()
+    assert np.isnan(values[np.array([7, 9])]).all()
+    assert (values[4].tolist(), signs[4], logarithms[4], signs[1]) == ([0, 0, 0], 0, -np.inf, -1)
+
+
+@pytest.mark.parametrize("scale", [1e-280, 1, 1e300])
+def test_small_eigenvalues_of_any_magnitude_and_multiplicity(scale):
+    rotations = np.linalg.qr(random(8, 4, 4, dtype="float64"))[0]
+    values = np.array([[-3, 0, 0, 2], [1, 1, 1, 1], [-1, -1, 1, 1], [1e-9, 1e-6, 1e-3, 1]] * 2)
+    a = rotations * values[:, None] @ adjoint(rotations) * scale
+    assert_close(pliant.jit(jnp.linalg.eigvalsh)(a), values * scale)
+
+
+def test_threads_that_share_a_batch_have_workspaces_of_their_own():
+    a = random(600, 9, 5, dtype="float64")
+    u, values, vh = pliant.jit(lambda a: jnp.linalg.svd(a, full_matrices=False))(a)
+    assert_close(u * values[:, None] @ vh, a)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_one_fft_program_serves_every_length(dtype):
     def irfft(x, n):  # That of jax.numpy takes no symbol for `n`.
         return lax.fft(x, "IRFFT", (n,))
 
     f = pliant.jit(lambda x: transforms(jnp.fft, irfft, x), shapes="b, n")
     program = f.compile(np.zeros((1, 2), dtype))
-    lengths = [*range(1, 34), 49, 105, 121, 256, 1000, 4099, 2 * 4099, 30_000]
+    lengths = [
+        *range(1, 34),
+        49,
+        61,
+        67,
+        105,
+        121,
+        256,
+        2 * 59,
+        1000,
+        1001,
+        17 * 19,
+        4099,
+        2 * 4099,
+        30_000,
+    ]
     for n in lengths:
         x = random(n % 11 + 1, n, dtype=dtype)
         got = program(x)

@@ -3,10 +3,12 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <algorithm>
+#include <map>
 
 #include "codegen/accumulator.h"
 #include "codegen/control_flow.h"
 #include "codegen/cpu/entry.h"
+#include "codegen/cpu/squares.h"
 #include "codegen/index_emitter.h"
 #include "codegen/node_emitter.h"
 #include "codegen/ops/elementwise.h"
@@ -178,12 +180,16 @@ class LoopEmitter {
   void emit_scalar_loop(const Loop& loop, Value* begin, Value* end) {
     const States states = start_states(loop, 1);
     AllocaInst* counter = new_variable(builder_, begin);
+    const std::map<kernel::NodeId, Squares> squares = squares_of(loop);
     BasicBlock* preheader = close_preheader(builder_);
     const auto iteration = [&](Value* index) {
+      for (const auto& [id, own] : squares) nodes_.on_stack[id] = own.place_of(index);
       emit_iteration(loop, index, states, preheader, false);
       end_blocks(states, index, 1);
     };
-    if (graph_.extents[loop.id] == 1) {
+    if (!squares.empty()) {
+      emit_blocks(squares, end, iteration);
+    } else if (graph_.extents[loop.id] == 1) {
       iteration(begin);
     } else {
       repeat(
@@ -195,6 +201,46 @@ class LoopEmitter {
     }
   }
 
+  /// For the accesses in the loop's own body that the vectorized loop around it transposes.
+  std::map<kernel::NodeId, Squares> squares_of(const Loop& loop) {
+    std::map<kernel::NodeId, Squares> squares;
+    if (vector_loop_ == nullptr) return squares;
+    for (const kernel::Statement& statement : loop.body) {
+      const auto* id = std::get_if<kernel::NodeId>(&statement.action);
+      if (id == nullptr || std::ranges::count(vector_loop_->vector->transposed, *id) == 0) continue;
+      const kernel::Node& node = graph_[*id];
+      const Squares::Rows rows{
+          .element = memory_type(builder_.getContext(), node.dtype),
+          .first = nodes_.address(node, node.size - kernel::loop_index(loop.id)),
+          .stride = indices_.scalar(*kernel_.dependence.stride(node.size, vector_loop_->id)),
+          .count = nodes_.lanes.count,
+          .live = nodes_.lanes.live != nullptr ? live_count_ : nullptr};
+      squares.try_emplace(*id, builder_, rows, vector_loop_->vector->lanes);
+    }
+    return squares;
+  }
+
+  /// Runs the iterations below `end` in blocks, around which the squares are read and written.
+  void emit_blocks(const std::map<kernel::NodeId, Squares>& squares, Value* end,
+                   llvm::function_ref<void(Value*)> iteration) {
+    const int side = vector_loop_->vector->lanes;
+    emit_range(builder_, builder_.getInt64(0), end, builder_.getInt64(side), [&](Value* block) {
+      Value* steps = smaller(builder_.CreateSub(end, block), builder_.getInt64(side));
+      Value* mask = builder_.CreateICmpSLT(
+          lane_numbers(builder_.getInt32Ty(), side),
+          builder_.CreateVectorSplat(side, builder_.CreateTrunc(steps, builder_.getInt32Ty())));
+      for (const auto& [id, own] : squares) {
+        if (graph_[id].kind == kernel::Node::Kind::Load) own.read(block, mask);
+      }
+      emit_for(builder_, steps, builder_.getInt64(1),
+               [&](Value* step) { iteration(builder_.CreateNSWAdd(block, step)); });
+      for (const auto& [id, own] : squares) {
+        if (graph_[id].kind == kernel::Node::Kind::Store) own.write(block, mask);
+        nodes_.on_stack.erase(id);
+      }
+    });
+  }
+
   /// Runs the fast body wherever it fits in the interior, and the masked one everywhere else.
   void emit_vector_loop(const Loop& loop, Value* begin, Value* end) {
     const kernel::Vectorization& vector = *loop.vector;
@@ -202,6 +248,7 @@ class LoopEmitter {
                                        .assumed = vector.assumed};
     const NodeEmitter::VectorBody masked{.count = static_cast<unsigned>(vector.lanes)};
     const bool has_only_a_tail = vector.unroll > 0 && vector.assumed.empty();
+    vector_loop_ = &loop;
     nodes_.lanes = fast;
     const States fast_states = vector.unroll > 0 ? start_states(loop, vector.step()) : States();
     nodes_.lanes = masked;
@@ -223,9 +270,9 @@ class LoopEmitter {
     };
     const auto masked_iteration = [&](Value* index) {
       nodes_.lanes = masked;
-      Value* left = builder_.CreateSub(end, index);
+      live_count_ = builder_.CreateSub(end, index);
       nodes_.lanes.live = nodes_.lanes_below(
-          has_only_a_tail ? left : smaller(left, builder_.getInt64(vector.lanes)));
+          has_only_a_tail ? live_count_ : smaller(live_count_, builder_.getInt64(vector.lanes)));
       emit_iteration(loop, index, masked_states, preheader, true);
       end_blocks(masked_states, index, vector.lanes);
     };
@@ -254,6 +301,7 @@ class LoopEmitter {
       if (vector.masked) run_masked(end);
     }
     nodes_.lanes = {};
+    vector_loop_ = nullptr;
 
     for (size_t i = 0; i < loop.accumulators.size(); ++i) {
       const Accumulator& state = loop.accumulators[i];
@@ -322,6 +370,8 @@ class LoopEmitter {
   IndexEmitter indices_;
   NodeEmitter nodes_;
   BasicBlock* done_ = nullptr;
+  const Loop* vector_loop_ = nullptr;  ///< the one that is being emitted
+  Value* live_count_ = nullptr;        ///< in its masked body, the iterations that are left
   std::vector<const Loop*> item_loops_;
   std::unordered_map<const Loop*, AllocaInst*> first_item_;  ///< where each of those starts
   AllocaInst* items_left_ = nullptr;

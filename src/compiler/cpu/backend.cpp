@@ -13,6 +13,7 @@
 #include "passes/matmuls/select_matmuls.h"
 #include "passes/simplify/simplify.h"
 #include "passes/split_reductions.h"
+#include "passes/split_scatters.h"
 #include "runtime/cpu/mapped_code.h"
 #include "runtime/cpu/matmul/abi.h"
 #include "runtime/threads/thread_pool.h"
@@ -37,6 +38,7 @@ constexpr std::array kPasses = {
     Pass{"fuse_products", plain<passes::fuse_matmuls>, kOptional},
     Pass{"pack_nibbles", pack_nibbles, kOptional},
     Pass{"split_reductions", for_device<passes::split_reductions>},
+    Pass{"split_scatters", plain<passes::split_scatters>, kOptional},
     Pass{"fuse", for_device<passes::fuse>},
     Pass{"chain", plain<chain>, kOptional},
 };

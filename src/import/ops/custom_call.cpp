@@ -74,6 +74,7 @@ constexpr auto kTargets = std::to_array<Rule>({
     {"pliant.exp", 1, convert_elementwise, ir::OpCode::Exp},
     {"pliant.log", 1, convert_elementwise, ir::OpCode::Log},
     {"pliant.log1p", 1, convert_elementwise, ir::OpCode::Log1p},
+    {"pliant.ragged_dot", 4, convert_ragged_dot},
     {"pliant.sqrt", 1, convert_elementwise, ir::OpCode::Sqrt},
     {"shape_assertion", Rule::kVariadic, convert_shape_assertion},
     {"stablehlo.dynamic_approx_top_k", Rule::kVariadic, convert_approx_top_k},

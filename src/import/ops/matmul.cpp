@@ -177,6 +177,71 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
+// The operands are `x[m, k]`, `y`, and the first row and the number of rows of each group. A loop
+// multiplies views of each group's own rows, so the work does not grow with the number of groups:
+//
+//     y[g, k, n]:    result[rows] = x[rows] @ y[group]
+//     y[m, n]:       result[group] = x[rows].T @ y[rows]
+Items convert_ragged_dot(OpContext& context) {
+  Converter& converter = context.converter;
+  ir::Builder& builder = context.builder;
+  const bool sums_rows = context.rank(1) == 2;
+  if (context.rank(0) != 2 || (!sums_rows && context.rank(1) != 3) || context.rank(2) != 1)
+    fail("it takes a matrix, one or several more, and two vectors");
+  const ir::Values operands = context.arrays(0, 4);
+  const ir::Shape& x = operands[0]->shape();
+  const ir::Size& columns = operands[1]->shape().back();
+  const ir::Size& groups = operands[2]->shape()[0];
+  const DType working = working_type(context);
+  Value* zero = builder.integer(DType::I64, 0);
+  Value* zeros =
+      builder.splat(builder.integer(context.result_dtype(), 0),
+                    sums_rows ? ir::Shape{groups, x[1], columns} : ir::Shape{x[0], columns});
+
+  const auto goes_on = [&](const Items& state) -> ir::Values {
+    return {builder.apply(OpCode::Lt, {state[0].array, builder.size_value(DType::I64, groups)})};
+  };
+  const auto multiply_group = [&](const Items& state) -> ir::Values {
+    Value* group = state[0].array;
+    const auto as_size = [&](Value* number) {
+      return converter.data_sizes().define(builder, number);
+    };
+    const auto part = [&](Value* array, const ir::Size& first, const ir::Size& count) {
+      ir::Sizes start(array->rank(), 0);
+      ir::Shape shape = array->shape();
+      start[0] = first;
+      shape[0] = count;
+      return builder.slice(array, start, shape);
+    };
+    const ir::Size index = as_size(group);
+    const auto of_group = [&](Value* list) { return builder.reshape(part(list, index, 1), {}); };
+    Value* start = builder.convert(of_group(operands[2]), DType::I64);
+    const ir::Size first = as_size(start);
+    const ir::Size count = as_size(of_group(operands[3]));
+    Value* rows = part(operands[0], first, count);
+    Value* other = sums_rows ? part(operands[1], first, count)
+                             : builder.reshape(part(operands[1], index, 1), {x[1], columns});
+    Value* product = builder.convert(
+        builder.apply(OpCode::Dot,
+                      {builder.convert(rows, working), builder.convert(other, working)},
+                      {sums_rows ? Axes{2, 0} : Axes{0, 2}, Axes{2, 1}, int64_t{2},
+                       precision(context, working)}),
+        context.result_dtype());
+    const ir::Values update =
+        sums_rows ? ir::Values{state[1].array,
+                               builder.broadcast(product, {min(groups, 1), x[1], columns}, {1, 2}),
+                               group, zero, zero}
+                  : ir::Values{state[1].array, product, start, zero};
+    return {builder.apply(OpCode::Add, {group, builder.integer(DType::I64, 1)}),
+            builder.apply(OpCode::DynamicUpdateSlice, update)};
+  };
+  const std::array types = {zero->type, zeros->type};
+  std::vector<ir::Block> regions;
+  regions.push_back(converter.make_block(types, goes_on));
+  regions.push_back(converter.make_block(types, multiply_group));
+  return {builder.emit(OpCode::While, {zero, zeros}, {}, std::move(regions)).result(1)};
+}
+
 std::span<const Rule> product_rules() { return kRules; }
 
 }  // namespace pliant::importer

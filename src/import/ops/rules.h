@@ -39,6 +39,7 @@ Items convert_complex_function(OpContext& context);
 /// The rules that custom calls and composites share with ops.
 Items convert_identity(OpContext& context);
 Items convert_elementwise(OpContext& context);
+Items convert_ragged_dot(OpContext& context);
 Items convert_top_k(OpContext& context);
 Items convert_approx_top_k(OpContext& context);
 Items convert_dynamic_top_k(OpContext& context);

@@ -23,14 +23,18 @@ void DataSizes::set_guards(std::vector<shape::Requirement> guards, bool can_run_
   can_run_again_ = can_run_again;
 }
 
-void DataSizes::define(ir::Builder& builder, std::string_view name, ir::Value* count) {
-  if (shape::epoch_of_symbol(name) == 0) fail("`{}` is not a name such as `$1`", name);
+Size DataSizes::define(ir::Builder& builder, ir::Value* count) {
   const Size symbol = shape::data_symbol(++last_);
   builder.emit(ir::OpCode::DefineSize, {count}, {symbol});
+  return scope.symbols[to_string(symbol) + " itself"] = symbol;
+}
+
+void DataSizes::define(ir::Builder& builder, std::string_view name, ir::Value* count) {
+  if (shape::epoch_of_symbol(name) == 0) fail("`{}` is not a name such as `$1`", name);
+  const Size symbol = define(builder, count);
   const auto [entry, is_new] = scope.symbols.try_emplace(std::string(name), symbol);
   if (!is_new) {
     const Size earlier = entry->second;
-    scope.symbols[to_string(symbol) + " again"] = symbol;
     check(builder, Constraint::equal(symbol, earlier), "a trace that is used twice");
     return;
   }

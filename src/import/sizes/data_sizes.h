@@ -32,6 +32,8 @@ class DataSizes {
   /// Emits the definition of a size, and the checks of the guards that it completes. If the name is
   /// in use already, the two values are checked to be equal.
   void define(ir::Builder& builder, std::string_view name, ir::Value* count);
+  /// The same for a size that the module has no name for. Gives its symbol.
+  shape::Size define(ir::Builder& builder, ir::Value* count);
   /// Replaces the module's names by their symbols.
   shape::Size resolve(const shape::Size& size) const;
   /// Emits a check of the constraint at this point, unless the scope has one already.

@@ -1,5 +1,7 @@
 #include "kernel/cpu/cost_model.h"
 
+#include <algorithm>
+
 #include "ir/op_table.h"
 
 namespace pliant::kernel::cpu {
@@ -13,9 +15,11 @@ constexpr int kScatterCostPerLane = 4;
 constexpr int kDivisionCostPerLane = 4;
 /// A reversed or strided access needs a shuffle for each vector that it loads or stores.
 constexpr int kShuffledVectorCost = 2;
+/// A vector of a transposed square passes through four shuffles and the stack.
+constexpr int kTransposedCost = 6;
 
 VectorLoop within(const Loop& loop, VectorLoop outer) {
-  return loop.vector ? VectorLoop{loop.id, loop.vector->lanes} : outer;
+  return loop.vector ? VectorLoop{loop.id, loop.vector->lanes, loop.vector->transposed} : outer;
 }
 
 Size cycles(const Kernel& kernel, const Body& body, VectorLoop vector) {
@@ -51,6 +55,7 @@ int cost(const Kernel& kernel, NodeId id, VectorLoop vector) {
   if (step == 0 || step == 1) return 1;
   if (step == -1) return kShuffledVectorCost;
   if (is_shuffled(step)) return kShuffledVectorCost * static_cast<int>(*step);
+  if (std::ranges::count(vector.transposed, id) > 0) return kTransposedCost;
   const bool loads = node.kind == Node::Kind::Load;
   return arithmetic + vector.lanes * (loads ? kGatherCostPerLane : kScatterCostPerLane);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kernel/kernel.h"
 
 /// Estimates of a loop nest's time on a CPU. The unit is one plain vector instruction, which is
@@ -18,6 +20,7 @@ constexpr double kTypicalExtent = 100;
 struct VectorLoop {
   LoopId id = kNoLoop;
   int lanes = 1;
+  std::span<const NodeId> transposed;
 };
 
 double typical_extent(const Kernel& kernel, const Loop& loop);

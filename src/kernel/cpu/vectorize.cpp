@@ -24,6 +24,8 @@ constexpr int kMostUnrolledCost = 48;
 constexpr int kMostUnroll = 4;
 /// Without accumulators, unrolling saves only the loop's overhead, which matters up to this cost.
 constexpr int kShortBodyCost = 12;
+/// Each transposed access adds about a millisecond to the compile.
+constexpr size_t kMostTransposed = 6;
 
 /// Gives the largest unroll factor that the limits above allow for a body of this cost.
 int affordable_unroll(int cost) {
@@ -61,7 +63,8 @@ class Vectorizer {
         rows_share_scratch(loop)) {
       return inside;
     }
-    const VectorLoop vector{loop.id, lane_count(loop)};
+    const Nodes transposed = find_transposed(loop);
+    const VectorLoop vector{loop.id, lane_count(loop), transposed};
     const double here = std::ceil(extent / vector.lanes) * iteration_cost(kernel_, loop, vector) +
                         kHorizontalReductionCost * static_cast<double>(loop.accumulators.size());
     if (!is_chosen(loop, here * kOuterLoopHandicap < inside)) return inside;
@@ -100,6 +103,44 @@ class Vectorizer {
     return static_cast<int>(std::min<uint64_t>(most, std::bit_ceil(extent)));
   }
 
+  /// The accesses of inner loops that would be gathers or scatters, and are better transposed.
+  Nodes find_transposed(const Loop& loop) const {
+    Nodes found;
+    walk_loops(loop.body, [&](const Loop& inner) {
+      // A square costs as much however few of its rows are used.
+      if (typical_extent(kernel_, inner) * 3 < lane_count(loop)) return;
+      for (const Statement& statement : inner.body) {
+        const auto* id = std::get_if<NodeId>(&statement.action);
+        if (id != nullptr && can_be_transposed(*id, loop, inner)) found.push_back(*id);
+      }
+    });
+    if (found.size() > kMostTransposed) found.clear();
+    return found;
+  }
+
+  bool can_be_transposed(NodeId id, const Loop& loop, const Loop& inner) const {
+    const Node& node = graph_[id];
+    if (!node.is_access() || !node.guards().empty()) return false;
+    const IsaFeatures& features = target_.features();
+    const bool has_masks = features.least_masked_bits != 0 &&
+                           8 * byte_width(node.dtype) >= features.least_masked_bits &&
+                           (node.kind == Node::Kind::Load || features.has_cheap_masks);
+    const std::optional<Size> across = dependence_.stride(node.size, loop.id);
+    if (!has_masks || !across || dependence_.stride(node.size, inner.id) != Size(1) ||
+        (across->is_constant() && across->offset() >= -1 &&
+         across->offset() <= kLargestShuffledStride)) {
+      return false;
+    }
+    // A square is read early and written late, which no other access may notice.
+    bool conflicts = false;
+    walk_nodes(inner.body, [&](NodeId other) {
+      conflicts |= other != id && graph_[other].is_access() &&
+                   graph_[other].buffer == node.buffer &&
+                   (node.kind == Node::Kind::Store || graph_[other].kind == Node::Kind::Store);
+    });
+    return !conflicts;
+  }
+
   Vectorization vectorization(const Loop& loop, VectorLoop lanes) const {
     int body_cost = 0;
     bool shuffles = false;
@@ -108,12 +149,18 @@ class Vectorizer {
       body_cost += node_cost;
       shuffles |= graph_[id].is_access() && node_cost > 1;
     });
-    Vectorization vector{.lanes = lanes.lanes, .unroll = wanted_unroll(loop, body_cost)};
+    Vectorization vector{.lanes = lanes.lanes,
+                         .unroll = wanted_unroll(loop, body_cost),
+                         .transposed = {lanes.transposed.begin(), lanes.transposed.end()}};
     find_interior(loop, vector);
 
     // Unroll less if that leaves no tail, or if the loop is too short for the fast body.
     const Size& extent = graph_.extents[loop.id];
     if (extent.is_constant() && extent.offset() < vector.lanes) vector.unroll = 0;
+    if (takes_whole_rows(loop, vector)) {
+      vector.lanes = static_cast<int>(std::bit_ceil<uint64_t>(extent.offset()));
+      vector.unroll = vector.lanes == extent.offset() ? 1 : 0;
+    }
     const auto is_whole = [&] { return divide_exactly(extent, vector.step()).has_value(); };
     if (divide_exactly(extent, vector.lanes)) {
       while (!is_whole()) vector.unroll /= 2;
@@ -132,6 +179,14 @@ class Vectorizer {
                                   : choices_.tail == Choices::Tail::Masked;
     if (vector.masked && has_one_body) vector.unroll = 0;
     return vector;
+  }
+
+  /// Whether one wide vector should take all of a short loop. Each further step would run its long
+  /// inner loop again, and fetch the same rows of memory for another part of them.
+  bool takes_whole_rows(const Loop& loop, const Vectorization& vector) const {
+    const int64_t extent = graph_.extents[loop.id].constant().value_or(0);
+    return extent > vector.lanes && extent <= vector.step() && vector.transposed.empty() &&
+           target_.features().has_cheap_masks && costliest_long_loop(loop.body) > 0;
   }
 
   int wanted_unroll(const Loop& loop, int body_cost) const {
@@ -162,6 +217,17 @@ class Vectorizer {
     return most;
   }
 
+  /// The least that `size` is in those of the loops that have fixed extents, as a window's taps do.
+  Size least_over(std::span<const LoopId> loops, Size size) const {
+    for (const LoopId loop : loops) {
+      const std::optional<Size> stride = size.coefficient(loop_symbol(loop));
+      const Size& extent = graph_.extents[loop];
+      if (!stride || !stride->is_constant() || !extent.is_constant()) continue;
+      size = size.substitute({{loop_symbol(loop), stride->offset() > 0 ? 0 : extent - 1}});
+    }
+    return size;
+  }
+
   /// Partitions the loop. Each likely bounds check of the form `stride * i + rest >= 0` is solved
   /// for `i`, and the fast body runs only where all of them hold.
   void find_interior(const Loop& loop, Vectorization& vector) const {
@@ -178,13 +244,17 @@ class Vectorizer {
     const Size& extent = graph_.extents[loop.id];
     vector.interior_end = extent;
     for (const NodeId bound : bounds) {
-      const Size& size = graph_[bound].size;
+      Size size = graph_[bound].size;
       const std::optional<Size> stride = size.coefficient(loop_symbol(loop.id));
-      const auto varies = [&](LoopId inner) { return dependence_.varies(bound, inner); };
-      const auto follows_loop = [&](NodeId index) { return dependence_.varies(index, loop.id); };
+      if (stride != Size(0)) size = least_over(inner_loops, size);
+      const auto is_used = [&](LoopId inner) { return size.uses(loop_symbol(inner)); };
+      const auto follows_loops = [&](NodeId index) {
+        const auto varies = [&](LoopId other) { return dependence_.varies(index, other); };
+        return varies(loop.id) || std::ranges::any_of(inner_loops, varies);
+      };
       if (!stride || !stride->is_constant() ||
-          std::ranges::any_of(graph_.inputs(bound), follows_loop) ||
-          std::ranges::any_of(inner_loops, varies)) {
+          std::ranges::any_of(graph_.inputs(bound), follows_loops) ||
+          std::ranges::any_of(inner_loops, is_used)) {
         continue;
       }
       const Size rest = size - *stride * loop_index(loop.id);

@@ -83,6 +83,13 @@ std::optional<Range> range_of(Value* value, const shape::Facts& facts) {
     const Size& extent = iota->result()->shape()[iota->integer("axis")];
     if (fits(extent, value->dtype(), facts)) return Range{0, extent - 1};
   }
+  // JAX tests each index for being negative, also one that has just been clipped.
+  if (const Op* clip = ir::made_by(value, OpCode::Max);
+      clip != nullptr && value->dtype() == DType::I32) {
+    for (Value* bound : clip->operands) {
+      if (splat_number(bound) == 0) return Range{0, INT32_MAX};
+    }
+  }
   return std::nullopt;
 }
 

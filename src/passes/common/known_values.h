@@ -31,7 +31,7 @@ std::optional<Size> as_size(Value* value, const shape::Facts& facts);
 
 using Range = shape::Interval<Size>;
 
-/// Bounds on the elements of a value that is a size or an Iota.
+/// Bounds on the elements of a value that is a size, an Iota or an i32 that is clipped at 0.
 std::optional<Range> range_of(Value* value, const shape::Facts& facts);
 
 /// The result of Eq, Ne, Lt or Le, if it is proved the same for all values in the ranges.

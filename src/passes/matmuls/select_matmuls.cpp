@@ -20,6 +20,8 @@ constexpr double kTinyOperand = 16;
 constexpr double kNarrow = 8;
 /// With at most this many columns, a matmul takes as long as reading its other operand.
 constexpr double kFewColumns = 16;
+/// This many columns fill a register tile.
+constexpr double kWide = 32;
 
 /// A Dot, with the Transposes of its operands folded into their labels.
 struct Matmul {
@@ -107,6 +109,31 @@ bool should_have_columns(const Matmul& matmul, const Operand& weights, const Ope
           (matmul.volume(matmul.own(weights)) >= matmul.volume(others) && !is_compressed(other)));
 }
 
+/// The result's last long axes that belong to the same operand as `last`, and to it alone.
+Axes last_labels(const Matmul& matmul, int64_t last) {
+  const Axes own = matmul.own(contains(matmul.lhs.labels, last) ? matmul.lhs : matmul.rhs);
+  Axes labels;
+  for (int64_t label = last; label >= 0; --label) {
+    if (contains(own, label)) {
+      labels.insert(labels.begin(), label);
+    } else if (!is_unit(matmul.sizes[label])) {
+      break;
+    }
+  }
+  return labels;
+}
+
+/// Whether the axis is too short for a tile, in a matmul that is large enough to repay moving an
+/// operand or the result. The windows of a convolution are left as they are.
+bool is_narrow_but_tall(const Matmul& matmul, int64_t column) {
+  const auto is_large = [&](const Operand& operand) {
+    return matmul.volume(matmul.own(operand)) >= kWide &&
+           ir::made_by(operand.value, OpCode::Windows) == nullptr;
+  };
+  return matmul.volume({column}) < kFewColumns && matmul.volume(matmul.summed()) >= kFewColumns &&
+         is_large(matmul.lhs) && is_large(matmul.rhs);
+}
+
 /// The result axis that a matrix kernel would run its vectors along, if the matmul suits one.
 std::optional<int64_t> choose_column(const Matmul& matmul, const DeviceTraits& device,
                                      const shape::Facts& facts) {
@@ -139,9 +166,32 @@ std::optional<int64_t> choose_column(const Matmul& matmul, const DeviceTraits& d
   }
 
   const int64_t last = *matmul.column(axis_range(0, matmul.rank));
-  if (!matmul.is_batch(last)) return last;
-  return std::ranges::max(join(rhs_own, lhs_own), {},
-                          [&](int64_t label) { return matmul.volume({label}); });
+  const auto longest = [&](const Axes& labels) {
+    return std::ranges::max(labels, {}, [&](int64_t label) { return matmul.volume({label}); });
+  };
+  if (matmul.is_batch(last)) return longest(join(rhs_own, lhs_own));
+  // The channels of an image that is resized would leave most lanes idle.
+  const int64_t other = longest(contains(lhs_own, last) ? rhs_own : lhs_own);
+  const bool is_better = is_narrow_but_tall(matmul, last) &&
+                         matmul.volume(last_labels(matmul, last)) < kWide &&
+                         matmul.volume({other}) >= kWide;
+  return is_better ? other : last;
+}
+
+/// Makes one axis of the result's last ones, which `column`'s operand alone has. That copies the
+/// operand, unless they follow each other in it.
+void merge_columns(Builder& builder, Matmul& matmul, int64_t column) {
+  Operand& operand = contains(matmul.lhs.labels, column) ? matmul.lhs : matmul.rhs;
+  const Axes merged = last_labels(matmul, column);
+  Axes labels = operand.labels;
+  std::erase_if(labels, [&](int64_t label) { return contains(merged, label); });
+  Axes permutation = labels = join(labels, merged);
+  for (int64_t& label : permutation) label = position(operand.labels, label);
+  const Size columns = element_count(pick(matmul.sizes, merged));
+  for (const int64_t label : merged) matmul.sizes[label] = label == column ? columns : 1;
+  operand = {
+      builder.reshape(builder.transpose(operand.value, permutation), pick(matmul.sizes, labels)),
+      labels};
 }
 
 /// A Dot whose result has the matmul's axes in that order.
@@ -216,9 +266,13 @@ Value* select_matmul(Builder& builder, const Op& dot, const DeviceTraits& device
   } else {
     matmul.precision.clear();
   }
-  if (column != matmul.column(order)) order = join(other_axes({*column}, matmul.rank), {*column});
+  if (column != matmul.column(order)) {
+    order = join(other_axes({*column}, matmul.rank), {*column});
+  } else if (is_narrow_but_tall(matmul, *column) && last_labels(matmul, *column).size() > 1) {
+    merge_columns(builder, matmul, *column);
+  }
   Value* result = builder.convert(emit_dot(builder, matmul, order), dtype);
-  return builder.transpose(result, inverse(order));
+  return builder.reshape(builder.transpose(result, inverse(order)), dot.result()->shape());
 }
 
 /// Whether the matmul is as good with its result's axes in that order.

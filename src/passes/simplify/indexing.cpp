@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <string>
 
+#include "ir/indexing.h"
 #include "passes/common/axes.h"
 #include "passes/common/known_values.h"
 #include "passes/simplify/rules.h"
@@ -47,6 +48,8 @@ class IndexReader {
         return read_constant(op.tensor("value"), at);
       case OpCode::Iota:
         return range_of(value, facts_) ? std::optional(at[op.integer("axis")]) : std::nullopt;
+      case OpCode::Reverse:
+        return read(op.operands[0], ir::operand_index(op, at, facts_));
       case OpCode::Concatenate:
         return read_part(op, std::move(at));
       case OpCode::Add:
@@ -148,7 +151,12 @@ Value* gather_as_slice(Builder& builder, const Op& gather) {
     const auto uses_symbol = [&](const Size& size) { return size.uses(symbol); };
     const int64_t axis = std::ranges::find_if(start, uses_symbol) - start.begin();
     if (axis == x->rank()) continue;
-    const std::optional<Size> step = start[axis].coefficient(symbol);
+    std::optional<Size> step = start[axis].coefficient(symbol);
+    if (step && step->is_constant() && step->offset() < 0) {
+      x = builder.apply(OpCode::Reverse, {x}, {Axes{axis}});
+      start[axis] = x->shape()[axis] - 1 - start[axis];
+      step = -*step;
+    }
     if (!step || step->constant() < 1 || !is_unit(shape[axis]) || contains(stepping, axis) ||
         std::ranges::count_if(start, uses_symbol) > 1) {
       return nullptr;

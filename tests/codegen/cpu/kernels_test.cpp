@@ -31,6 +31,14 @@ constexpr Fused kFused[] = {
     {"i8[n]", 1, "%back = reverse %x axes=[0]\n %r = max %x, %back"},
     {"bf16[n]", 1, "%r = convert %x f64"},
     {"f64[n, 5]", 2, "%r = transpose %x [1, 0]"},
+    {"f32[n, 70]", 2, "%r = transpose %x [1, 0]"},
+    {"i8[70, n]", 2, "%r = transpose %x [1, 0]"},
+    {"f32[n, 7]", 1, "%r = reduce %x, %zero axes=[1] max"},
+    {"f32[n, 21]", 2, "%r = cumulative %x, %zero axis=1 max"},
+    {"f32[n, 40]", 1, "%r = reduce %x, %zero axes=[0] max"},
+    {"f32[n]", 1, R"(%padded = pad %x, %zero low=[3] high=[5]
+                     %windows = windows %padded axes=[0] window=[9]
+                     %r = reduce %windows, %zero axes=[1] max)"},
     {"f32[n, 2]", 1, "%r = reduce %x, %zero axes=[1] add"},
     {"f32[3, n]", 2, "%r = pad %x, %zero low=[1, 2] high=[0, 3]"},
     {"f32[n, 7]", 1, "%r = reduce %x, %zero axes=[0] max"},

@@ -37,6 +37,23 @@ TEST(Schedule, MovesTheLoopThatATransposeReadsAlongNextToTheOneThatItWritesAlong
   EXPECT_THAT(text, testing::ContainsRegex("< 80\n.*< 70.*\n.*< 90"));
 }
 
+TEST(Schedule, TransposesSquaresWhereTheTargetHasMasks) {
+  const std::string_view short_rows = "%r = reduce %x, %zero axes=[1] max";
+  EXPECT_THAT(kernel_for("f32[n, 10]", 1, short_rows), HasSubstr("transposing"));
+  EXPECT_THAT(kernel_for("f32[n, m]", 2, "%r = transpose %x [1, 0]"), HasSubstr("transposing"));
+  EXPECT_THAT(kernel_for("f32[n, 500]", 1, short_rows), Not(HasSubstr("transposing")));
+  EXPECT_THAT(kernel_for("f32[n, 10]", 1, short_rows, {Isa::Neon, 128}),
+              Not(HasSubstr("transposing")));
+}
+
+TEST(Schedule, DropsTheBoundsOfAWindowsTapsInTheInterior) {
+  EXPECT_THAT(kernel_for("f32[n]", 1, R"(
+      %padded = pad %x, %zero low=[3] high=[5]
+      %windows = windows %padded axes=[0] window=[9]
+      %r = reduce %windows, %zero axes=[1] max)"),
+              HasSubstr(" given %"));
+}
+
 TEST(Schedule, TakesItsLanesFromTheTargetAndTheType) {
   EXPECT_THAT(kernel_for("f32[n]", 1, "%r = neg %x", {Isa::Neon, 128}), HasSubstr(" 4 lanes"));
   EXPECT_THAT(kernel_for("f64[n]", 1, "%r = neg %x"), HasSubstr(" 8 lanes"));

@@ -32,28 +32,28 @@ def _exp2(x: Any, *, result_accuracy: Any) -> Any:
 def _lower(primitive: Primitive, op: Callable[..., Any], context: Any, x: Any, **rest: Any) -> Any:
     if _asks_for_accuracy(rest):
         return [op(x, result_accuracy=accuracy_attr(rest["accuracy"]))]
-    return _usual_rule(primitive)(context, x, **rest)
+    return usual_rule(primitive)(context, x, **rest)
 
 
 def _lower_complex(primitive: Primitive, context: Any, x: Any, **rest: Any) -> Any:
     is_complex = np.dtype(context.avals_in[0].dtype).kind == "c"
-    if is_complex and not _asks_for_accuracy(rest) and _comes_as_bytecode(context.module_context):
+    if is_complex and not _asks_for_accuracy(rest) and comes_as_bytecode(context.module_context):
         return hlo.CustomCallOp([x.type], [x], f"pliant.{primitive.name}").results
-    return _usual_rule(primitive)(context, x, **rest)
+    return usual_rule(primitive)(context, x, **rest)
 
 
 def _asks_for_accuracy(parameters: dict[str, Any]) -> bool:
     return parameters.get("accuracy") not in (None, lax.AccuracyMode.DEFAULT)
 
 
-def _comes_as_bytecode(module: Any) -> bool:
+def comes_as_bytecode(module: Any) -> bool:
     """An exported module may go to any compiler, and one for several devices comes as text."""
     axes = module.axis_context
     devices = axes.mesh.size if hasattr(axes, "mesh") else axes.num_devices
     return devices == 1 and not module.lowering_parameters.for_export
 
 
-def _usual_rule(primitive: Primitive) -> Any:
+def usual_rule(primitive: Primitive) -> Any:
     entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings[primitive]
     return entry.rule
 

@@ -10,7 +10,7 @@ from jax._src.interpreters import mlir
 from jax._src.lib.mlir.dialects import hlo
 from jax.extend.core import primitives
 
-from pliant._jax.lowering import accuracy
+from pliant._jax.lowering import accuracy, ragged_dot
 from pliant._jax.platforms import PLATFORM
 
 
@@ -42,6 +42,9 @@ def _reduction_rule(primitive: Any, reduce: Any) -> tuple[Any, Any]:
 # Threefry into a loop, which Pliant would rather fuse into one kernel.
 WITH_GENERIC_RULES = (primitives.dot_general_p, primitives.threefry2x32_p)
 
+# The plugin has these too.
+SHARED_RULES: dict[Any, Any] = accuracy.RULES | ragged_dot.RULES
+
 LOWERING_RULES: Any = (
     (jax.lax.fft_p, _lower_fft),
     (jax.lax.erfc_p, _lower_erfc),
@@ -49,7 +52,7 @@ LOWERING_RULES: Any = (
     _reduction_rule(jax.lax.pmax_p, jax.lax.reduce_max),
     _reduction_rule(jax.lax.pmin_p, jax.lax.reduce_min),
     *((primitive, mlir._lowerings[primitive].rule) for primitive in WITH_GENERIC_RULES),
-    *accuracy.RULES.items(),
+    *SHARED_RULES.items(),
 )
 
 

@@ -13,8 +13,7 @@ from jax._src.lax.control_flow import conditionals
 from jax.extend.core import Primitive
 
 from pliant._jax import manifest
-from pliant._jax.lowering import accuracy
-from pliant._jax.lowering.rules import WITH_GENERIC_RULES
+from pliant._jax.lowering.rules import SHARED_RULES, WITH_GENERIC_RULES
 from pliant._jax.platforms import PLATFORM, is_plugin
 
 Branches = tuple[tuple[str, ...] | None, ...]
@@ -25,7 +24,7 @@ CallExported = Callable[[jax.export.Exported, Sequence[Any]], list[Any]]
 def install(call_exported: CallExported) -> None:
     tables: Any = mlir._platform_specific_lowerings
     own = {primitive: mlir._lowerings[primitive] for primitive in WITH_GENERIC_RULES}
-    for primitive, rule in accuracy.RULES.items():
+    for primitive, rule in SHARED_RULES.items():
         own[primitive] = dataclasses.replace(mlir._lowerings[primitive], rule=rule)
     # This is no copy, since modules add rules for `cpu` whenever they are imported.
     tables[PLATFORM] = collections.ChainMap(own, tables["cpu"])

@@ -2,8 +2,6 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
-#include <bit>
-
 #include "codegen/cpu/llvm_module.h"
 #include "codegen/ops/dot.h"
 
@@ -57,26 +55,6 @@ void Emitter::store_totals(std::vector<Value*> sums, Value* address) {
     sums.resize(sums.size() / 2);
   }
   for (int64_t i = 0; i < std::ssize(sums); ++i) store(sums[i], at(address, i * vector_bytes_));
-}
-
-/// Interleaving the first half of the rows with the second, once for each bit of a lane's number,
-/// transposes them. LLVM compiles a loop of these passes far sooner than an unrolled one.
-void Emitter::transpose(std::vector<Value*>& square) {
-  const int half = lanes_ / 2;
-  const auto mask = llvm::createInterleaveMask(lanes_, 2);
-  const llvm::ArrayRef<int> low = llvm::ArrayRef(mask).take_front(lanes_);
-  const llvm::ArrayRef<int> high = llvm::ArrayRef(mask).take_back(lanes_);
-  std::vector<llvm::AllocaInst*> rows(lanes_);
-  for (int i = 0; i < lanes_; ++i) rows[i] = variable(square[i]);
-  loop(number(std::countr_zero(static_cast<unsigned>(lanes_))), [&](Value*) {
-    for (int i = 0; i < half; ++i) {
-      Value* first = get(rows[i]);
-      Value* second = get(rows[half + i]);
-      square[2 * i] = ir_.CreateShuffleVector(first, second, low);
-      square[2 * i + 1] = ir_.CreateShuffleVector(first, second, high);
-    }
-    for (int i = 0; i < lanes_; ++i) set(rows[i], square[i]);
-  });
 }
 
 MicroKernel micro_kernel(std::string name, const std::string& details, const Arithmetic& arithmetic,

@@ -60,8 +60,6 @@ class Emitter {
   void add_product(llvm::AllocaInst* sum, Value* a, Value* b);
   /// Adds up the lanes of each vector, and stores the totals one after another.
   void store_totals(std::vector<Value*> sums, Value* address);
-  /// Transposes `lanes_` vectors in registers.
-  void transpose(std::vector<Value*>& square);
 
   Value* zeros() const { return llvm::Constant::getNullValue(vector_); }
   /// Gives the mask of the first `count` lanes.

@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/matmul/emitter.h"
 #include "codegen/cpu/matmul/patch_emitter.h"
+#include "codegen/cpu/squares.h"
 #include "runtime/cpu/matmul/abi.h"
 
 namespace pliant::codegen::cpu {
@@ -95,7 +96,7 @@ class FusedPackEmitter : FusedEmitter {
         for (int64_t first = 0; first < b_->terms; first += lanes_) {
           std::vector<Value*> square(lanes_);
           for (int i = 0; i < lanes_; ++i) square[i] = patch.column(i, first, vector_);
-          transpose(square);
+          transpose(ir_, square);
           for (Value* row : square) {
             store(row, to);
             to = at(to, stride_);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/cpu/matmul/emitter.h"
+#include "codegen/cpu/squares.h"
 #include "runtime/cpu/matmul/abi.h"
 #include "support/error.h"
 
@@ -312,7 +313,7 @@ class PackEmitter : Emitter {
         for (int i = 0; i < lanes_; ++i) {
           square[i] = load_vector(at(starts[i], k, number(element_bytes_)));
         }
-        transpose(square);
+        transpose(ir_, square);
         Value* to = destination(k, column);
         for (Value* row : square) {
           store(row, to);
