@@ -299,14 +299,16 @@ Value* NodeEmitter::load_shared(const Node& node, const IndexEmitter::Pattern& p
                                       pattern.steps);
 }
 
-void NodeEmitter::access_stack(NodeId id, Value* place) {
+void NodeEmitter::access_stack(NodeId id, const Place& where) {
   const Node& node = graph_[id];
+  llvm::Type* element = memory_type(builder_.getContext(), node.dtype);
+  Value* place =
+      builder_.CreateGEP(element, where.vectors, indices_.scalar(where.position * lanes.count));
   if (node.kind == Node::Kind::Store) {
     write(splat(to_memory(emission_, node.dtype, values[node.operands[0]])), place, nullptr);
     return;
   }
-  auto* type =
-      llvm::FixedVectorType::get(memory_type(builder_.getContext(), node.dtype), lanes.count);
+  auto* type = llvm::FixedVectorType::get(element, lanes.count);
   values[id] =
       from_memory(emission_, node.dtype, builder_.CreateAlignedLoad(type, place, alignment(type)));
 }

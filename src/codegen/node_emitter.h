@@ -30,6 +30,12 @@ class NodeEmitter {
     bool is_aligned = false;  ///< whether each whole vector in memory is aligned to its length
   };
 
+  /// The vector `position` of an array of them.
+  struct Place {
+    llvm::Value* vectors = nullptr;
+    shape::Size position;
+  };
+
   NodeEmitter(const Emission& emission, IndexEmitter& indices, const kernel::Graph& graph,
               std::vector<llvm::Value*> buffers, llvm::Value* scratch);
 
@@ -44,8 +50,8 @@ class NodeEmitter {
   llvm::Value* address(const kernel::Node& node, const shape::Size& offset) const;
 
   VectorBody lanes;
-  /// The accesses whose vectors are at these addresses instead (cpu/squares.h).
-  std::unordered_map<kernel::NodeId, llvm::Value*> on_stack;
+  /// The accesses whose vectors are on the stack instead (cpu/squares.h).
+  std::unordered_map<kernel::NodeId, Place> on_stack;
   bool only_reads = false;           ///< whether nothing writes the buffers while the kernel runs
   std::vector<llvm::Value*> values;  ///< by NodeId
 
@@ -63,7 +69,7 @@ class NodeEmitter {
   llvm::Value* load_shared(const kernel::Node& node, const IndexEmitter::Pattern& pattern,
                            llvm::Value* mask);
   void store(const kernel::Node& node);
-  void access_stack(kernel::NodeId id, llvm::Value* place);
+  void access_stack(kernel::NodeId id, const Place& where);
   void update_atomically(const kernel::Node& node);
   llvm::Value* buffer(const kernel::Node& node) const;
   llvm::Value* addresses_of_lanes(const kernel::Node& node) const;

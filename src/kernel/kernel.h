@@ -22,6 +22,14 @@ struct Accumulator {
   std::optional<NodeId> result;   ///< the node that reads it after the loop
 };
 
+/// Loads, or stores, that stay within a few neighbouring elements in each iteration of a loop, as
+/// those of a small matrix in a batch do. A vector of iterations transposes its blocks as a whole.
+struct Block {
+  Nodes accesses;
+  Size start;  ///< the offset of its first element
+  int64_t length = 0;
+};
+
 /// How a loop runs several iterations at once, in SIMD lanes. It has one or both of two bodies. The
 /// fast body takes whole vectors in the interior, like the steady state of a partitioned loop in
 /// Halide. The masked body takes one vector, and serves the borders and the tail.
@@ -35,6 +43,7 @@ struct Vectorization {
   /// These accesses have a long stride across the lanes, but are contiguous along the loop that
   /// holds them. So they go through squares that are transposed in registers.
   Nodes transposed;
+  std::vector<Block> blocks;
 
   /// The iterations that the widest body takes at once.
   int step() const { return lanes * std::max(unroll, 1); }

@@ -52,6 +52,8 @@ void print_header(std::string& text, const Loop& loop, const Graph& graph) {
     }
     if (!vector->transposed.empty())
       fmt::format_to(out, ", transposing %{}", fmt::join(vector->transposed, " %"));
+    for (const Block& block : vector->blocks)
+      fmt::format_to(out, ", block of {} for %{}", block.length, fmt::join(block.accesses, " %"));
     if (vector->masked) text += ", masked";
   }
   if (loop.continues) fmt::format_to(out, ", while %{}", *loop.continues);

@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "codegen/accumulator.h"
@@ -183,12 +184,12 @@ class LoopEmitter {
     const std::map<kernel::NodeId, Squares> squares = squares_of(loop);
     BasicBlock* preheader = close_preheader(builder_);
     const auto iteration = [&](Value* index) {
-      for (const auto& [id, own] : squares) nodes_.on_stack[id] = own.place_of(index);
+      for (const auto& [id, own] : squares) nodes_.on_stack[id] = {own.place_of(index), 0};
       emit_iteration(loop, index, states, preheader, false);
       end_blocks(states, index, 1);
     };
     if (!squares.empty()) {
-      emit_blocks(squares, end, iteration);
+      emit_by_squares(squares, end, iteration);
     } else if (graph_.extents[loop.id] == 1) {
       iteration(begin);
     } else {
@@ -201,6 +202,18 @@ class LoopEmitter {
     }
   }
 
+  /// For the rows of an access, from the offset `start` on, with room for at least `steps`.
+  Squares squares_from(const kernel::Node& node, const shape::Size& start, uint64_t steps) {
+    const Squares::Rows rows{
+        .element = memory_type(builder_.getContext(), node.dtype),
+        .first = nodes_.address(node, start),
+        .stride = indices_.scalar(*kernel_.dependence.stride(node.size, vector_loop_->id)),
+        .count = nodes_.lanes.count,
+        .live = nodes_.lanes.live != nullptr ? live_count_ : nullptr};
+    const auto side = static_cast<unsigned>(vector_loop_->vector->lanes);
+    return {builder_, rows, side, std::max<unsigned>(side, std::bit_ceil(steps))};
+  }
+
   /// For the accesses in the loop's own body that the vectorized loop around it transposes.
   std::map<kernel::NodeId, Squares> squares_of(const Loop& loop) {
     std::map<kernel::NodeId, Squares> squares;
@@ -209,34 +222,25 @@ class LoopEmitter {
       const auto* id = std::get_if<kernel::NodeId>(&statement.action);
       if (id == nullptr || std::ranges::count(vector_loop_->vector->transposed, *id) == 0) continue;
       const kernel::Node& node = graph_[*id];
-      const Squares::Rows rows{
-          .element = memory_type(builder_.getContext(), node.dtype),
-          .first = nodes_.address(node, node.size - kernel::loop_index(loop.id)),
-          .stride = indices_.scalar(*kernel_.dependence.stride(node.size, vector_loop_->id)),
-          .count = nodes_.lanes.count,
-          .live = nodes_.lanes.live != nullptr ? live_count_ : nullptr};
-      squares.try_emplace(*id, builder_, rows, vector_loop_->vector->lanes);
+      squares.try_emplace(*id, squares_from(node, node.size - kernel::loop_index(loop.id), 1));
     }
     return squares;
   }
 
-  /// Runs the iterations below `end` in blocks, around which the squares are read and written.
-  void emit_blocks(const std::map<kernel::NodeId, Squares>& squares, Value* end,
-                   llvm::function_ref<void(Value*)> iteration) {
+  /// Runs the iterations below `end` a square at a time, around which the squares are read and
+  /// written.
+  void emit_by_squares(const std::map<kernel::NodeId, Squares>& squares, Value* end,
+                       llvm::function_ref<void(Value*)> iteration) {
     const int side = vector_loop_->vector->lanes;
     emit_range(builder_, builder_.getInt64(0), end, builder_.getInt64(side), [&](Value* block) {
       Value* steps = smaller(builder_.CreateSub(end, block), builder_.getInt64(side));
-      Value* mask = builder_.CreateICmpSLT(
-          lane_numbers(builder_.getInt32Ty(), side),
-          builder_.CreateVectorSplat(side, builder_.CreateTrunc(steps, builder_.getInt32Ty())));
       for (const auto& [id, own] : squares) {
-        if (graph_[id].kind == kernel::Node::Kind::Load) own.read(block, mask);
+        if (graph_[id].kind == kernel::Node::Kind::Load) own.read(block, end);
       }
       emit_for(builder_, steps, builder_.getInt64(1),
                [&](Value* step) { iteration(builder_.CreateNSWAdd(block, step)); });
       for (const auto& [id, own] : squares) {
-        if (graph_[id].kind == kernel::Node::Kind::Store) own.write(block, mask);
-        nodes_.on_stack.erase(id);
+        if (graph_[id].kind == kernel::Node::Kind::Store) own.write(block, end);
       }
     });
   }
@@ -248,7 +252,6 @@ class LoopEmitter {
                                        .assumed = vector.assumed};
     const NodeEmitter::VectorBody masked{.count = static_cast<unsigned>(vector.lanes)};
     const bool has_only_a_tail = vector.unroll > 0 && vector.assumed.empty();
-    vector_loop_ = &loop;
     nodes_.lanes = fast;
     const States fast_states = vector.unroll > 0 ? start_states(loop, vector.step()) : States();
     nodes_.lanes = masked;
@@ -301,7 +304,6 @@ class LoopEmitter {
       if (vector.masked) run_masked(end);
     }
     nodes_.lanes = {};
-    vector_loop_ = nullptr;
 
     for (size_t i = 0; i < loop.accumulators.size(); ++i) {
       const Accumulator& state = loop.accumulators[i];
@@ -342,6 +344,33 @@ class LoopEmitter {
     });
   }
 
+  /// Reads the loop's blocks before its body, and writes them after it.
+  void emit_vector_body(const Loop& loop) {
+    vector_loop_ = &loop;
+    const std::vector<kernel::Block>& blocks = loop.vector->blocks;
+    std::vector<Squares> squares;
+    for (const kernel::Block& block : blocks) {
+      squares.push_back(squares_from(graph_[block.accesses[0]], block.start, block.length));
+      for (const kernel::NodeId id : block.accesses) {
+        nodes_.on_stack[id] = {squares.back().place_of(builder_.getInt64(0)),
+                               graph_[id].size - block.start};
+      }
+    }
+    const auto move = [&](kernel::Node::Kind kind, void (Squares::*how)(Value*, Value*) const) {
+      for (size_t i = 0; i < blocks.size(); ++i) {
+        if (graph_[blocks[i].accesses[0]].kind != kind) continue;
+        Value* end = builder_.getInt64(blocks[i].length);
+        emit_for(builder_, end, builder_.getInt64(loop.vector->lanes),
+                 [&](Value* first) { (squares[i].*how)(first, end); });
+      }
+    };
+    move(kernel::Node::Kind::Load, &Squares::read);
+    emit(loop.body);
+    move(kernel::Node::Kind::Store, &Squares::write);
+    nodes_.on_stack.clear();
+    vector_loop_ = nullptr;
+  }
+
   void emit_iteration(const Loop& loop, Value* index, const States& states, BasicBlock* preheader,
                       bool is_vector) {
     indices_.enter(preheader);
@@ -351,7 +380,7 @@ class LoopEmitter {
       if (const auto carried = loop.accumulators[i].carried)
         nodes_.values[*carried] = states[i].current();
     }
-    emit(loop.body);
+    is_vector ? emit_vector_body(loop) : emit(loop.body);
     for (size_t i = 0; i < states.size(); ++i) {
       Value* before = states[i].current();
       Value* after = nodes_.next_state(loop.accumulators[i], before);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/control_flow.h"
+#include "codegen/index_emitter.h"
 
 namespace pliant::codegen::cpu {
 
@@ -31,22 +32,32 @@ void transpose(llvm::IRBuilder<>& builder, std::span<Value*> square) {
   });
 }
 
-Squares::Squares(llvm::IRBuilder<>& builder, const Rows& rows, unsigned side)
+Squares::Squares(llvm::IRBuilder<>& builder, const Rows& rows, unsigned side, unsigned depth)
     : builder_(&builder),
       rows_(rows),
       side_(side),
+      depth_(depth),
       vector_(llvm::FixedVectorType::get(rows.element, side)),
-      stack_(new_variable(builder, llvm::ArrayType::get(vector_, rows.count))) {}
+      stack_(new_variable(builder, llvm::ArrayType::get(vector_, rows.count * depth / side))) {}
 
 Value* Squares::place_of(Value* step) const {
   Value* offset =
-      builder_->CreateMul(builder_->CreateAnd(step, side_ - 1), builder_->getInt64(rows_.count));
+      builder_->CreateMul(builder_->CreateAnd(step, depth_ - 1), builder_->getInt64(rows_.count));
   return builder_->CreateGEP(rows_.element, stack_, offset);
 }
 
 Value* Squares::address(Value* row, Value* block) const {
   return builder_->CreateGEP(rows_.element, rows_.first,
                              builder_->CreateAdd(builder_->CreateMul(row, rows_.stride), block));
+}
+
+Value* Squares::mask_for(Value* block, Value* end) const {
+  llvm::IRBuilder<>& builder = *builder_;
+  Value* steps = builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder.CreateSub(end, block),
+                                               builder.getInt64(side_));
+  return builder.CreateICmpSLT(
+      lane_numbers(builder.getInt32Ty(), side_),
+      builder.CreateVectorSplat(side_, builder.CreateTrunc(steps, builder.getInt32Ty())));
 }
 
 Value* Squares::if_live(Value* row, unsigned offset, Value* own, Value* otherwise) const {
@@ -56,10 +67,11 @@ Value* Squares::if_live(Value* row, unsigned offset, Value* own, Value* otherwis
   return builder_->CreateSelect(is_live, own, otherwise);
 }
 
-void Squares::for_each(llvm::function_ref<void(Value*, std::span<Value*>)> body) const {
+void Squares::for_each(Value* block,
+                       llvm::function_ref<void(Value*, std::span<Value*>)> body) const {
   llvm::IRBuilder<>& builder = *builder_;
   emit_for(builder, builder.getInt64(rows_.count), builder.getInt64(side_), [&](Value* row) {
-    Value* corner = builder.CreateGEP(rows_.element, stack_, row);
+    Value* corner = builder.CreateGEP(rows_.element, place_of(block), row);
     std::vector<Value*> places(side_);
     for (unsigned i = 0; i < side_; ++i)
       places[i] = builder.CreateConstGEP1_32(rows_.element, corner, i * rows_.count);
@@ -67,9 +79,10 @@ void Squares::for_each(llvm::function_ref<void(Value*, std::span<Value*>)> body)
   });
 }
 
-void Squares::read(Value* block, Value* mask) const {
+void Squares::read(Value* block, Value* end) const {
   llvm::IRBuilder<>& builder = *builder_;
-  for_each([&](Value* row, std::span<Value*> places) {
+  Value* mask = mask_for(block, end);
+  for_each(block, [&](Value* row, std::span<Value*> places) {
     std::vector<Value*> square(side_);
     Value* from = address(row, block);
     for (unsigned i = 0; i < side_; ++i) {
@@ -83,9 +96,10 @@ void Squares::read(Value* block, Value* mask) const {
   });
 }
 
-void Squares::write(Value* block, Value* mask) const {
+void Squares::write(Value* block, Value* end) const {
   llvm::IRBuilder<>& builder = *builder_;
-  for_each([&](Value* row, std::span<Value*> places) {
+  Value* mask = mask_for(block, end);
+  for_each(block, [&](Value* row, std::span<Value*> places) {
     std::vector<Value*> square(side_);
     for (unsigned i = 0; i < side_; ++i) square[i] = builder.CreateLoad(vector_, places[i]);
     transpose(builder, square);

@@ -27,26 +27,29 @@ class Squares {
     llvm::Value* live;    ///< how many of them count, or null for all
   };
 
-  Squares(llvm::IRBuilder<>& builder, const Rows& rows, unsigned side);
+  /// The stack has room for `depth` steps, a power of two that is at least the side.
+  Squares(llvm::IRBuilder<>& builder, const Rows& rows, unsigned side, unsigned depth);
 
-  /// Each moves the `side` steps from `block` on, of which only those that `mask` has exist.
-  void read(llvm::Value* block, llvm::Value* mask) const;
-  void write(llvm::Value* block, llvm::Value* mask) const;
+  /// Each moves the `side` steps from `block` on, but none from `end` on.
+  void read(llvm::Value* block, llvm::Value* end) const;
+  void write(llvm::Value* block, llvm::Value* end) const;
   /// Where the vector of this step is on the stack.
   llvm::Value* place_of(llvm::Value* step) const;
 
  private:
   /// Calls `body` for each square, with its first row and its vectors' places on the stack.
   void for_each(
+      llvm::Value* block,
       llvm::function_ref<void(llvm::Value* row, std::span<llvm::Value*> places)> body) const;
   llvm::Value* address(llvm::Value* row, llvm::Value* block) const;
+  llvm::Value* mask_for(llvm::Value* block, llvm::Value* end) const;
   /// A row beyond the live ones has no memory of its own.
   llvm::Value* if_live(llvm::Value* row, unsigned offset, llvm::Value* own,
                        llvm::Value* otherwise) const;
 
   llvm::IRBuilder<>* builder_;
   Rows rows_;
-  unsigned side_;
+  unsigned side_, depth_;
   llvm::VectorType* vector_;
   llvm::AllocaInst* stack_;
 };

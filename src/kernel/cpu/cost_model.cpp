@@ -19,7 +19,15 @@ constexpr int kShuffledVectorCost = 2;
 constexpr int kTransposedCost = 6;
 
 VectorLoop within(const Loop& loop, VectorLoop outer) {
-  return loop.vector ? VectorLoop{loop.id, loop.vector->lanes, loop.vector->transposed} : outer;
+  return loop.vector ? VectorLoop{loop.id, loop.vector->lanes, &*loop.vector} : outer;
+}
+
+/// In one iteration of `loop`, if that is the vectorized one.
+int64_t cost_of_blocks(const Loop& loop, VectorLoop vector) {
+  int64_t total = 0;
+  if (loop.id != vector.id || vector.layout == nullptr) return total;
+  for (const Block& block : vector.layout->blocks) total += block_cost(block.length, vector.lanes);
+  return total;
 }
 
 Size cycles(const Kernel& kernel, const Body& body, VectorLoop vector) {
@@ -27,7 +35,8 @@ Size cycles(const Kernel& kernel, const Body& body, VectorLoop vector) {
   for (const Statement& statement : body) {
     if (const auto* loop = std::get_if<Loop>(&statement.action)) {
       total += ceildiv(kernel.graph.extents[loop->id], within(*loop, {}).lanes) *
-               cycles(kernel, loop->body, within(*loop, vector));
+               (cycles(kernel, loop->body, within(*loop, vector)) +
+                cost_of_blocks(*loop, within(*loop, {})));
     } else {
       total += cost(kernel, std::get<NodeId>(statement.action), vector);
     }
@@ -55,13 +64,21 @@ int cost(const Kernel& kernel, NodeId id, VectorLoop vector) {
   if (step == 0 || step == 1) return 1;
   if (step == -1) return kShuffledVectorCost;
   if (is_shuffled(step)) return kShuffledVectorCost * static_cast<int>(*step);
-  if (std::ranges::count(vector.transposed, id) > 0) return kTransposedCost;
+  if (vector.layout != nullptr) {
+    const auto has_it = [&](const Nodes& nodes) { return std::ranges::count(nodes, id) > 0; };
+    if (has_it(vector.layout->transposed)) return kTransposedCost;
+    if (std::ranges::any_of(vector.layout->blocks, has_it, &Block::accesses)) return 1;
+  }
   const bool loads = node.kind == Node::Kind::Load;
   return arithmetic + vector.lanes * (loads ? kGatherCostPerLane : kScatterCostPerLane);
 }
 
+int64_t block_cost(int64_t length, int lanes) {
+  return (length + lanes - 1) / lanes * lanes * kTransposedCost;
+}
+
 double iteration_cost(const Kernel& kernel, const Loop& loop, VectorLoop vector) {
-  double total = kIterationCost;
+  auto total = static_cast<double>(kIterationCost + cost_of_blocks(loop, vector));
   for (const Statement& statement : loop.body) {
     if (const auto* inner = std::get_if<Loop>(&statement.action)) {
       total += typical_extent(kernel, *inner) * iteration_cost(kernel, *inner, vector);
@@ -75,7 +92,8 @@ double iteration_cost(const Kernel& kernel, const Loop& loop, VectorLoop vector)
 Size item_cycles(const Kernel& kernel, const Loop* innermost) {
   if (innermost == nullptr) return cycles(kernel, kernel.body, {});
   const int vectors = innermost->vector ? std::max(innermost->vector->unroll, 1) : 1;
-  return cycles(kernel, innermost->body, within(*innermost, {})) * vectors;
+  const VectorLoop vector = within(*innermost, {});
+  return (cycles(kernel, innermost->body, vector) + cost_of_blocks(*innermost, vector)) * vectors;
 }
 
 }  // namespace pliant::kernel::cpu

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "kernel/kernel.h"
 
 /// Estimates of a loop nest's time on a CPU. The unit is one plain vector instruction, which is
@@ -20,13 +18,15 @@ constexpr double kTypicalExtent = 100;
 struct VectorLoop {
   LoopId id = kNoLoop;
   int lanes = 1;
-  std::span<const NodeId> transposed;
+  const Vectorization* layout = nullptr;  ///< for the accesses that it transposes
 };
 
 double typical_extent(const Kernel& kernel, const Loop& loop);
 
 /// Gives the cost of a node, for all lanes together.
 int cost(const Kernel& kernel, NodeId id, VectorLoop vector = {});
+/// Gives the cost of moving a block of this length between memory and the lanes.
+int64_t block_cost(int64_t length, int lanes);
 /// Gives the cost of one iteration of `loop`, if no loop within it is vectorized and each has its
 /// typical extent.
 double iteration_cost(const Kernel& kernel, const Loop& loop, VectorLoop vector);

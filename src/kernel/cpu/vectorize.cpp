@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernel/cpu/cost_model.h"
+#include "kernel/cpu/transposes.h"
 #include "support/target/isa_features.h"
 
 namespace pliant::kernel::cpu {
@@ -24,8 +25,6 @@ constexpr int kMostUnrolledCost = 48;
 constexpr int kMostUnroll = 4;
 /// Without accumulators, unrolling saves only the loop's overhead, which matters up to this cost.
 constexpr int kShortBodyCost = 12;
-/// Each transposed access adds about a millisecond to the compile.
-constexpr size_t kMostTransposed = 6;
 
 /// Gives the largest unroll factor that the limits above allow for a body of this cost.
 int affordable_unroll(int cost) {
@@ -63,8 +62,9 @@ class Vectorizer {
         rows_share_scratch(loop)) {
       return inside;
     }
-    const Nodes transposed = find_transposed(loop);
-    const VectorLoop vector{loop.id, lane_count(loop), transposed};
+    Vectorization layout{.lanes = lane_count(loop)};
+    find_transposes(kernel_, loop, target_, layout);
+    const VectorLoop vector{loop.id, layout.lanes, &layout};
     const double here = std::ceil(extent / vector.lanes) * iteration_cost(kernel_, loop, vector) +
                         kHorizontalReductionCost * static_cast<double>(loop.accumulators.size());
     if (!is_chosen(loop, here * kOuterLoopHandicap < inside)) return inside;
@@ -103,44 +103,6 @@ class Vectorizer {
     return static_cast<int>(std::min<uint64_t>(most, std::bit_ceil(extent)));
   }
 
-  /// The accesses of inner loops that would be gathers or scatters, and are better transposed.
-  Nodes find_transposed(const Loop& loop) const {
-    Nodes found;
-    walk_loops(loop.body, [&](const Loop& inner) {
-      // A square costs as much however few of its rows are used.
-      if (typical_extent(kernel_, inner) * 3 < lane_count(loop)) return;
-      for (const Statement& statement : inner.body) {
-        const auto* id = std::get_if<NodeId>(&statement.action);
-        if (id != nullptr && can_be_transposed(*id, loop, inner)) found.push_back(*id);
-      }
-    });
-    if (found.size() > kMostTransposed) found.clear();
-    return found;
-  }
-
-  bool can_be_transposed(NodeId id, const Loop& loop, const Loop& inner) const {
-    const Node& node = graph_[id];
-    if (!node.is_access() || !node.guards().empty()) return false;
-    const IsaFeatures& features = target_.features();
-    const bool has_masks = features.least_masked_bits != 0 &&
-                           8 * byte_width(node.dtype) >= features.least_masked_bits &&
-                           (node.kind == Node::Kind::Load || features.has_cheap_masks);
-    const std::optional<Size> across = dependence_.stride(node.size, loop.id);
-    if (!has_masks || !across || dependence_.stride(node.size, inner.id) != Size(1) ||
-        (across->is_constant() && across->offset() >= -1 &&
-         across->offset() <= kLargestShuffledStride)) {
-      return false;
-    }
-    // A square is read early and written late, which no other access may notice.
-    bool conflicts = false;
-    walk_nodes(inner.body, [&](NodeId other) {
-      conflicts |= other != id && graph_[other].is_access() &&
-                   graph_[other].buffer == node.buffer &&
-                   (node.kind == Node::Kind::Store || graph_[other].kind == Node::Kind::Store);
-    });
-    return !conflicts;
-  }
-
   Vectorization vectorization(const Loop& loop, VectorLoop lanes) const {
     int body_cost = 0;
     bool shuffles = false;
@@ -149,9 +111,8 @@ class Vectorizer {
       body_cost += node_cost;
       shuffles |= graph_[id].is_access() && node_cost > 1;
     });
-    Vectorization vector{.lanes = lanes.lanes,
-                         .unroll = wanted_unroll(loop, body_cost),
-                         .transposed = {lanes.transposed.begin(), lanes.transposed.end()}};
+    Vectorization vector = *lanes.layout;
+    vector.unroll = vector.blocks.empty() ? wanted_unroll(loop, body_cost) : 1;
     find_interior(loop, vector);
 
     // Unroll less if that leaves no tail, or if the loop is too short for the fast body.
@@ -186,7 +147,8 @@ class Vectorizer {
   bool takes_whole_rows(const Loop& loop, const Vectorization& vector) const {
     const int64_t extent = graph_.extents[loop.id].constant().value_or(0);
     return extent > vector.lanes && extent <= vector.step() && vector.transposed.empty() &&
-           target_.features().has_cheap_masks && costliest_long_loop(loop.body) > 0;
+           vector.blocks.empty() && target_.features().has_cheap_masks &&
+           costliest_long_loop(loop.body) > 0;
   }
 
   int wanted_unroll(const Loop& loop, int body_cost) const {

@@ -33,6 +33,8 @@ constexpr Fused kFused[] = {
     {"f64[n, 5]", 2, "%r = transpose %x [1, 0]"},
     {"f32[n, 70]", 2, "%r = transpose %x [1, 0]"},
     {"i8[70, n]", 2, "%r = transpose %x [1, 0]"},
+    {"f32[n, 3, 3]", 3, "%t = transpose %x [0, 2, 1]\n %r = sub %x, %t"},
+    {"f64[n, 5, 6]", 3, "%back = reverse %x axes=[1, 2]\n %r = transpose %back [0, 2, 1]"},
     {"f32[n, 7]", 1, "%r = reduce %x, %zero axes=[1] max"},
     {"f32[n, 21]", 2, "%r = cumulative %x, %zero axis=1 max"},
     {"f32[n, 40]", 1, "%r = reduce %x, %zero axes=[0] max"},

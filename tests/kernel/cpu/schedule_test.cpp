@@ -39,11 +39,10 @@ TEST(Schedule, MovesTheLoopThatATransposeReadsAlongNextToTheOneThatItWritesAlong
 
 TEST(Schedule, TransposesSquaresWhereTheTargetHasMasks) {
   const std::string_view short_rows = "%r = reduce %x, %zero axes=[1] max";
-  EXPECT_THAT(kernel_for("f32[n, 10]", 1, short_rows), HasSubstr("transposing"));
+  EXPECT_THAT(kernel_for("f32[n, 10]", 1, short_rows), HasSubstr("block of 10"));
   EXPECT_THAT(kernel_for("f32[n, m]", 2, "%r = transpose %x [1, 0]"), HasSubstr("transposing"));
   EXPECT_THAT(kernel_for("f32[n, 500]", 1, short_rows), Not(HasSubstr("transposing")));
-  EXPECT_THAT(kernel_for("f32[n, 10]", 1, short_rows, {Isa::Neon, 128}),
-              Not(HasSubstr("transposing")));
+  EXPECT_THAT(kernel_for("f32[n, 10]", 1, short_rows, {Isa::Neon, 128}), Not(HasSubstr("block")));
 }
 
 TEST(Schedule, DropsTheBoundsOfAWindowsTapsInTheInterior) {
