@@ -44,6 +44,8 @@ struct Vectorization {
   /// holds them. So they go through squares that are transposed in registers.
   Nodes transposed;
   std::vector<Block> blocks;
+  /// Whether inner loops step from row to row in a way that the hardware does not foresee.
+  bool prefetches = false;
 
   /// The iterations that the widest body takes at once.
   int step() const { return lanes * std::max(unroll, 1); }

@@ -54,6 +54,7 @@ void print_header(std::string& text, const Loop& loop, const Graph& graph) {
       fmt::format_to(out, ", transposing %{}", fmt::join(vector->transposed, " %"));
     for (const Block& block : vector->blocks)
       fmt::format_to(out, ", block of {} for %{}", block.length, fmt::join(block.accesses, " %"));
+    if (vector->prefetches) text += ", prefetching";
     if (vector->masked) text += ", masked";
   }
   if (loop.continues) fmt::format_to(out, ", while %{}", *loop.continues);

@@ -27,6 +27,8 @@ using llvm::Value;
 /// arrays then have constant indices, which lets them stay in registers.
 constexpr int64_t kMostCopies = 64;
 constexpr int64_t kMostUnrolledIterations = 8;
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kRowsAhead = 16;
 
 class LoopEmitter {
  public:
@@ -299,6 +301,11 @@ class LoopEmitter {
       masked_iteration(get(counter));
       builder_.CreateBr(after);
       builder_.SetInsertPoint(after);
+    } else if (const auto extent = graph_.extents[loop.id].constant();
+               vector.unroll == 0 && extent > 0 && extent <= vector.lanes) {
+      // One vector has it all, so its mask is a constant, and whole registers need none.
+      end = builder_.getInt64(*extent);
+      masked_iteration(builder_.getInt64(0));
     } else {
       if (vector.unroll > 0) run_fast(fast_last);
       if (vector.masked) run_masked(end);
@@ -344,6 +351,24 @@ class LoopEmitter {
     });
   }
 
+  /// For the vectors that this inner loop will access. A prefetch beyond an array does no harm.
+  void prefetch_rows(const Loop& loop) {
+    for (const kernel::Statement& statement : loop.body) {
+      const auto* id = std::get_if<kernel::NodeId>(&statement.action);
+      if (id == nullptr || !graph_[*id].is_access()) continue;
+      const kernel::Node& node = graph_[*id];
+      const std::optional<shape::Size> step = kernel_.dependence.stride(node.size, loop.id);
+      if (!step || *step == 0 || indices_.lane_stride(node.size) != 1) continue;
+      for (int64_t lane = 0; lane < nodes_.lanes.count;
+           lane += kLineBytes / byte_width(node.dtype)) {
+        builder_.CreateIntrinsic(
+            llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+            {nodes_.address(node, node.size + kRowsAhead * *step + lane), builder_.getInt32(0),
+             builder_.getInt32(3), builder_.getInt32(1)});
+      }
+    }
+  }
+
   /// Reads the loop's blocks before its body, and writes them after it.
   void emit_vector_body(const Loop& loop) {
     vector_loop_ = &loop;
@@ -381,6 +406,8 @@ class LoopEmitter {
         nodes_.values[*carried] = states[i].current();
     }
     is_vector ? emit_vector_body(loop) : emit(loop.body);
+    if (!is_vector && vector_loop_ != nullptr && vector_loop_->vector->prefetches)
+      prefetch_rows(loop);
     for (size_t i = 0; i < states.size(); ++i) {
       Value* before = states[i].current();
       Value* after = nodes_.next_state(loop.accumulators[i], before);

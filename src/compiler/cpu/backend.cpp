@@ -5,6 +5,7 @@
 #include "codegen/cpu/matmul/micro_kernels.h"
 #include "compiler/cpu/chaining.h"
 #include "compiler/cpu/lowering.h"
+#include "passes/arg_extrema.h"
 #include "passes/fusion/fuse.h"
 #include "passes/matmuls/fuse_matmuls.h"
 #include "passes/matmuls/imply_padding.h"
@@ -37,6 +38,7 @@ constexpr std::array kPasses = {
     Pass{"imply_padding", plain<passes::imply_padding>, kOptional},
     Pass{"fuse_products", plain<passes::fuse_matmuls>, kOptional},
     Pass{"pack_nibbles", pack_nibbles, kOptional},
+    Pass{"search_arg_extrema", plain<passes::search_arg_extrema>, kOptional},
     Pass{"split_reductions", for_device<passes::split_reductions>},
     Pass{"split_scatters", plain<passes::split_scatters>, kOptional},
     Pass{"fuse", for_device<passes::fuse>},

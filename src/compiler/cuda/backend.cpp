@@ -6,7 +6,7 @@
 #include "compiler/cuda/lower_matmul.h"
 #include "compiler/cuda/lower_ordering.h"
 #include "compiler/cuda/routines.h"
-#include "passes/cuda/pack_arg_extrema.h"
+#include "passes/arg_extrema.h"
 #include "passes/cuda/parallelize_scans.h"
 #include "passes/cuda/parallelize_scatters.h"
 #include "passes/fusion/fuse.h"
@@ -22,7 +22,7 @@ using ir::OpCode;
 
 constexpr std::array kPasses = {
     Pass{"select_products", for_device<passes::select_matmuls>},
-    Pass{"pack_arg_extrema", plain<passes::cuda::pack_arg_extrema>, kOptional},
+    Pass{"pack_arg_extrema", plain<passes::pack_arg_extrema>, kOptional},
     Pass{"parallelize_scatters", plain<passes::cuda::parallelize_scatters>},
     Pass{"simplify", plain<passes::simplify>, kOptional},
     Pass{"split_reductions", for_device<passes::split_reductions>},

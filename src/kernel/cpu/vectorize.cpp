@@ -118,7 +118,9 @@ class Vectorizer {
     // Unroll less if that leaves no tail, or if the loop is too short for the fast body.
     const Size& extent = graph_.extents[loop.id];
     if (extent.is_constant() && extent.offset() < vector.lanes) vector.unroll = 0;
+    vector.prefetches = !vector.transposed.empty();
     if (takes_whole_rows(loop, vector)) {
+      vector.prefetches = vector.step() != extent.offset();
       vector.lanes = static_cast<int>(std::bit_ceil<uint64_t>(extent.offset()));
       vector.unroll = vector.lanes == extent.offset() ? 1 : 0;
     }

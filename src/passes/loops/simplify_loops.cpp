@@ -8,6 +8,7 @@
 #include "ir/op_table.h"
 #include "ir/rewrite.h"
 #include "passes/common/axes.h"
+#include "passes/common/blocks.h"
 #include "passes/common/known_values.h"
 #include "passes/common/regions.h"
 #include "passes/loops/dead_results.h"
@@ -47,6 +48,7 @@ class Loop {
     if (const std::optional<size_t> counter = find_counter()) {
       share_counter(*counter);
       fold_comparisons(*counter);
+      drop_overwritten_inits(*counter);
     }
     hoist(condition_);
     hoist(body_);
@@ -148,6 +150,44 @@ class Loop {
       constants[comparison] = builder_.integer(DType::Bool, holds);
     }
     replace_uses(body_, constants);
+  }
+
+  /// What `value` is in the step in which the counter is `step`, if it is made of that and sizes.
+  std::optional<Size> in_step(Value* value, size_t counter, const Size& step, int depth = 4) const {
+    if (value == carried(counter)) return step;
+    if (const std::optional<Size> size = as_size(value, builder_.facts())) return size;
+    const Op* op = value->op;
+    if (op == nullptr || depth == 0 || (op->code != OpCode::Add && op->code != OpCode::Sub))
+      return std::nullopt;
+    const std::optional<Size> a = in_step(op->operands[0], counter, step, depth - 1);
+    const std::optional<Size> b = in_step(op->operands[1], counter, step, depth - 1);
+    if (!a || !b) return std::nullopt;
+    return op->code == OpCode::Add ? *a + *b : *a - *b;
+  }
+
+  /// A scan starts its stacked results as zeros, and then writes one row of them in each step,
+  /// forwards or backwards. No zero is ever read, so none need be written.
+  void drop_overwritten_inits(size_t counter) {
+    const shape::Facts& facts = builder_.facts();
+    const std::optional<Size> steps = as_size(condition_.results[0]->op->operands[1], facts);
+    if (!steps || as_size(op_.operands[counter], facts) != Size(0)) return;
+    const auto uses = ir::count_uses(body_);
+    const auto tested = ir::count_uses(condition_);
+    const Size step = Size::symbol("loop.step");
+    for (size_t i = 0; i < op_.operands.size(); ++i) {
+      const Op* update = ir::made_by(body_.results[i], OpCode::DynamicUpdateSlice);
+      const Shape& shape = carried(i)->shape();
+      if (update == nullptr || update->operands[0] != carried(i) || shape.empty() ||
+          uses.at(carried(i)) > 1 || uses.at(update->result()) > 1 ||
+          tested.contains(condition_.arguments[i].get()) ||
+          splat_constant(op_.operands[i]) == nullptr || shape[0] != *steps ||
+          update->operands[1]->shape() != with_axis_as(shape, 0, {1})) {
+        continue;
+      }
+      const std::optional<Size> row = in_step(update->operands[2], counter, step);
+      if (row == step || row == *steps - 1 - step)
+        op_.operands[i] = builder_.apply(OpCode::Empty, {}, {ir::Types{carried(i)->type}});
+    }
   }
 
   /// Loop-invariant code motion. Every op that is the same in each step is copied to before the

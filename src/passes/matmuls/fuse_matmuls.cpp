@@ -22,6 +22,8 @@ using Reach = Producer::Reach;
 constexpr int kMostInstructions = 32;
 /// A group's sum is one running sum, so it may be no longer than a segment of the driver's.
 constexpr int64_t kLongestGroup = 512;
+/// A smaller matrix is copied too quickly to repay the compile of kernels of its own.
+constexpr double kLeastLayer = 1 << 15;
 
 /// A Dot's operands, of which `b` alone has the result's last long axis.
 struct Sides {
@@ -132,6 +134,18 @@ class Fuser {
                                 [&](const Op* op) { return computes(op) && is_shared(op); });
   }
 
+  /// Whether the producer takes a large part of a stack that the Dot's loop leaves alone, as a scan
+  /// over layers does. A copy of that would take longer than a matmul of few rows.
+  bool takes_a_layer(const Producer& producer, const Op& dot) const {
+    const auto is_layer = [&](const Op* op) {
+      if (op->code != OpCode::DynamicSlice || !is_beside(*op, dot)) return false;
+      const Value* stack = op->operands[0];
+      return volume_of(op->result()->shape()) >= kLeastLayer &&
+             (stack->op == nullptr ? arguments_.contains(stack) : !is_beside(*stack->op, dot));
+    };
+    return std::ranges::any_of(producer.ops, is_layer);
+  }
+
   /// Gives nothing if the operand had better be computed beforehand.
   std::optional<Producer> choose_producer(Value* b, const Op& dot) const {
     const auto decompresses = [&](const Producer& producer) {
@@ -144,7 +158,9 @@ class Fuser {
     Producer whole(b, Reach::Whole), decoding(b, Reach::Decoding);
     if (prepares_weights(whole, dot)) return whole;
     if (decompresses(whole) && whole.bytes_read() < decoding.bytes_read()) return whole;
-    return decompresses(decoding) ? std::optional(decoding) : std::nullopt;
+    if (decompresses(decoding)) return decoding;
+    Producer slices(b, Reach::Slices);
+    return takes_a_layer(slices, dot) ? std::optional(slices) : std::nullopt;
   }
 
   /// Gives A with the groups and K as its last axes, in that order, and says how many those are.

@@ -29,6 +29,8 @@ bool only_decodes(const Op& op) {
 bool is_within(const Op& op, Producer::Reach reach) {
   if (!can_be_in_matmul(op)) return false;
   if (reach == Producer::Reach::Views) return ir::is_view(op.code);
+  if (reach == Producer::Reach::Slices)
+    return ir::is_view(op.code) || op.code == OpCode::DynamicSlice;
   if (only_decodes(op)) return true;
   return reach == Producer::Reach::Whole &&
          (ir::is_elementwise(op.code) || op.code == OpCode::Gather ||

@@ -27,7 +27,8 @@ class Producer {
   /// How far back from a value its producer goes.
   enum class Reach : uint8_t {
     Views,     ///< through views alone
-    Decoding,  ///< also through pads, widening and integer ops with a constant
+    Slices,    ///< through views and DynamicSlices
+    Decoding,  ///< through views, pads, widening and integer ops with a constant
     Whole,     ///< also through any elementwise op, concatenation or lookup
   };
 

@@ -1,4 +1,4 @@
-#include "passes/cuda/pack_arg_extrema.h"
+#include "passes/arg_extrema.h"
 
 #include <algorithm>
 #include <array>
@@ -10,11 +10,14 @@
 #include "passes/common/known_values.h"
 #include "passes/common/names.h"
 
-namespace pliant::passes::cuda {
+namespace pliant::passes {
 namespace {
 
 using ir::Element;
 using ir::formula::Array;
+
+/// The lanes go across shorter rows than this, and need no other form.
+constexpr int64_t kLongRow = 48;
 
 enum class Extremum : uint8_t { Least, Greatest };
 
@@ -68,12 +71,11 @@ bool finds(const Op& reduce, Extremum extremum) {
   return true;
 }
 
-/// Whether each element is its own index along the axis, and fits 32 bits.
+/// Whether each element is its own index along the axis.
 bool counts_along(const Value* indices, int64_t axis, const shape::Facts& facts) {
   const DType dtype = indices->dtype();
   const Size& length = indices->shape()[axis];
   if (!is_integer(dtype) || !fits(length, dtype, facts)) return false;
-  if (byte_width(dtype) > 4 && !facts.prove_at_most(length, UINT32_MAX)) return false;
   if (const Op* broadcast = ir::made_by(indices, OpCode::Broadcast)) {
     const Value* source = broadcast->operands[0];
     const int64_t inner = position(broadcast->axes("axes"), axis);
@@ -98,6 +100,12 @@ Array rank_of(Array x, Extremum extremum) {
 }
 
 Value* packed_index(Builder& builder, const Op& reduce, Extremum extremum) {
+  const Size& length = reduce.operands[0]->shape()[reduce.axes("axes")[0]];
+  if (byte_width(reduce.result(0)->dtype()) > 4 ||
+      (byte_width(reduce.result(1)->dtype()) > 4 &&
+       !builder.facts().prove_at_most(length, UINT32_MAX))) {
+    return nullptr;
+  }
   const auto key_of = [&](Value* values, Value* indices) {
     const Array rank = rank_of({builder, values}, extremum).convert(DType::I64);
     return ((rank << 32) | Array(builder, indices).convert(DType::I64)).value();
@@ -108,24 +116,47 @@ Value* packed_index(Builder& builder, const Op& reduce, Extremum extremum) {
   return builder.convert(builder.convert(least, DType::U32), reduce.result(1)->dtype());
 }
 
-}  // namespace
+Value* searched_index(Builder& builder, const Op& reduce, Extremum extremum) {
+  const Array x(builder, reduce.operands[0]);
+  const Shape& shape = x.value()->shape();
+  const int64_t axis = reduce.axes("axes")[0];
+  if (builder.facts().prove_at_most(shape[axis], kLongRow - 1) || axis != long_axes(shape).back())
+    return nullptr;
+  Value* best = builder.reduce(extremum == Extremum::Least ? OpCode::Min : OpCode::Max, x.value(),
+                               reduce.operands[2], {axis});
+  Array is_best = equal(
+      x, Array(builder, builder.broadcast(best, shape, other_axes({axis}, std::ssize(shape)))));
+  if (is_float(x.dtype())) is_best = is_best | is_nan(x);
+  Value* length = builder.size_value(reduce.result(1)->dtype(), shape[axis]);
+  const Array places =
+      is_best.select({builder, reduce.operands[1]}, {builder, builder.splat(length, shape)});
+  return builder.reduce(OpCode::Min, places.value(), length, {axis});
+}
 
-void pack_arg_extrema(ir::Function& function) {
+/// `index_of` gives the new form of the index, or null to keep the reduction.
+void rewrite_arg_extrema(ir::Function& function,
+                         Value* (*index_of)(Builder&, const Op&, Extremum)) {
   const auto uses = ir::count_uses(function.body);
   ir::rewrite(function, [&](Builder& builder, Op& op) -> std::optional<Values> {
     if (op.code != OpCode::Reduce || op.results.size() != 2 || op.axes("axes").size() != 1 ||
-        uses.contains(op.result(0)) || byte_width(op.result(0)->dtype()) > 4 ||
+        uses.contains(op.result(0)) ||
         !counts_along(op.operands[1], op.axes("axes")[0], builder.facts()) ||
         !only_compares(op.regions[0])) {
       return std::nullopt;
     }
     for (const Extremum extremum : {Extremum::Least, Extremum::Greatest}) {
-      if (!finds(op, extremum)) continue;
-      Value* unused = builder.splat(op.operands[2], op.result()->shape());
-      return Values{unused, packed_index(builder, op, extremum)};
+      if (Value* index = finds(op, extremum) ? index_of(builder, op, extremum) : nullptr) {
+        Value* unused = builder.splat(op.operands[2], op.result()->shape());
+        return Values{unused, index};
+      }
     }
     return std::nullopt;
   });
 }
 
-}  // namespace pliant::passes::cuda
+}  // namespace
+
+void pack_arg_extrema(ir::Function& function) { rewrite_arg_extrema(function, packed_index); }
+void search_arg_extrema(ir::Function& function) { rewrite_arg_extrema(function, searched_index); }
+
+}  // namespace pliant::passes

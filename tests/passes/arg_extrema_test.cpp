@@ -1,4 +1,4 @@
-#include "passes/cuda/pack_arg_extrema.h"
+#include "passes/arg_extrema.h"
 
 #include <gmock/gmock.h>
 
@@ -8,7 +8,7 @@
 #include "tests/passes/rewrites_to.h"
 #include "tests/testing/arg_extremum.h"
 
-namespace pliant::passes::cuda {
+namespace pliant::passes {
 namespace {
 
 using test::IsKeptBy;
@@ -47,6 +47,35 @@ TEST(PackArgExtrema, PutsTheRankAboveTheIndex) {
       RewritesTo(pass, after));
 }
 
+TEST(SearchArgExtrema, FindsTheBestAndThenItsFirstPlace) {
+  constexpr std::string_view after = R"(
+    func @f(%x: f32[n, m]) {
+      %lowest = constant f32 -inf
+      %best = reduce %x, %lowest axes=[1] max
+      %bests = broadcast %best [n, m] axes=[0]
+      %equal = eq %x, %bests
+      %is_nan = ne %x, %x
+      %found = or %equal, %is_nan
+      %row = iota i32 [m] axis=0
+      %places = broadcast %row [n, m] axes=[1]
+      %length = size_value i32 m
+      %lengths = broadcast %length [n, m]
+      %kept = select %found, %places, %lengths
+      %place = reduce %kept, %length axes=[1] min
+      return %place
+    })";
+  const auto pass = [](ir::Function& function) {
+    search_arg_extrema(function);
+    simplify(function);
+  };
+  EXPECT_THAT(edited({}), RewritesTo(pass, after));
+}
+
+TEST(SearchArgExtrema, KeepsShortRowsAndColumns) {
+  EXPECT_THAT(test::arg_extremum("f32", "[n, 10]", 1, "-inf"), IsKeptBy(search_arg_extrema));
+  EXPECT_THAT(test::arg_extremum("f32", "[n, m]", 0, "-inf"), IsKeptBy(search_arg_extrema));
+}
+
 TEST(PackArgExtrema, TakesEachTypeOfAtMost32Bits) {
   for (const std::string& text : {edited({}), edited({{"f32[", "f16["}, {"f32 ", "f16 "}}),
                                   edited({{"f32[", "u32["}, {"f32 -inf", "u32 0"}}),
@@ -75,4 +104,4 @@ TEST(PackArgExtrema, KeepsWhatOneKeyCannotHold) {
 }
 
 }  // namespace
-}  // namespace pliant::passes::cuda
+}  // namespace pliant::passes
