@@ -10,6 +10,7 @@
 #include <limits>
 #include <optional>
 
+#include "library/reflectors.h"
 #include "library/small_matrices.h"
 #include "support/call_config.h"
 #include "support/error.h"
@@ -256,6 +257,14 @@ void ormqr(Problem& p) {
   const int64_t k = p.operand_size(1, -1);
   if (k > std::min(order, columns)) {
     fail("a matrix of {} by {} cannot hold {} reflectors", order, columns, k);
+  }
+  if (left && p.n == 1 && !is_complex(p.dtype)) {
+    const Stack a = p.input(0, {order, columns});
+    const Stack factors = p.input(1, {k});
+    const Stack x = p.updated(2, 0, {p.m, p.n});
+    for (int64_t i = 0; i < p.count(); ++i)
+      reflect({p.dtype, a[i], factors[i], order, k}, p.integer("transpose") != 0, x[i]);
+    return;
   }
   // The routine writes to the reflectors while it works.
   p.run({left ? 'L' : 'R', p.integer("transpose") != 0 ? adjoint : 'N', p.m, p.n, k,

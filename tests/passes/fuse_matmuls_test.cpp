@@ -31,6 +31,27 @@ TEST(FuseMatmuls, MovesDequantisingIntoTheMatmul) {
   EXPECT_THAT(before, RewritesTo(fuse_matmuls, after));
 }
 
+TEST(FuseMatmuls, ReadsALayerOfAStackInPlace) {
+  constexpr std::string_view before = R"(
+    func @f(%x: f32[2, 128], %stack: f32[2, 128, 256], %i: i32[]) {
+      %layer = dynamic_slice %stack, %i, %i, %i [1, 128, 256]
+      %w = reshape %layer [128, 256]
+      %y = dot %x, %w lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+      return %y
+    })";
+  constexpr std::string_view after = R"(
+    func @f(%x: f32[2, 128], %stack: f32[2, 128, 256], %i: i32[]) {
+      %result = dot_fusion %x, %stack, %i (%a, %s, %j) {
+        %layer = dynamic_slice %s, %j, %j, %j [1, 128, 256]
+        %w = reshape %layer [128, 256]
+        %y = dot %a, %w lhs_labels=[0, 2] rhs_labels=[2, 1] rank=2
+        return %y
+      }
+      return %result
+    })";
+  EXPECT_THAT(before, RewritesTo(fuse_matmuls, after));
+}
+
 TEST(FuseMatmuls, DecompressesAgainForEachReader) {
   constexpr std::string_view before = R"(
     func @f(%x: f32[n, 32], %codes: i8[32, 24]) {

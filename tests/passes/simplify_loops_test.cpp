@@ -1,4 +1,7 @@
 #include "passes/loops/simplify_loops.h"
+
+#include <fmt/format.h>
+
 #include "passes/simplify/simplify.h"
 #include "tests/passes/rewrites_to.h"
 
@@ -40,6 +43,42 @@ TEST(SimplifyLoops, UsesTheOuterValueOfWhatIsCarriedUnchanged) {
       return %x, %total
     })";
   EXPECT_THAT(before, RewritesTo(simplify_loops, after));
+}
+
+/// A loop that writes a row of `%rows` in each step.
+std::string stacking(std::string_view init, std::string_view limit, std::string_view row) {
+  return fmt::format(R"(
+    func @f(%x: f32[1, 3], %like: f32[n + 1]) {{
+      %zero = constant i32 0
+      %limit = size_value i32 {}
+      {}
+      %count, %rows = while %zero, %init (%i, %a) {{
+        %more = lt %i, %limit
+        return %more
+      }} (%i, %a) {{
+        %one = constant i32 1
+        %next = add %i, %one
+        %back = sub %limit, %next
+        %b = dynamic_update_slice %a, %x, {}, %zero
+        return %next, %b
+      }}
+      return %rows
+    }})",
+                     limit, init, row);
+}
+
+TEST(SimplifyLoops, LeavesAStackUnsetOnlyIfEachRowIsWritten) {
+  constexpr std::string_view ones = "%c = constant f32 1\n %init = broadcast %c [n + 1, 3]";
+  EXPECT_THAT(
+      stacking(ones, "n + 1", "%back"),
+      RewritesTo(simplify_loops, stacking("%init = empty (f32[n + 1, 3])", "n + 1", "%back")));
+  const auto empties = [&](std::string_view limit, std::string_view row) {
+    return test::count_ops(test::checked_rewrite(simplify_loops, stacking(ones, limit, row)),
+                           ir::OpCode::Empty);
+  };
+  EXPECT_EQ(empties("n + 1", "%i"), 1);
+  EXPECT_EQ(empties("n", "%i"), 0);
+  EXPECT_EQ(empties("n + 1", "%next"), 0);
 }
 
 TEST(SimplifyLoops, DropsWhatIsCarriedForNobody) {

@@ -276,6 +276,17 @@ def test_small_eigenvalues_of_any_magnitude_and_multiplicity(scale):
     assert_close(pliant.jit(jnp.linalg.eigvalsh)(a), values * scale)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_reflectors_applied_to_one_vector(dtype):
+    def f(reflectors, factors, b):
+        return [linalg.ormqr(reflectors.mT, factors, b, transpose=t) for t in (False, True)]
+
+    ours = pliant.jit(f, ("2, 5, n", None, "2, n, 1"))
+    for n in 5, 13, 1000:
+        args = *np.linalg.qr(random(2, n, 5, dtype=dtype), "raw"), random(2, n, 1, dtype=dtype)
+        assert_close(ours(*args), jax.jit(f)(*args))
+
+
 def test_threads_that_share_a_batch_have_workspaces_of_their_own():
     a = random(600, 9, 5, dtype="float64")
     u, values, vh = pliant.jit(lambda a: jnp.linalg.svd(a, full_matrices=False))(a)

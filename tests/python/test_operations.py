@@ -35,6 +35,42 @@ def test_lanes_that_walk_along_rows(name, dtype):
                 assert_same(ours(x), jax.jit(ALONG_ROWS[name])(x))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "float64"])
+def test_the_first_extremum_of_a_long_row(dtype):
+    def f(x):
+        return x.argmax(1), x.argmin(1), x.argmax()
+
+    with jax.enable_x64(True):
+        ours = pliant.jit(f, "5, n")
+        for n in 3, 100, 70_001:
+            x = np.abs(integers(9, 5, n)).astype(float)
+            if dtype != "uint8":
+                x[0, [n // 2, -1]], x[1], x[2], x[2, 1] = np.nan, -np.inf, -0.0, 0.0
+            assert_same(ours(jnp.asarray(x, dtype)), jax.jit(f)(jnp.asarray(x, dtype)))
+
+
+@pytest.mark.parametrize("side", [2, 3, 5, 9])
+def test_batches_of_tiny_matrices(side):
+    def f(a, v):
+        return a @ a.mT + a, jnp.einsum("bij,bj->bi", a, v), a[:, ::-1, 1:].sum(1)
+
+    ours = pliant.jit(f, ("n, _, _", "n, _"))
+    for n in 1, 16, 45:
+        args = normal(n, side, side), normal(n, side)
+        assert_same(ours(*args), f(*args))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_reads_its_layers_in_place(reverse):
+    def f(x, w):
+        return lax.scan(lambda x, w: (jnp.tanh(x @ w @ w.T),) * 2, x, w, reverse=reverse)
+
+    x, w = normal(3, 200), normal(4, 200, 200) / 20
+    program = pliant.jit(f, ("n, _", None)).compile(x, w)
+    assert "dynamic_slice]" not in pliant.explain(program)
+    assert_same(program(x, w), f(x, w))
+
+
 def test_a_reversed_slice_is_no_gather():
     assert "gather" not in pliant.explain(
         pliant.jit(ALONG_ROWS["reversed"], "n, m").compile(normal(9, 9))

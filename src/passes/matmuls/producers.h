@@ -19,7 +19,7 @@ namespace pliant::passes {
 double volume_of(const Shape& shape);
 
 /// Whether a matmul's kernels can compute the op. They cannot call the maths library, which some
-/// functions of floats do for rare arguments or in f64.
+/// functions of floats do for rare arguments.
 bool can_be_in_matmul(const Op& op);
 
 class Producer {
