@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <type_traits>
 
 #include "library/fft_plan.h"
 
@@ -17,7 +18,7 @@ namespace pliant::library::fft {
 template <class T, class V>
 class Mover {
  public:
-  static constexpr int kLanes = sizeof(V) / sizeof(T);
+  static constexpr int kLanes = std::is_same_v<V, T> ? 1 : kVectorLanes;
 
   /// For the lines from `first` on along the middle axis of `[outer, length, inner]`. Lanes beyond
   /// the last of all `lines` repeat that.

@@ -238,7 +238,7 @@ void lu(const Batch& batch, Stack a, Stack factors, Stack pivots, Stack info) {
 }
 
 void solve(const Batch& batch, const Triangle& form, Stack a, int64_t sides, Stack b, Stack x) {
-  for_each_group(batch, cycles_for(batch.order, static_cast<double>(sides + batch.order / 2)),
+  for_each_group(batch, cycles_for(batch.order, static_cast<double>(sides) + batch.order / 2.0),
                  [&](const auto& group)
                      __attribute__((always_inline)) { group.solve(form, a, sides, b, x); });
 }

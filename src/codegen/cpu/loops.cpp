@@ -27,6 +27,7 @@ using llvm::Value;
 /// arrays then have constant indices, which lets them stay in registers.
 constexpr int64_t kMostCopies = 64;
 constexpr int64_t kMostUnrolledIterations = 8;
+/// A prefetch fetches a cache line, so far ahead that it arrives from memory in time.
 constexpr int64_t kLineBytes = 64;
 constexpr int64_t kRowsAhead = 16;
 
