@@ -134,14 +134,14 @@ class Fuser {
                                 [&](const Op* op) { return computes(op) && is_shared(op); });
   }
 
-  /// Whether the producer takes a large part of a stack that the Dot's loop leaves alone, as a scan
-  /// over layers does. A copy of that would take longer than a matmul of few rows.
+  /// Whether the producer takes a large part of an argument, as a scan over layers does. A copy of
+  /// that would take longer than a matmul of few rows. Other stacks, such as a gradient's
+  /// residuals, grow with the batch, and would need new kernels on the plugin as they become large.
   bool takes_a_layer(const Producer& producer, const Op& dot) const {
     const auto is_layer = [&](const Op* op) {
-      if (op->code != OpCode::DynamicSlice || !is_beside(*op, dot)) return false;
-      const Value* stack = op->operands[0];
-      return volume_of(op->result()->shape()) >= kLeastLayer &&
-             (stack->op == nullptr ? arguments_.contains(stack) : !is_beside(*stack->op, dot));
+      return op->code == OpCode::DynamicSlice && is_beside(*op, dot) &&
+             arguments_.contains(op->operands[0]) &&
+             volume_of(op->result()->shape()) >= kLeastLayer;
     };
     return std::ranges::any_of(producer.ops, is_layer);
   }
